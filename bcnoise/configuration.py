@@ -1,0 +1,162 @@
+"""Flags, a configuration file and a stored command, merged into checked settings."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from bcnoise.errors import InputError, UnconfirmedCodeError, reading
+from bcnoise.files import MAX_CONFIG_BYTES, Json, check_size, write_file
+from bcnoise.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+CONFIG = "config.yaml"
+POSITIONAL = ("runs", "run", "source", "dataset")
+
+# These change where the work is done, not what it is, so a resumed command may change them.
+_PLACEMENT = {"workers", "scheduler", "accelerator", "resume"}
+# A config.yaml beside one of these was stored by a command, perhaps a stranger's.
+_STORED_BESIDE = ("run.json", "metrics.json", "policy.safetensors", "manifest.json", "tasks")
+
+
+def flag(name: str) -> str:
+    return name if name in POSITIONAL else "--" + name.replace("_", "-")
+
+
+def names_code(spec: object) -> bool:
+    """Whether an environment id or expert spec has the form `module:name`."""
+    return isinstance(spec, str) and not spec.startswith("hf:") and bool(re.fullmatch(r"[^:/]+:[^\\]+", spec))
+
+
+def code_flags(values: Mapping[str, Any]) -> list[str]:
+    """The --env and --expert flags that repeat the `module:` names among `values`."""
+    words = []
+    for name in ("env", "expert"):
+        specs = values.get(name)
+        specs = specs if isinstance(specs, list | tuple) else [specs]
+        if any(map(names_code, specs)):
+            words += [flag(name), *map(str, specs)]
+    return words
+
+
+def check_confirmed(source: Path, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """Refuse to take a `module:` name from a stored file."""
+    if flags := code_flags({name: value for name, value in stored.items() if given.get(name) is None}):
+        raise UnconfirmedCodeError(source, flags)
+
+
+def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
+    """Flags override the file named by `config`. With `resume`, they must agree with the stored settings."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    if config := given.pop("config", None):
+        path = Path(config).expanduser()
+        written = read_config(path)
+        if path.name == CONFIG and any((path.parent / name).exists() for name in _STORED_BESIDE):
+            check_confirmed(path, written, given)
+        _check_keys(model, written, f" in {path}")
+        given = written | given
+    _check_keys(model, given, "")
+    return _resumed(model, given) if given.get("resume") else validate(model, given)
+
+
+def _resumed(model: type[S], given: Json) -> S:
+    path = Path(given["resume"]).expanduser() / CONFIG
+    stored = read_config(path)
+    _check_keys(model, stored, f" in {path}, which may belong to another command")
+    check_confirmed(path, stored, given)
+    settings = validate(model, stored | {name: given[name] for name in _PLACEMENT & given.keys()})
+    asked = validate(model, stored | given)
+    for name in given.keys() - {"out"}:
+        if _comparable(name, getattr(asked, name)) != _comparable(name, getattr(settings, name)):
+            raise InputError(
+                f"{flag(name)} is {stored.get(name)} in {path} and cannot change on --resume. "
+                "Leave it out, or start anew with --config."
+            )
+    return settings
+
+
+def _comparable(name: str, value: Any) -> Any:
+    """Settings are stored with the successor of a retired id, and with absolute paths."""
+    if isinstance(value, tuple):
+        return [_comparable(name, item) for item in value]
+    if name == "env" and value:
+        return re.sub(r"-v\d+$", "", value)
+    return Path(value).resolve() if name in ("expert", "data") and value else value
+
+
+def _check_keys(model: type[Settings], values: Json, where: str) -> None:
+    for key in values:
+        if key not in model.model_fields:
+            close = difflib.get_close_matches(key, model.model_fields, n=1)
+            advice = f"Did you mean {close[0]!r}?" if close else "See --help for the settings."
+            raise InputError(f"Unknown setting {key!r}{where}. {advice}")
+
+
+def validate(model: type[S], values: Mapping[str, Any]) -> S:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not problem["loc"]:
+            raise InputError(reason[0].upper() + reason[1:] + ".") from None
+        name = flag(str(problem["loc"][0]))
+        if problem["type"] == "missing" and len(problem["loc"]) == 1:
+            raise InputError(f"{name} is required. See --help.") from None
+        raise InputError(f"{name} cannot be {str(problem['input'])[:80]}: {reason}.") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which would silently win, and aliases, which can expand without limit."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise ValueError("aliases (*name) are not supported: write the value out")
+        return super().compose_node(parent, index)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if _key(key.value) in seen:
+                raise ValueError(f"{key.value} is set again on line {key.start_mark.line + 1}")
+            seen.add(_key(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def _key(text: object) -> str:
+    return re.sub(r"[- ]", "_", str(text).strip("- ").lower())
+
+
+def read_config(path: Path) -> Json:
+    with reading(path, "a YAML file of settings"):
+        check_size(path, path.stat().st_size, MAX_CONFIG_BYTES)
+        values = yaml.load(path.read_bytes(), _Loader) or {}
+        if not isinstance(values, dict):
+            raise ValueError("it should have one `name: value` on each line")
+        return {_key(key): value for key, value in values.items()}
+
+
+def stored_settings(settings: Settings) -> Json:
+    return settings.model_dump(mode="json", exclude={"out", "resume", "scheduler"})
+
+
+def write_config(folder: Path, settings: Settings) -> None:
+    values = dict(sorted(stored_settings(settings).items()))
+    write_file(folder / CONFIG, yaml.safe_dump(values, allow_unicode=True, default_flow_style=None))
+
+
+def command_line(command: str, option: str, path: Path, settings: Settings) -> str:
+    """The command that repeats (`--config`) or finishes (`--resume`) stored work."""
+    words = [option, str(path), *code_flags(stored_settings(settings))]
+    return f"bcnoise {command} {shlex.join(words)}"

@@ -1,0 +1,135 @@
+"""Writing files so that nothing is overwritten or left half-written, and the limits on reading them."""
+
+import itertools
+import json
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bcnoise.errors import InputError, reading
+
+Json = dict[str, Any]
+
+FORMAT = 1
+
+MIB = 2**20
+MAX_CONFIG_BYTES = MIB
+MAX_JSON_BYTES = 64 * MIB
+MAX_MODEL_BYTES = 1024 * MIB
+MAX_DATA_BYTES = 8192 * MIB
+
+
+def check_size(what: object, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{what} holds {size / MIB:,.0f} MiB, past the limit of {limit // MIB:,} MiB.")
+
+
+def check_unpacked_size(what: object, archive: zipfile.ZipFile, limit: int) -> None:
+    check_size(what, sum(member.file_size for member in archive.infolist()), limit)
+
+
+def check_format(path: Path, record: Mapping[str, Any]) -> None:
+    if record["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {record['format']!r}, and this bcnoise reads format {FORMAT}. "
+            "It comes from a newer release: upgrade bcnoise."
+        )
+
+
+def read_json(path: Path, what: str) -> Json:
+    """A JSON file that bcnoise wrote, with its format version checked."""
+    with reading(path, what):
+        check_size(path, path.stat().st_size, MAX_JSON_BYTES)
+        record: Json = json.loads(path.read_bytes())
+        check_format(path, record)
+        return record
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Make `path` appear whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, record: Json) -> None:
+    write_file(path, json.dumps(record, indent=2, allow_nan=False) + "\n")
+
+
+def check_unused(out: Path | None) -> None:
+    if out is None or not out.exists():
+        return
+    if not out.is_dir() or any(not re.fullmatch(r"\.lock|\..+\.partial", p.name) for p in out.iterdir()):
+        raise InputError(f"{out} already holds something, and nothing is overwritten. Choose another --out.")
+
+
+def new_folder(out: Path | None, parent: str, name: str) -> Path:
+    """`out` if it is unused, or else the next numbered folder `parent/name-001`."""
+    try:
+        if out is not None:
+            check_unused(out)
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        Path(parent).mkdir(exist_ok=True)
+        stem = re.sub(r"[^\w.-]+", "-", name)[:100]
+        for number in itertools.count(1):
+            folder = Path(parent, f"{stem}-{number:03}")
+            try:
+                folder.mkdir()  # atomic, so that two commands never get the same folder
+            except FileExistsError:
+                continue
+            break
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(f"Cannot make {out or parent}: {error.strerror}. Choose another --out.") from error
+    return folder
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Keep other commands out of `folder`. The lock dies with the process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"Another bcnoise command is working in {folder}. Wait for it to end.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        (folder / ".lock").unlink(missing_ok=True)
+
+
+def library_versions() -> dict[str, str]:
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = {}
+    for name in (
+        "bcnoise",
+        "numpy",
+        "scipy",
+        "torch",
+        "lightning",
+        "gymnasium",
+        "box2d",
+        "mujoco",
+        "envpool",
+    ):
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return found

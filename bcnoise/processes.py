@@ -1,0 +1,96 @@
+"""A pool of spawned processes that reports a death against the job that caused it and outlives nothing."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from typing import Any, Self, TypeVar
+
+from bcnoise.errors import RunError
+
+T = TypeVar("T")
+
+_MOST_BY_DEFAULT = 8
+
+
+def _start_worker(parent: int) -> None:
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, by killing its workers
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+class Workers:
+    """Runs jobs on `count` processes, each started when first needed. With one, jobs run in this process.
+
+    The processes come from loky, which unlike multiprocessing does not run the user's script again.
+    Each has an executor of its own, because one death fails every job of a shared executor.
+    """
+
+    def __init__(self, count: int | None = 1) -> None:
+        from loky import cpu_count
+
+        self._count = count or min(cpu_count(), _MOST_BY_DEFAULT)
+        self._idle: list[Any] = []
+        self._busy: dict[Future[Any], tuple[int, Any]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
+            executor.shutdown(kill_workers=True)
+
+    def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
+        """Each job's position, and its result or the exception that ended it."""
+        if self._count == 1:
+            for position, job in enumerate(jobs):
+                try:
+                    yield position, job()
+                except Exception as error:
+                    yield position, error
+            return
+        waiting = enumerate(jobs)
+        self._fill(waiting)
+        while self._busy:
+            future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
+            position, executor = self._busy.pop(future)
+            outcome = future.exception() or future.result()
+            if isinstance(outcome, BrokenExecutor):
+                executor.shutdown(kill_workers=True)
+                outcome = _death(outcome)
+            else:
+                self._idle.append(executor)
+            self._fill(waiting)
+            yield position, outcome
+
+    def _fill(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
+        while len(self._busy) < self._count and (entry := next(waiting, None)):
+            position, job = entry
+            executor = self._idle.pop() if self._idle else _spawn()
+            try:
+                future = executor.submit(job)
+            except BrokenExecutor:  # it was killed while idle, which lost nothing
+                executor = _spawn()
+                future = executor.submit(job)
+            self._busy[future] = position, executor
+
+
+def _spawn() -> Any:
+    from loky import ProcessPoolExecutor
+
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread)
+
+
+def _death(error: BrokenExecutor) -> RunError:
+    _, found, codes = str(error).partition("The exit codes of the workers are ")
+    cause = codes.partition("}")[0].lstrip("{") if found else str(error.__cause__ or error)
+    return RunError(
+        f"A worker process died ({cause}): the environment or expert crashed it, or memory ran out."
+    )

@@ -1,0 +1,125 @@
+"""How an environment's observations and actions map to flat vectors."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Part = tuple[tuple[str, ...], tuple[int, ...]]
+
+
+def float_type(dtype: Any) -> np.dtype[Any]:
+    """The narrower of float32 and float64 that holds `dtype`."""
+    return np.result_type(dtype, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Spaces:
+    """`parts` lists the observation's boxes in order, as (keys, shape); a plain Box has no keys.
+
+    `low` and `high` bound the flat action, may be infinite, and carry its dtype.
+    """
+
+    parts: tuple[Part, ...]
+    low: Array
+    high: Array
+
+    @classmethod
+    def unbounded(cls, observation_size: int, action_size: int, dtype: Any = np.float32) -> Self:
+        high = np.full(action_size, np.inf, dtype)
+        return cls((((), (observation_size,)),), -high, high)
+
+    @property
+    def observation_size(self) -> int:
+        return sum(math.prod(shape) for _, shape in self.parts)
+
+    @property
+    def action_size(self) -> int:
+        return len(self.low)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.observation_size, self.action_size
+
+    @property
+    def keyed(self) -> bool:
+        return bool(self.parts[0][0])
+
+    @property
+    def bounded(self) -> bool:
+        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+
+    def clip(self, actions: Array) -> Array:
+        clipped: Array = np.minimum(np.maximum(actions, self.low), self.high)
+        return clipped.astype(self.low.dtype, copy=False)
+
+    def flatten(self, observations: Any) -> Array:
+        """One observation or a batch, in the environment's form or already flat, as flat vectors."""
+        if isinstance(observations, Mapping):
+            if not self.keyed:
+                raise ValueError("Expected an array of observations, not a dict.")
+            boxes = [(np.asarray(reduce(getitem, keys, observations)), shape) for keys, shape in self.parts]
+            return np.concatenate(
+                [box.reshape(*box.shape[: box.ndim - len(shape)], -1) for box, shape in boxes], -1
+            )
+        array, shape = np.asarray(observations), self.parts[0][1]
+        if not self.keyed and len(shape) > 1 and array.shape[-len(shape) :] == shape:
+            array = array.reshape(*array.shape[: -len(shape)], -1)
+        if array.ndim not in (1, 2) or array.shape[-1] != self.observation_size:
+            raise ValueError(
+                f"Expected an observation of {self.observation_size} numbers or a batch of them, "
+                f"not an array of shape {array.shape}."
+            )
+        return array
+
+    def unflatten(self, observation: Array) -> Any:
+        """A copy of one flat observation, in the environment's form."""
+        if not self.keyed:
+            return observation.reshape(self.parts[0][1]).copy()
+        tree: dict[str, Any] = {}
+        start = 0
+        for (*parents, key), shape in self.parts:
+            stop = start + math.prod(shape)
+            branch = reduce(lambda node, parent: node.setdefault(parent, {}), parents, tree)
+            branch[key] = observation[start:stop].reshape(shape).copy()
+            start = stop
+        return tree
+
+    def mismatch(self, other: "Spaces") -> str | None:
+        """How these vectors differ in meaning from `other`'s, if they do."""
+        if self.sizes != other.sizes:
+            return "{} observations and {} actions, not {} and {}".format(*self.sizes, *other.sizes)
+        if self.keyed and other.keyed and self.parts != other.parts:
+            mine, theirs = ([".".join(keys) for keys, _ in spaces.parts] for spaces in (self, other))
+            return f"the observation keys {mine}, not {theirs}"
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        """An infinite bound is written as null."""
+        low, high = ([x if math.isfinite(x) else None for x in b.tolist()] for b in (self.low, self.high))
+        return {
+            "observation": [{"keys": list(keys), "shape": list(shape)} for keys, shape in self.parts],
+            "action": {"low": low, "high": high, "dtype": self.low.dtype.name},
+        }
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        action = record["action"]
+        dtype = {"float32": np.float32, "float64": np.float64}[action["dtype"]]
+        bounds = [
+            (-math.inf if low is None else low, math.inf if high is None else high)
+            for low, high in zip(action["low"], action["high"], strict=True)
+        ]
+        low, high = np.array(bounds, dtype).T.copy()
+        if not (low <= high).all():
+            raise ValueError("the action box is empty")
+        parts = tuple(
+            (tuple(map(str, p["keys"])), tuple(map(int, p["shape"]))) for p in record["observation"]
+        )
+        return cls(parts, low, high)

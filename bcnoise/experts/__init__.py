@@ -1,0 +1,1 @@
+"""From an expert spec to a policy."""

@@ -1,0 +1,219 @@
+"""Read a Stable-Baselines3 agent as an MLP, from its weights and the plain text of its archive.
+
+SB3's own loader unpickles classes, which runs code and, for the zoo's agents, needs the retired `gym`.
+"""
+
+import io
+import json
+import logging
+import re
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bcnoise.envs import Environment
+from bcnoise.errors import InputError, reading
+from bcnoise.experts.statistics import read_statistics
+from bcnoise.experts.zoo_folder import SavedAgent
+from bcnoise.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
+from bcnoise.policy import ACTIVATIONS, MLP, Layer, Scaling
+from bcnoise.spaces import Array, Spaces
+
+log = logging.getLogger(__name__)
+
+# For the module of each policy class: where its actor's layers are, in order, and its default activation.
+_ON_POLICY = "stable_baselines3.common.policies"
+_ARS = "sb3_contrib.ars.policies"
+_ACTORS = {
+    _ON_POLICY: (("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh"),
+    _ARS: (("action_net",), "relu"),
+    "stable_baselines3.td3.policies": (("actor.mu",), "relu"),
+    "stable_baselines3.sac.policies": (("actor.latent_pi", "actor.mu"), "relu"),
+    "sb3_contrib.tqc.policies": (("actor.latent_pi", "actor.mu"), "relu"),
+}
+# Wrappers that change neither what the agent sees nor what its actions do.
+_HARMLESS = {
+    *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "TimeLimit", "ClipAction"),
+    *("FlattenObservation", "DelayedRewardWrapper", "TruncatedOnSuccessWrapper"),
+}
+_UNSET = (None, "", "null", "~", "None")
+
+
+class _UnsupportedError(Exception):
+    """Completes the sentence "Cannot use AGENT: it ..."."""
+
+
+def read_agent(agent: SavedAgent, env: Environment) -> MLP:
+    with reading(agent.archive, "a Stable-Baselines3 agent"), zipfile.ZipFile(agent.archive) as archive:
+        check_unpacked_size(agent.archive, archive, MAX_MODEL_BYTES)
+        data = json.loads(archive.read("data"))
+        try:
+            _check_wrappers(agent.config or {})
+            _check_policy_class(data)
+            return _network(agent, data, _read_weights(agent, archive.read("policy.pth")), env)
+        except _UnsupportedError as error:
+            raise InputError(f"Cannot use the agent {agent.archive}: it {error}.") from None
+
+
+def _network(agent: SavedAgent, data: Json, weights: dict[str, Array], env: Environment) -> MLP:
+    module, options = data["policy_class"]["__module__"], data.get("policy_kwargs") or {}
+    places, default_activation = _ACTORS[module]
+    activation = _activation(options.get("activation_fn"), default_activation)
+    layers = [layer for place in places for layer in _layers(weights, place)]
+    _check_spaces(data, (layers[0][0].shape[0], layers[-1][0].shape[1]), env)
+    _warn_of_other_arguments(agent, env)
+
+    if module == _ON_POLICY:
+        rescale = bool(options.get("squash_output"))
+        squash = rescale and bool(data.get("use_sde"))  # only gSDE's distribution applies the tanh
+    elif module == _ARS:
+        rescale = squash = bool(options.get("squash_output", "Linear" not in _class_name(data)))
+    else:
+        rescale = squash = True
+    low, high = env.spaces.low.astype(float), env.spaces.high.astype(float)
+    outputs = Scaling((high + low) / 2, (high - low) / 2) if rescale else Scaling.identity(len(low))
+    # With gSDE, SAC and TQC follow their last layer with a Hardtanh.
+    clips_mean = "actor.latent_pi" in places and "actor.mu.0.weight" in weights
+    output_limit = float(options.get("clip_mean", 2.0)) if clips_mean else None
+
+    inputs, input_limit = _normalisation(agent, data) or (Scaling.identity(env.spaces.observation_size), None)
+    origin = {"env": agent.env_id, "algo": agent.arguments.get("algo")}
+    origin = {key: value for key, value in origin.items() if isinstance(value, str)}
+    return MLP(layers, activation, inputs, outputs, env.spaces, input_limit, output_limit, squash, origin)
+
+
+def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
+    import torch
+
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        with zipfile.ZipFile(io.BytesIO(content)) as inner:
+            check_unpacked_size(agent.archive, inner, MAX_MODEL_BYTES)
+    try:
+        tensors = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+    except Exception as error:  # torch's message advises turning weights_only off
+        raise _UnsupportedError("has a policy.pth that is damaged or holds more than weights") from error
+    check_size(agent.archive, 4 * sum(tensor.numel() for tensor in tensors.values()), MAX_MODEL_BYTES)
+    if any(re.match(r"(actor\.|pi_)?features_extractor\.", name) for name in tensors):
+        raise _UnsupportedError(
+            "has a features extractor with weights; only plain MLP policies are supported"
+        )
+    return {name: tensor.float().numpy() for name, tensor in tensors.items()}
+
+
+def _layers(weights: dict[str, Array], place: str) -> Iterator[Layer]:
+    """The Linear at `place`, or those of a Sequential there, in which they alternate with activations."""
+    found = {name.rpartition(".")[0] for name in weights if name.startswith(place + ".")}
+    expected = [place] if found == {place} else [f"{place}.{2 * n}" for n in range(len(found))]
+    if found != set(expected) or any(weights[f"{name}.weight"].ndim != 2 for name in expected):
+        raise _UnsupportedError(f"has layers other than linear ones and activations in {place}")
+    for name in expected:
+        matrix = weights[f"{name}.weight"]
+        yield matrix.T, weights.get(f"{name}.bias", np.zeros(len(matrix), np.float32))
+
+
+def _class_name(data: Json) -> str:
+    found = re.search(r"<function (\w+)\.__init__", str(data["policy_class"].get("__init__")))
+    return found[1] if found else ""
+
+
+def _check_policy_class(data: Json) -> None:
+    module, name = data["policy_class"].get("__module__", "?"), _class_name(data)
+    extractor = str((data.get("policy_kwargs") or {}).get("features_extractor_class", "FlattenExtractor"))
+    observations = data["observation_space"]
+    if "recurrent" in module:
+        raise _UnsupportedError("has a recurrent (LSTM) policy; only MLP policies are supported")
+    if "Cnn" in name or (observations.get("dtype") == "uint8" and len(_shape(observations)) == 3):
+        raise _UnsupportedError("has an image (CNN) policy; only MLP policies on vectors are supported")
+    if "MultiInput" in name:
+        raise _UnsupportedError("has a MultiInputPolicy; only MlpPolicy is supported")
+    if module not in _ACTORS:
+        raise _UnsupportedError(
+            f"has the policy class {module}.{name}; only the MLP policies of PPO, A2C, TRPO, ARS, DDPG, TD3, "
+            "SAC and TQC are supported"
+        )
+    if "FlattenExtractor" not in extractor:
+        raise _UnsupportedError(f"has the features extractor {extractor}, which is not supported")
+
+
+def _shape(space: Json) -> list[int]:
+    return list(space.get("_shape") or space.get("shape") or [])
+
+
+def _activation(text: object, default: str) -> str:
+    if text is None:
+        return default
+    found = re.fullmatch(r"<class 'torch\.nn\.modules\.\w+\.(\w+)'>", str(text))
+    if not found or found[1].lower() not in ACTIVATIONS:
+        raise _UnsupportedError(f"has the activation {text}, which is not a supported class of torch.nn")
+    return found[1].lower()
+
+
+def _check_wrappers(config: dict[str, Any]) -> None:
+    if config.get("frame_stack") not in (*_UNSET, "1"):
+        raise _UnsupportedError("was trained with a frame stack (frame_stack), which is not supported")
+    for key in ("env_wrapper", "vec_env_wrapper"):
+        wrappers = config.get(key)
+        for wrapper in wrappers if isinstance(wrappers, list) else [wrappers]:
+            name = next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper
+            if name not in _UNSET and name.rpartition(".")[2] not in _HARMLESS:
+                raise _UnsupportedError(
+                    f"was trained behind the wrapper {name}, which may change what it sees or does, and is "
+                    "not applied here. Register the wrapped environment, and give the .zip and its "
+                    "statistics without config.yml"
+                )
+
+
+def _check_spaces(data: Json, sizes: tuple[int, int], env: Environment) -> None:
+    for key in ("observation_space", "action_space"):
+        if not data[key][":type:"].endswith(".Box'>"):
+            raise _UnsupportedError(f"has the {key} {data[key][':type:']}; a continuous Box is needed")
+    if difference := Spaces.unbounded(*sizes).mismatch(env.spaces):
+        raise _UnsupportedError(
+            f"has the wrong shape for {env.id}: {difference}. It belongs to another environment, or was "
+            "trained behind a wrapper such as a time feature or a frame stack"
+        )
+    for key, bound in (("low", env.spaces.low), ("high", env.spaces.high)):
+        text = data["action_space"][key]
+        saved = np.array(re.sub(r"[][,]", " ", str(text)).split(), float)
+        if not np.allclose(saved, bound, rtol=1e-5):
+            raise _UnsupportedError(
+                f"was trained with the action bound {key} = {text}, not {env.id}'s {bound}"
+            )
+
+
+def _warn_of_other_arguments(agent: SavedAgent, env: Environment) -> None:
+    for saved in (agent.arguments.get("env_kwargs"), (agent.config or {}).get("env_kwargs")):
+        if isinstance(saved, dict) and (missing := sorted(saved.keys() - env.kwargs.keys())):
+            log.warning("The agent was trained with environment arguments %s: see --env-kwargs.", missing)
+
+
+def _normalisation(agent: SavedAgent, data: Json) -> tuple[Scaling, float | None] | None:
+    wanted = _was_normalised(agent, data)
+    if agent.statistics is None and wanted:
+        raise _UnsupportedError(
+            "was trained with VecNormalize, and its observation statistics are missing. "
+            "Put its vecnormalize.pkl beside it"
+        )
+    if agent.statistics is None and wanted is None:
+        log.warning(
+            "%s does not say whether it was trained with VecNormalize, and has no vecnormalize.pkl beside it: "
+            "giving it raw observations.",
+            agent.archive,
+        )
+    if agent.statistics is not None and wanted is False:
+        log.warning("Ignoring %s: the agent was trained on raw observations.", agent.statistics)
+    return read_statistics(agent.statistics) if agent.statistics and wanted is not False else None
+
+
+def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
+    setting = (agent.config or {}).get("normalize")
+    if isinstance(setting, dict):
+        return setting.get("norm_obs") not in ("false", "False")
+    if isinstance(setting, str) and setting not in _UNSET:
+        return not re.fullmatch(r"false|.*norm_obs\W*false.*", setting, re.IGNORECASE | re.DOTALL)
+    # On-policy algorithms keep the raw observation only under VecNormalize; off-policy ones always do.
+    if data["policy_class"]["__module__"] in (_ON_POLICY, _ARS) and data.get("_last_obs") is not None:
+        return data.get("_last_original_obs") is not None
+    return False if agent.config is not None and agent.statistics is None else None

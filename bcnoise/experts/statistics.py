@@ -1,0 +1,80 @@
+"""Read the observation statistics in SB3's `vecnormalize.pkl` without running anything that it names."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bcnoise.errors import InputError, reading
+from bcnoise.files import MIB, check_size
+from bcnoise.policy import Scaling
+from bcnoise.spaces import Array
+
+_MAX_BYTES = 64 * MIB
+
+# What such a file refers to, by top-level package. Even these are never imported: see _Inert.
+_ADMITTED = {
+    "stable_baselines3": {"VecNormalize", "RunningMeanStd"},
+    "gym": {"Box", "Dict", "RandomNumberGenerator", "RandomNumberGenerator._generator_ctor"},
+    "gymnasium": {"Box", "Dict"},
+    "collections": {"OrderedDict"},
+    "numpy": {
+        *("dtype", "ndarray", "scalar", "_reconstruct", "_frombuffer"),
+        *("__randomstate_ctor", "__generator_ctor", "__bit_generator_ctor"),
+        *("PCG64", "MT19937", "SeedSequence", "__pyx_unpickle_SeedSequence"),
+    },
+}
+
+
+class _Inert:
+    """Stands in for every admitted class and function, and keeps what it is given."""
+
+    arguments: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        """An OrderedDict of spaces is filled this way; its items are not needed."""
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type[_Inert]:
+        if name not in _ADMITTED.get(module.partition(".")[0], ()):
+            raise pickle.UnpicklingError(f"it names {module}.{name}, which is not data and was not run")
+        return type(name, (_Inert,), {})
+
+
+def _numbers(value: Any) -> Array:
+    """Decode a pickled float, NumPy scalar or NumPy vector."""
+    if isinstance(value, int | float):
+        return np.array([value], float)
+    match type(value).__name__:
+        case "_frombuffer":
+            content, dtype = value.arguments[:2]
+        case "scalar":
+            dtype, content = value.arguments
+        case _:
+            _, _, dtype, _, content = value.state
+    kind = {"f4": "f4", "f8": "f8"}[dtype.arguments[0]]
+    return np.frombuffer(content, (">" if dtype.state[1] == ">" else "<") + kind).astype(float)
+
+
+def read_statistics(path: Path) -> tuple[Scaling, float | None] | None:
+    """The scaling of observations and their clipping limit, or None if only rewards were normalised."""
+    with reading(path, "VecNormalize statistics"), path.open("rb") as file:
+        check_size(path, path.stat().st_size, _MAX_BYTES)
+        saved = _Unpickler(file).load().state
+        if not saved["norm_obs"]:
+            return None
+        if isinstance(saved["obs_rms"], dict):
+            raise InputError(f"{path} has statistics of Dict observations, which are not supported.")
+        moments = saved["obs_rms"].state
+        scale = np.sqrt(_numbers(moments["var"]) + _numbers(saved["epsilon"]))
+        limit = float(_numbers(saved["clip_obs"])[0])
+        return Scaling(_numbers(moments["mean"]), scale), limit if np.isfinite(limit) else None

@@ -1,0 +1,1 @@
+"""Episodes, their store on disk, and other programs' formats."""

@@ -1,0 +1,173 @@
+"""Import a CSV file with a row for each step, as spreadsheets and pandas save it."""
+
+import csv
+import itertools
+import logging
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from bcnoise.datasets.csv_columns import Columns, check_columns, find_columns
+from bcnoise.datasets.recordings import Recordings, cut_episodes, narrowed
+from bcnoise.errors import InputError, reading
+from bcnoise.files import MAX_DATA_BYTES, check_size
+from bcnoise.settings import ImportSettings
+from bcnoise.spaces import Array
+
+log = logging.getLogger(__name__)
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN = 100  # lines
+_FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+Row = tuple[int, list[str]]  # line number and cells
+
+
+def read_csv(path: Path, settings: ImportSettings) -> Recordings:
+    with reading(path, "CSV"), path.open(encoding=settings.encoding, newline="") as file:
+        check_size(path, path.stat().st_size, MAX_DATA_BYTES)
+        try:
+            rows, header, columns = _from_header_on(file, settings)
+            check_columns(header, columns, settings)
+            return _episodes(path, rows, header, columns, _Numbers(settings.decimal))
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not {settings.encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "
+                "its encoding, as in --encoding cp1252 or --encoding utf-16."
+            ) from error
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{path}: {error}.") from error
+
+
+def _rows(file: TextIO, separator: str) -> Iterator[Row]:
+    file.seek(0)
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells))
+
+
+def _from_header_on(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:
+    """The header is the first row that, under some separator, names observations and actions."""
+    for separator in _SEPARATORS:
+        rows = _rows(file, separator)
+        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+            columns = find_columns(cells, settings)
+            if {"observations", "labels"} <= columns.keys():
+                return rows, [cell.strip() for cell in cells], columns
+    file.seek(0)
+    raise ValueError(
+        "no header names both observation and action columns, such as obs_0 and action_0. If yours are called "
+        f"something else, give --observation-columns and --action-columns. It begins {file.readline(200).strip()!r}"
+    )
+
+
+class _Numbers:
+    """Reads cells, and sees that the whole file uses one decimal mark, and that it is not a thousands mark."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._mark = decimal
+        self._doubtful: str | None = None  # the first cell with the mark, while all could be thousands
+        self._certain = decimal is not None
+
+    def read(self, cell: str, line: int, column: str) -> float:
+        text = cell.strip().replace("−", "-")
+        mark = "," if "," in text else "." if "." in text else None
+        if mark and not (self._certain and mark == self._mark):
+            self._note_mark(text, mark, f"line {line}, column {column} has {cell!r}")
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = _FLAGS.get(text.lower(), math.nan)
+        if not math.isfinite(value) or "_" in text:
+            fault = f"has {cell[:40]!r}, which is not a finite number" if text else "is empty"
+            raise ValueError(f"line {line}, column {column} {fault}")
+        return value
+
+    def _note_mark(self, text: str, mark: str, where: str) -> None:
+        if not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", text):
+            return
+        if self._mark not in (None, mark) or text.count(",") + text.count(".") > 1:
+            raise ValueError(
+                f"{where}, where the decimal mark is {self._mark or 'unclear'!r}. Save the numbers with one "
+                "decimal mark and no thousands separators"
+            )
+        self._mark = mark
+        self._certain = not _COULD_BE_THOUSANDS.fullmatch(text)
+        self._doubtful = self._doubtful or where
+
+    def check_unambiguous(self) -> None:
+        if self._mark == "," and not self._certain:
+            raise ValueError(
+                f"{self._doubtful}, which could be a decimal or thousands. If it is a decimal, give --decimal ,"
+            )
+
+
+def _episodes(
+    path: Path, rows: Iterator[Row], header: list[str], columns: Columns, numbers: _Numbers
+) -> Recordings:
+    (episode_at,) = columns.pop("episode", [None])
+    used = [at for positions in columns.values() for at in positions]
+    values, starts, lines = array("d"), array("b"), array("q")
+    named = max(at for at, name in enumerate(header) if name) + 1
+    seen: set[str] = set()
+    current = None
+    for line, cells in rows:
+        if any(cell.strip() for cell in cells[len(header) :]) or len(cells) < named:
+            raise ValueError(
+                f"line {line} has {len(cells)} cells, and the header has {len(header)}"
+                + (f": column {header[len(cells)]} is missing" if len(cells) < named else "")
+            )
+        if [cell.strip() for cell in cells] == header:  # files that were joined end to end
+            current = None
+            seen.clear()
+            continue
+        values.extend([numbers.read(cells[at], line, header[at]) for at in used])
+        name = "all" if episode_at is None else _episode_name(cells[episode_at])
+        if not name:
+            raise ValueError(f"line {line}, column {header[episode_at or 0]} is empty")
+        if name != current and name in seen:
+            raise ValueError(
+                f"line {line} returns to episode {name}. Sort the rows by episode, and then by time"
+            )
+        starts.append(name != current)
+        lines.append(line)
+        seen.add(current := name)
+    numbers.check_unambiguous()
+    if not lines:
+        raise ValueError("it has a header and no rows")
+    if ignored := [name for at, name in enumerate(header) if name and at not in (*used, episode_at)]:
+        log.info("%s: not using the columns %s.", path, ", ".join(ignored))
+
+    table = np.frombuffer(values).reshape(len(lines), -1)
+    edges = list(itertools.accumulate(map(len, columns.values())))[:-1]
+    parts = dict(zip(columns, np.split(table, edges, axis=1), strict=True))
+    marks = {role: parts.pop(role)[:, 0] for role in ("terminals", "timeouts", "step") if role in parts}
+    ends = _ends(np.array(starts, bool), marks, lines, episode_at is not None)
+    parts = {role: part if role == "rewards" else narrowed(part) for role, part in parts.items()}
+    return Recordings(cut_episodes(path, parts, ends, marks.get("terminals")))
+
+
+def _episode_name(cell: str) -> str:
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip())
+
+
+def _ends(starts: Array, marks: dict[str, Array], lines: "array[int]", named: bool) -> Array:
+    """An episode ends where its name changes, a flag is set or, without names, the step count starts over."""
+    ends = np.roll(starts, -1)
+    for role in marks.keys() - {"step"}:
+        ends |= marks[role] != 0
+    if "step" in marks:
+        backwards = np.append(np.diff(marks["step"]) <= 0, False) & ~ends
+        disordered = backwards if named else backwards & (np.roll(marks["step"], -1) != marks["step"].min())
+        if disordered.any():
+            line = lines[int(np.argmax(disordered)) + 1]
+            raise ValueError(f"the step on line {line} goes back in time. Sort each episode's rows by step")
+        ends |= backwards
+    return ends

@@ -1,0 +1,54 @@
+"""One episode, as collected or imported."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcnoise.noise import Noise
+from bcnoise.spaces import Array
+
+STEP_FIELDS = ("observations", "labels", "executed", "noise", "rewards")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episode:
+    """T steps. Imported episodes may have None for all but `observations` and `labels`."""
+
+    observations: Array  # (T, n), raw
+    labels: Array  # (T, m), the expert's clean actions
+    executed: Array | None = None  # (T, m), after noise and clipping
+    noise: Array | None = None  # (T, m), the draws in action units, before clipping
+    rewards: Array | None = None  # (T,)
+    final_observation: Array | None = None
+    terminated: bool | None = None  # False if the time limit ended it
+    seed: int | None = None  # for the environment's `reset`
+    actor: str | None = None  # "expert" or "imitator"
+    noise_law: Noise | None = None
+    purpose: str | None = None
+    index: int | None = None  # among the episodes of its purpose
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def __repr__(self) -> str:
+        return f"Episode({len(self)} steps, seed={self.seed}, actor={self.actor}, purpose={self.purpose})"
+
+    @property
+    def total_reward(self) -> float | None:
+        return None if self.rewards is None else float(self.rewards.sum())
+
+    @property
+    def identity(self) -> str:
+        """Equal for episodes that share their start and noise stream, or, if imported, their content."""
+        if self.index is None:
+            return self.content_digest
+        return _digest(f"{self.seed} {self.purpose} {self.index}".encode())
+
+    @property
+    def content_digest(self) -> str:
+        return _digest(b"".join(a.astype(np.float32).tobytes() for a in (self.observations, self.labels)))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8).hexdigest()

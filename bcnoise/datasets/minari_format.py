@@ -1,0 +1,127 @@
+"""Minari datasets, in and out.
+
+`actions` holds the labels. `infos` holds `executed_action` and `noise`, with a row for each observation:
+row t + 1 belongs to step t, and row 0, that of the reset, is zero.
+"""
+
+import json
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from bcnoise.datasets.arrays import check_hdf5
+from bcnoise.datasets.episode import Episode
+from bcnoise.datasets.recordings import Recordings, one_episode
+from bcnoise.datasets.store import Dataset
+from bcnoise.envs import describe_spaces
+from bcnoise.errors import InputError, reading, require
+from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_size
+from bcnoise.spaces import Array
+
+log = logging.getLogger(__name__)
+
+_INFOS = {"executed": "executed_action", "noise": "noise"}
+_FILLED = "bcnoise_filled"  # in the metadata: what Minari requires and the episodes did not have
+
+
+def read_minari(folder: Path) -> Recordings:
+    """`folder` is the one that holds metadata.json."""
+    storage_type = require("minari.dataset.minari_storage", "minari").MinariStorage
+    with reading(folder, "a Minari dataset"):
+        check_size(folder / "metadata.json", (folder / "metadata.json").stat().st_size, MAX_JSON_BYTES)
+        check_size(folder, sum(file.stat().st_size for file in folder.rglob("*")), MAX_DATA_BYTES)
+        metadata = storage_type.read_raw_metadata(folder)
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            raise InputError(
+                f"{folder} does not describe its spaces, so Minari would run the code that it names to find "
+                "them. If you trust it, save it again with Minari."
+            )
+        if (folder / "main_data.hdf5").exists():
+            with require("h5py", "minari").File(folder / "main_data.hdf5", "r") as file:
+                check_hdf5(folder / "main_data.hdf5", file)
+        storage = storage_type.read(folder)
+        spaces, _ = describe_spaces(folder, storage.observation_space, storage.action_space)
+        episodes, size, filled = [], 0, metadata.get(_FILLED, [])
+        for index in range(storage.total_episodes):
+            (raw,), (about,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
+            steps, infos = len(raw["actions"]), raw["infos"] or {}
+            observations = spaces.flatten(raw["observations"]) if spaces.keyed else raw["observations"]
+            arrays = {name: infos[key][-steps:] for name, key in _INFOS.items() if key in infos}
+            arrays |= {
+                "observations": observations[:steps] if "final_observation" in filled else observations,
+                "labels": raw["actions"],
+                "rewards": None if "rewards" in filled else raw["rewards"],
+            }
+            terminated = None if "terminated" in filled else bool(raw["terminations"][-1])
+            episode = one_episode(f"{folder}, episode {index}", arrays, terminated)
+            episodes.append(replace(episode, seed=about.get("seed")))
+            size += episode.observations.nbytes + episode.labels.nbytes
+            check_size(folder, size, MAX_DATA_BYTES)
+        env_id = json.loads(metadata["env_spec"])["id"] if metadata.get("env_spec") else None
+    return Recordings(episodes, spaces, env_id)
+
+
+def write_minari(dataset: Dataset, folder: Path) -> None:
+    """Write `folder`/data, which appears when it is whole."""
+    minari = require("minari", "minari")
+    require("h5py", "minari")
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    required = ("rewards", "final_observation", "terminated")
+    filled = sorted({name for episode in dataset for name in required if getattr(episode, name) is None})
+    if filled:
+        log.warning(
+            "Minari requires what these episodes lack, so placeholders stand for: %s.", ", ".join(filled)
+        )
+    manifest = dataset.manifest
+    registration = gymnasium.registry.get(manifest.env or "")
+    if registration is not None:
+        kwargs = registration.kwargs | manifest.env_kwargs
+        registration = replace(registration, kwargs=kwargs, max_episode_steps=manifest.max_episode_steps)
+    partial = folder / ".data.partial"
+    storage = MinariStorage.new(partial, *_spaces_of(dataset), registration, jpeg_encoding=False)
+    name = re.sub(r"[^-\w]", "-", folder.resolve().name)
+    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
+    storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__, _FILLED: filled})
+    storage.update_episodes(EpisodeBuffer(**_buffer(episode, dataset)) for episode in dataset)
+    partial.rename(folder / "data")
+
+
+def _spaces_of(dataset: Dataset) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
+    def space(example: Any) -> gymnasium.Space[Any]:
+        if isinstance(example, dict):
+            return gymnasium.spaces.Dict([(key, space(inner)) for key, inner in example.items()])
+        return gymnasium.spaces.Box(-np.inf, np.inf, example.shape, example.dtype)
+
+    spaces = dataset.spaces
+    actions = gymnasium.spaces.Box(spaces.low, spaces.high, dtype=spaces.low.dtype.type)
+    return space(spaces.unflatten(dataset[0].observations[0])), actions
+
+
+def _buffer(episode: Episode, dataset: Dataset) -> dict[str, Any]:
+    def stacked(rows: list[Any]) -> Any:
+        if isinstance(rows[0], dict):
+            return {key: stacked([row[key] for row in rows]) for key in rows[0]}
+        return np.stack(rows)
+
+    def after_reset(array: Array) -> Array:
+        return np.vstack([np.zeros_like(array[:1]), array])
+
+    final = episode.observations[-1] if episode.final_observation is None else episode.final_observation
+    last = np.arange(len(episode)) == len(episode) - 1
+    known = {key: getattr(episode, name) for name, key in _INFOS.items()}
+    return {
+        "seed": episode.seed,
+        "observations": stacked([dataset.spaces.unflatten(row) for row in (*episode.observations, final)]),
+        "actions": episode.labels,
+        "rewards": np.zeros(len(episode)) if episode.rewards is None else episode.rewards,
+        "terminations": last & bool(episode.terminated),
+        "truncations": last & (not episode.terminated),
+        "infos": {key: after_reset(array) for key, array in known.items() if array is not None},
+    }

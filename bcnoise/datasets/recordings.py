@@ -1,0 +1,94 @@
+"""What every importer produces, and the checks that they share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bcnoise.datasets.episode import Episode
+from bcnoise.errors import InputError
+from bcnoise.spaces import Array, Spaces
+
+
+@dataclass(frozen=True)
+class Recordings:
+    episodes: list[Episode]
+    spaces: Spaces | None = None  # if the source describes them
+    env: str | None = None
+
+
+def as_floats(source: object, name: str, values: Any) -> Array:
+    """One flat row of finite floats for each step. Whole numbers are continuous values like any other."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub" or array.ndim == 0 or array.size == 0:
+        raise InputError(f"{source}: {name} should be an array of numbers with a row for each step.")
+    if array.dtype not in (np.float32, np.float64):
+        array = narrowed(array.reshape(len(array), -1).astype(float))
+    array = array.reshape(len(array), -1)
+    if not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0]
+        raise InputError(f"{source}: {name} has NaN or infinity in row {row}, column {column}.")
+    return array
+
+
+def narrowed(table: Array) -> Array:
+    """float32, unless its rounding would show against the spread of some column."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow, spread = table.astype(np.float32), np.ptp(table, axis=0)
+        lost = np.abs(narrow - table).max(axis=0)
+    return narrow if np.all(lost <= np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))) else table
+
+
+def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
+    """From the arrays of `Episode` that a source has, with T or T + 1 observations."""
+    found = {name: as_floats(source, name, values) for name, values in arrays.items() if values is not None}
+    steps, observations = len(found["labels"]), found["observations"]
+    if len(observations) == steps + 1:
+        found["observations"], found["final_observation"] = observations[:-1], observations[-1:]
+    for name, array in found.items():
+        if name != "final_observation" and len(array) != steps:
+            raise InputError(f"{source}: there are {len(array)} rows of {name} for {steps} actions.")
+        width = {
+            "rewards": 1,
+            "final_observation": observations.shape[1],
+            "observations": observations.shape[1],
+        }
+        if array.shape[1] != width.get(name, found["labels"].shape[1]):
+            raise InputError(f"{source}: {name} has {array.shape[1]} columns, which does not fit the rest.")
+    return Episode(
+        found["observations"],
+        found["labels"],
+        found.get("executed"),
+        found.get("noise"),
+        found["rewards"][:, 0].astype(float) if "rewards" in found else None,
+        found["final_observation"][0] if "final_observation" in found else None,
+        terminated,
+    )
+
+
+def cut_episodes(
+    source: object, columns: Mapping[str, Array], ends: Array, terminals: Array | None
+) -> list[Episode]:
+    """Episodes from flat arrays. `ends` marks last steps, and what follows the last mark is one more.
+
+    `observations` may have a row for each step, or one more for each episode.
+    """
+    steps = len(columns["labels"])
+    stops = sorted({*(np.flatnonzero(ends) + 1).tolist(), steps})
+    extra = int(len(columns["observations"]) == steps + len(stops))
+    one_more = len(columns["observations"]) == steps + 1
+    for name, array in columns.items():
+        if len(array) != steps and not (name == "observations" and (extra or one_more)):
+            raise InputError(
+                f"{source}: there are {len(array)} rows of {name} for {steps} actions in {len(stops)} episodes."
+            )
+    episodes = []
+    for number, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+        arrays = {name: array[start:stop] for name, array in columns.items()}
+        if extra:
+            arrays["observations"] = columns["observations"][start + number : stop + number + 1]
+        elif "final_observation" in arrays:
+            arrays["final_observation"] = arrays["final_observation"][-1:]
+        episodes.append(one_episode(source, arrays, None if terminals is None else bool(terminals[stop - 1])))
+    return episodes

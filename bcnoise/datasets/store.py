@@ -1,0 +1,212 @@
+"""A dataset on disk: a JSON manifest, and safetensors shards that each hold whole episodes."""
+
+import bisect
+import itertools
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import safetensors.numpy
+from pydantic import BaseModel, JsonValue, PositiveInt, TypeAdapter
+
+from bcnoise.datasets.episode import STEP_FIELDS, Episode
+from bcnoise.envs import Environment
+from bcnoise.errors import InputError, reading
+from bcnoise.files import (
+    FORMAT,
+    MAX_DATA_BYTES,
+    MIB,
+    Json,
+    check_size,
+    library_versions,
+    read_json,
+    write_file,
+    write_json,
+)
+from bcnoise.noise import Noise
+from bcnoise.spaces import Spaces
+
+log = logging.getLogger(__name__)
+
+MANIFEST = "manifest.json"
+_SHARD_BYTES = 16 * MIB
+_ARRAYS = (*STEP_FIELDS, "final_observation")
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    env: str | None = None
+    env_kwargs: dict[str, JsonValue] = {}
+    max_episode_steps: int | None = None
+    engine: str | None = None
+    reward_threshold: float | None = None
+    expert: dict[str, str] | None = None
+    spaces: Json
+    versions: dict[str, str]
+    episodes: int | None = None  # set last, so None marks a dataset whose writer has not finished
+
+
+class _Entry(BaseModel):
+    """What a shard's header says of one episode."""
+
+    steps: PositiveInt
+    terminated: bool | None
+    seed: int | None
+    actor: str | None
+    noise_law: Json | None
+    purpose: str | None
+    index: int | None
+
+
+_ENTRIES = TypeAdapter(list[_Entry])
+
+
+def new_manifest(spaces: Spaces, env: Environment | None = None, expert: Json | None = None) -> Manifest:
+    manifest = Manifest(spaces=spaces.to_json(), versions=library_versions(), expert=expert)
+    if env is not None:
+        manifest.env, manifest.env_kwargs, manifest.engine = env.id, env.kwargs, env.engine
+        manifest.max_episode_steps = env.horizon
+        manifest.reward_threshold = env.registration.reward_threshold
+    return manifest
+
+
+class Dataset(Sequence[Episode]):
+    """The episodes in a folder. Only the shard in use is held in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with reading(folder / MANIFEST, "a dataset's manifest"):
+            self.manifest = Manifest.model_validate(read_json(folder / MANIFEST, "a dataset's manifest"))
+            self.spaces = Spaces.from_json(self.manifest.spaces)
+        self._starts = [0]  # the position of each shard's first episode, and then the length
+        self._loaded: tuple[int, list[Episode]] = -1, []
+        for number in range(sum(1 for _ in folder.glob("shard-*.safetensors"))):
+            with (
+                reading(self._path(number), "a shard"),
+                safetensors.safe_open(self._path(number), "np") as file,
+            ):
+                self._starts.append(self._starts[-1] + len(_entries(file)))
+        if self.manifest.episodes not in (None, len(self)):
+            raise InputError(
+                f"{folder} should hold {self.manifest.episodes} episodes and has {len(self)}: "
+                "its shards have been removed or added to."
+            )
+
+    @classmethod
+    def create(cls, folder: Path, manifest: Manifest) -> "Dataset":
+        write_json(folder / MANIFEST, manifest.model_dump())
+        return cls(folder)
+
+    @property
+    def complete(self) -> bool:
+        return self.manifest.episodes is not None
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __repr__(self) -> str:
+        return f"Dataset({str(self.folder)!r}, {len(self)} episodes)"
+
+    @overload
+    def __getitem__(self, position: int) -> Episode: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Episode]: ...
+    def __getitem__(self, position: int | slice) -> Episode | list[Episode]:
+        if isinstance(position, slice):
+            return [self[at] for at in range(len(self))[position]]
+        position = range(len(self))[position]
+        number = bisect.bisect_right(self._starts, position) - 1
+        if self._loaded[0] != number:
+            self._loaded = number, _read_shard(self._path(number), self.spaces)
+        return self._loaded[1][position - self._starts[number]]
+
+    def extend(self, episodes: Iterable[Episode]) -> None:
+        """Add episodes. They are on disk when this returns."""
+        shard: list[Episode] = []
+        size = 0
+        for episode in episodes:
+            if shard and (size >= _SHARD_BYTES or _layout(episode) != _layout(shard[0])):
+                self._add_shard(shard)
+                shard, size = [], 0
+            shard.append(episode)
+            size += sum(getattr(episode, name).nbytes for name in _layout(episode))
+        if shard:
+            self._add_shard(shard)
+
+    def finish(self) -> None:
+        self.manifest.episodes = len(self)
+        write_json(self.folder / MANIFEST, self.manifest.model_dump())
+
+    def _add_shard(self, episodes: list[Episode]) -> None:
+        write_file(self._path(len(self._starts) - 1), _encode_shard(episodes))
+        self._starts.append(len(self) + len(episodes))
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"shard-{number:05}.safetensors"
+
+
+def open_dataset(folder: Path) -> Dataset:
+    if folder.exists() and not (folder / MANIFEST).is_file():
+        raise InputError(
+            f"{folder} is not a bcnoise dataset: it has no {MANIFEST}. "
+            "Convert other formats with `bcnoise data import`."
+        )
+    dataset = Dataset(folder)
+    if not dataset.complete:
+        log.warning("%s is unfinished: reading the %d episodes that it has.", folder, len(dataset))
+    return dataset
+
+
+def _layout(episode: Episode) -> dict[str, Any]:
+    return {name: array.dtype for name in _ARRAYS if (array := getattr(episode, name)) is not None}
+
+
+def _encode_shard(episodes: list[Episode]) -> bytes:
+    tensors = {}
+    for name in _layout(episodes[0]):
+        arrays = [getattr(episode, name) for episode in episodes]
+        tensors[name] = np.ascontiguousarray(
+            np.concatenate(arrays) if name in STEP_FIELDS else np.stack(arrays)
+        )
+    entries = [
+        {"steps": len(e), "noise_law": None if e.noise_law is None else e.noise_law.to_json()}
+        | {name: getattr(e, name) for name in ("terminated", "seed", "actor", "purpose", "index")}
+        for e in episodes
+    ]
+    return safetensors.numpy.save(tensors, {"episodes": json.dumps(entries)})
+
+
+def _entries(file: Any) -> list[_Entry]:
+    return _ENTRIES.validate_json(file.metadata()["episodes"])
+
+
+def _read_shard(path: Path, spaces: Spaces) -> list[Episode]:
+    with reading(path, "a shard"), safetensors.safe_open(path, "np") as file:
+        check_size(path, path.stat().st_size, MAX_DATA_BYTES)
+        entries = _entries(file)
+        edges = [0, *itertools.accumulate(entry.steps for entry in entries)]
+        shapes = {
+            "observations": (edges[-1], spaces.observation_size),
+            **dict.fromkeys(("labels", "executed", "noise"), (edges[-1], spaces.action_size)),
+            "rewards": (edges[-1],),
+            "final_observation": (len(entries), spaces.observation_size),
+        }
+        tensors = {name: file.get_tensor(name) for name in {"observations", "labels", *file.keys()}}
+        for name, tensor in tensors.items():
+            if tensor.shape != shapes[name] or tensor.dtype.kind != "f" or not np.isfinite(tensor).all():
+                raise ValueError(f"{name} should be finite floats of shape {shapes[name]}")
+        return [
+            Episode(
+                # Copies, so that keeping one episode does not keep its shard.
+                **{
+                    name: (tensor[edges[at] : edges[at + 1]] if name in STEP_FIELDS else tensor[at]).copy()
+                    for name, tensor in tensors.items()
+                },
+                **entry.model_dump(exclude={"steps", "noise_law"}),
+                noise_law=None if entry.noise_law is None else Noise.from_json(entry.noise_law),
+            )
+            for at, entry in enumerate(entries)
+        ]

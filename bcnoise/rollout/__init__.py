@@ -1,0 +1,1 @@
+"""The one loop that turns policies and seeds into episodes or frames."""

@@ -1,0 +1,141 @@
+"""The rollout loop."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bcnoise.datasets.episode import Episode
+from bcnoise.envs import Environment
+from bcnoise.errors import InputError
+from bcnoise.noise import Noise
+from bcnoise.policy import Actor
+from bcnoise.rollout.engines import Engine, GymnasiumEngine, start_engine
+from bcnoise.seeds import Purpose, derive_seed, generator
+from bcnoise.spaces import Array
+
+# An environment with no time limit that runs this long is taken never to end.
+MAX_STEPS_WITHOUT_LIMIT = 100_000
+_DRAWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Episodes to run. Each one's start and noise depend on (seed, purpose, index) alone."""
+
+    env: Environment
+    actor: Actor
+    seed: int
+    purpose: Purpose
+    indices: Sequence[int]
+    noise: Noise = field(default_factory=Noise)
+    labeller: Actor | None = None  # if None, the actor's clean actions are the labels
+    role: str = "expert"
+
+    @property
+    def env_seeds(self) -> list[int]:
+        return [derive_seed(self.seed, self.purpose, index) for index in self.indices]
+
+
+class _Step(NamedTuple):
+    """One step of the episodes in `rows`."""
+
+    rows: Array
+    observations: Array
+    labels: Array
+    executed: Array
+    noise: Array
+    rewards: Array
+    next_observations: Array
+    terminated: Array
+
+
+def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_Step]:
+    env, spaces = rollout.env, rollout.env.spaces
+    act = rollout.actor.begin(seeds)
+    label = None if rollout.labeller is None else rollout.labeller.begin(seeds)
+    rngs = [generator(rollout.seed, rollout.purpose, index) for index in rollout.indices]
+    draws = np.zeros((_DRAWS_AT_ONCE, len(seeds), spaces.action_size), spaces.low.dtype)
+    rows = np.arange(len(seeds))
+
+    def finite(values: Array, complaint: str) -> Array:
+        if not np.isfinite(values).all():
+            seed = seeds[rows[np.argwhere(~np.isfinite(values))[0, 0]]]
+            raise InputError(f"{complaint} NaN or infinity in the episode with seed {seed}.")
+        return values
+
+    observations = finite(engine.reset(), f"{env.id} gave an observation with")
+    for time in itertools.count():
+        if env.horizon is None and time == MAX_STEPS_WITHOUT_LIMIT:
+            raise InputError(
+                f"{env.id} has no time limit, and the episode with seed {seeds[rows[0]]} has not ended after "
+                f"{time:,} steps. Set --max-episode-steps."
+            )
+        if rollout.noise and time % _DRAWS_AT_ONCE == 0:
+            for row in rows:
+                draws[:, row] = rollout.noise.sample(rngs[row], _DRAWS_AT_ONCE, spaces.action_size)
+        noise = draws[time % _DRAWS_AT_ONCE][rows]
+        actions = finite(act(observations, rows), f"The {rollout.role} returned")
+        labels = actions if label is None else finite(label(observations, rows), "The expert returned")
+        executed = spaces.clip(actions + noise)
+        following, rewards, terminated, truncated = engine.step(executed, rows)
+        finite(following, f"{env.id} gave an observation with")
+        finite(rewards, f"{env.id} gave a reward of")
+        yield _Step(rows, observations, labels, executed, noise, rewards, following, terminated)
+
+        ended = terminated | truncated
+        rows, observations = (rows[~ended], following[~ended]) if ended.any() else (rows, following)
+        if len(rows) == 0:
+            return
+
+
+def run_episodes(rollout: Rollout) -> list[Episode]:
+    """Step all of the episodes together, each to its own end."""
+    seeds = rollout.env_seeds
+    with one_blas_thread(), closing(start_engine(rollout.env, seeds)) as engine:
+        steps = _Step(*map(np.concatenate, zip(*_steps(rollout, engine, seeds), strict=True)))
+    by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(np.bincount(steps.rows))[:-1])
+    return [
+        Episode(
+            observations=steps.observations[at],
+            labels=steps.labels[at],
+            executed=steps.executed[at],
+            noise=steps.noise[at],
+            rewards=steps.rewards[at],
+            final_observation=steps.next_observations[at[-1]].copy(),
+            terminated=bool(steps.terminated[at[-1]]),
+            seed=seed,
+            actor=rollout.role,
+            noise_law=rollout.noise,
+            purpose=rollout.purpose,
+            index=int(index),
+        )
+        for at, seed, index in zip(by_episode, seeds, rollout.indices, strict=True)
+    ]
+
+
+def run_frames(rollout: Rollout, every: int) -> Iterator[tuple[Array, float]]:
+    """Pictures of a single episode, at each `every`-th step and at its end, with the return so far."""
+    seeds, total = rollout.env_seeds, 0.0
+    with closing(GymnasiumEngine(rollout.env, seeds, render_mode="rgb_array")) as engine:
+        for time, step in enumerate(_steps(rollout, engine, seeds)):
+            total += float(step.rewards[0])
+            if time % every == 0:
+                yield engine.render(0), total
+        yield engine.render(0), total
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """A matrix product's rounding can depend on the number of threads."""
+    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit

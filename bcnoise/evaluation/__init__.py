@@ -1,0 +1,1 @@
+"""From episodes to estimates and bounds, as plain data."""

@@ -1,0 +1,122 @@
+"""The `theorem8`, `bounds` and `certificate` parts of the metrics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcnoise.datasets.episode import Episode
+from bcnoise.errors import InputError
+from bcnoise.evaluation import samples
+from bcnoise.evaluation.intervals import CONFIDENCE
+from bcnoise.evaluation.samples import Returns
+from bcnoise.files import Json
+from bcnoise.noise import Noise
+from bcnoise.spaces import Array
+from bcnoise.theory import paper, tighter
+
+
+@dataclass(frozen=True)
+class Premises:
+    """What is known before any episode is drawn."""
+
+    gamma: float
+    horizon: int | None = None
+    reward_range: tuple[float, float] | None = None  # holds 0, the reward of the absorbing state
+    return_range: tuple[float, float] | None = None
+    success_return: float | None = None
+    policies: int = 1  # certified together; they share the chance of error
+
+    def check(self, returns: Returns) -> None:
+        """Refuse premises that the episodes contradict, since nothing that rests on them would hold."""
+        if self.reward_range and returns.largest_reward > (1 + 1e-5) * max(map(abs, self.reward_range)):
+            raise InputError(
+                f"A reward of size {returns.largest_reward:.6g} was seen, so --r-max is too small. Raise it."
+            )
+        seen = returns.total.min(), returns.total.max()
+        if self.return_range and (seen[0] < self.return_range[0] or seen[1] > self.return_range[1]):
+            raise InputError(
+                "Returns from {:.6g} to {:.6g} were seen, outside --return-range {:g} {:g}. ".format(
+                    *seen, *self.return_range
+                )
+                + "It must hold every possible return."
+            )
+
+
+def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) -> tuple[float, Array]:
+    """Q_max, and the span S_t of the return-to-go at each of `steps` steps: declared, or else observed."""
+    gamma = premises.gamma
+    if premises.reward_range is None:
+        low, high = min(r.to_go[0] for r in observed), max(r.to_go[1] for r in observed)
+        return max(-low, high), np.full(steps, high - low)
+    low, high = premises.reward_range
+    left = np.maximum((premises.horizon or np.inf) - np.arange(steps), 1)
+    return max(-low, high) / (1 - gamma), (high - low) * (1 - gamma**left) / (1 - gamma)
+
+
+def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Json:
+    q_max, spans = value_limits(premises, observed, 1)
+    constant = noise.lipschitz_constant(errors[0].shape[1])
+    bound = paper.noisy_gap_bound(
+        constant, q_max, premises.gamma, samples.wasserstein(errors, premises.gamma)
+    )
+    declared = premises.reward_range is not None
+    return {
+        "bound": bound,
+        "q_max": q_max,
+        "q_max_source": "declared" if declared else "observed",
+        "vacuous": bool(bound >= (spans[0] if declared else 2 * q_max)),
+    }
+
+
+def mean_kl(errors: Sequence[Array], noise: Noise) -> float:
+    return float(np.mean([tighter.episode_kl(noise.whiten(d)) for d in errors]))
+
+
+def tighter_bounds(
+    errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises
+) -> Json:
+    _, spans = value_limits(premises, observed, max(map(len, errors)))
+    terms = [tighter.exact_tv_term(noise.whiten(d), spans[: len(d)], premises.gamma) for d in errors]
+    limits = premises.return_range
+    return {
+        "exact_tv": float(np.mean(terms)),
+        "episode_kl": limits and tighter.episode_kl_bound(mean_kl(errors, noise), limits[1] - limits[0]),
+    }
+
+
+def certificate(
+    errors: Sequence[Array],
+    episodes: Sequence[Episode],
+    noise: Noise,
+    expert: Returns,
+    imitator: Returns | None,
+    premises: Premises,
+) -> Json:
+    """The imitator's returns are only shown beside the certificate, which never uses them."""
+    delta = (1 - CONFIDENCE) / premises.policies
+    log_ratios = np.array(
+        [
+            tighter.log_likelihood_ratio(noise.whiten(d), noise.whiten(np.asarray(episode.noise)))
+            for d, episode in zip(errors, episodes, strict=True)
+        ]
+    )
+    result: Json = {
+        "confidence": CONFIDENCE,
+        "episodes": len(episodes),
+        "success_return": premises.success_return,
+        "success_at_least": None,
+        "gap_at_most": None,
+        "ceiling": tighter.lower_confidence_bound(np.zeros(len(episodes)), delta),
+        "expert_success": None,
+        "imitator_success": None,
+    }
+    if premises.success_return is not None:
+        succeeded = expert.total >= premises.success_return
+        result["success_at_least"] = tighter.certified_score(succeeded, log_ratios, delta)
+        result["expert_success"] = float(succeeded.mean())
+        if imitator is not None:
+            result["imitator_success"] = float(np.mean(imitator.total >= premises.success_return))
+    if premises.return_range is not None:
+        result["gap_at_most"] = tighter.certified_gap(expert.total, log_ratios, *premises.return_range, delta)
+    return result

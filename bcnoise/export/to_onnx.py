@@ -1,0 +1,75 @@
+"""A policy as an ONNX graph: float32 `observations` (batch, n) to float32 `actions` (batch, m)."""
+
+from typing import Any
+
+import numpy as np
+
+from bcnoise.errors import InputError, require
+from bcnoise.policy import MLP
+from bcnoise.spaces import Array
+
+_OPERATORS = {"tanh": "Tanh", "relu": "Relu", "elu": "Elu", "sigmoid": "Sigmoid", "leakyrelu": "LeakyRelu"}
+_OPSET, _IR_VERSION = 17, 8  # old enough for embedded runtimes
+
+
+def to_onnx(policy: MLP) -> bytes:
+    onnx = require("onnx", "onnx")
+    nodes: list[Any] = []
+    constants: list[Any] = []
+
+    def apply(operator: str, *inputs: str | Array | float, name: str = "") -> str:
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                constants.append(
+                    onnx.numpy_helper.from_array(np.asarray(value, np.float32), f"c{len(constants)}")
+                )
+            names.append(value if isinstance(value, str) else constants[-1].name)
+        nodes.append(onnx.helper.make_node(operator, names, [name or f"x{len(nodes)}"]))
+        return str(nodes[-1].output[0])
+
+    def activate(x: str) -> str:
+        if policy.activation == "silu":
+            return apply("Mul", x, apply("Sigmoid", x))
+        if policy.activation == "gelu":
+            return apply(
+                "Mul", apply("Mul", x, 0.5), apply("Add", apply("Erf", apply("Mul", x, 0.5**0.5)), 1.0)
+            )
+        if policy.activation not in _OPERATORS:
+            raise InputError(f"The activation {policy.activation} cannot be exported to ONNX.")
+        return apply(_OPERATORS[policy.activation], x)
+
+    def limit(x: str, size: float | None) -> str:
+        return x if size is None else apply("Clip", x, -size, size)
+
+    # The centre is taken off in two parts, since it can be far larger than the spread.
+    coarse = policy.inputs.centre.astype(np.float32)
+    x = apply("Sub", apply("Sub", "observations", coarse), policy.inputs.centre - coarse)
+    x = limit(apply("Div", x, policy.inputs.scale), policy.input_limit)
+    for number, (weights, biases) in enumerate(policy.layers):
+        x = apply("Gemm", activate(x) if number else x, weights, biases)
+    x = limit(x, policy.output_limit)
+    x = apply(
+        "Add",
+        apply("Mul", apply("Tanh", x) if policy.squash else x, policy.outputs.scale),
+        policy.outputs.centre,
+    )
+    apply("Min", apply("Max", x, policy.spaces.low), policy.spaces.high, name="actions")
+
+    inputs, outputs = (
+        [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", size])]
+        for name, size in zip(("observations", "actions"), policy.spaces.sizes, strict=True)
+    )
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(nodes, "policy", inputs, outputs, constants),
+        producer_name="bcnoise",
+        opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+    )
+    onnx.checker.check_model(model, full_check=True)
+    return bytes(model.SerializeToString())
+
+
+def onnx_actions(content: bytes, observations: Array) -> Array:
+    session = require("onnxruntime", "onnx").InferenceSession(content, providers=["CPUExecutionProvider"])
+    return np.asarray(session.run(None, {"observations": observations})[0])

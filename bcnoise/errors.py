@@ -53,6 +53,5 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs the {extra} extra ({error}). "
-            f'Where bcnoise is installed, run: pip install "bcnoise[{extra}]"'
+            f'This needs the {extra} extra ({error}). Where bcnoise is installed, run: pip install "bcnoise[{extra}]"'
         ) from error

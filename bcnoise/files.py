@@ -117,17 +117,7 @@ def library_versions() -> dict[str, str]:
     from importlib.metadata import PackageNotFoundError, version
 
     found = {}
-    for name in (
-        "bcnoise",
-        "numpy",
-        "scipy",
-        "torch",
-        "lightning",
-        "gymnasium",
-        "box2d",
-        "mujoco",
-        "envpool",
-    ):
+    for name in ("bcnoise", "numpy", "scipy", "torch", "lightning", "gymnasium", "box2d", "mujoco", "envpool"):
         try:
             found[name] = version(name)
         except PackageNotFoundError:

@@ -186,7 +186,7 @@ class MLP:
         }
 
     def _tensors(self) -> dict[str, Array]:
-        tensors = {}
+        tensors: dict[str, Array] = {}
         for name, scaling in (("inputs", self.inputs), ("outputs", self.outputs)):
             tensors |= {f"{name}.centre": scaling.centre, f"{name}.scale": scaling.scale}
         for number, (weights, biases) in enumerate(self.layers):

@@ -60,7 +60,7 @@ class Workers:
         while self._busy:
             future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
             position, executor = self._busy.pop(future)
-            outcome = future.exception() or future.result()
+            outcome: Any = future.exception() or future.result()
             if isinstance(outcome, BrokenExecutor):
                 executor.shutdown(kill_workers=True)
                 outcome = _death(outcome)
@@ -91,6 +91,4 @@ def _spawn() -> Any:
 def _death(error: BrokenExecutor) -> RunError:
     _, found, codes = str(error).partition("The exit codes of the workers are ")
     cause = codes.partition("}")[0].lstrip("{") if found else str(error.__cause__ or error)
-    return RunError(
-        f"A worker process died ({cause}): the environment or expert crashed it, or memory ran out."
-    )
+    return RunError(f"A worker process died ({cause}): the environment or expert crashed it, or memory ran out.")

@@ -77,9 +77,7 @@ class Output(Settings):
 
 class Seeded(Settings):
     seed: Count = Field(0, ge=0, lt=2**32, description="the root of every random stream")
-    workers: Count | None = Field(
-        None, ge=1, le=256, description="processes; if omitted, one for each core, up to 8"
-    )
+    workers: Count | None = Field(None, ge=1, le=256, description="processes; if omitted, one for each core, up to 8")
 
 
 class EnvironmentOptions(Settings):
@@ -186,8 +184,7 @@ class TrainSettings(Simulation, Assumptions, Demonstrating, Fitting):
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
     episodes: Episodes | None = Field(
-        None,
-        description=f"demonstrations, a tenth of them for validation; {DEFAULT_EPISODES}, or all of --data",
+        None, description=f"demonstrations, a tenth of them for validation; {DEFAULT_EPISODES}, or all of --data"
     )
     method: Method = Field("bc", description="plain cloning, DART or DAgger")
     data: Location | None = Field(None, description="a stored dataset to train on, in place of collecting")
@@ -267,9 +264,7 @@ class ExpertSettings(Output, Seeded, EnvironmentOptions):
 
 
 class ImportSettings(Output):
-    source: Location = Field(
-        description="a Minari or imitation folder, an NPZ, HDF5 or CSV file, or a folder"
-    )
+    source: Location = Field(description="a Minari or imitation folder, an NPZ, HDF5 or CSV file, or a folder")
     env: str | None = Field(None, description="the environment that the episodes come from, if there is one")
     sigma: Sigma | None = Field(None, description="standard deviation of the recorded Gaussian noise draws")
     observation_columns: Several[str] = Field((), description="CSV: names or patterns such as 'joint_*'")
@@ -291,9 +286,7 @@ class DatasetExportSettings(Output, DatasetInfoSettings):
 
 class ExportSettings(Output):
     run: Location = Field(description="a run folder or policy file")
-    env: str | None = Field(
-        None, description="sb3: the environment whose spaces to use; if omitted, the run's"
-    )
+    env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
     format: Annotated[Literal["onnx", "sb3"], _any_case] = Field("onnx", description="the format to write")
 
 

@@ -65,9 +65,7 @@ class Spaces:
             if not self.keyed:
                 raise ValueError("Expected an array of observations, not a dict.")
             boxes = [(np.asarray(reduce(getitem, keys, observations)), shape) for keys, shape in self.parts]
-            return np.concatenate(
-                [box.reshape(*box.shape[: box.ndim - len(shape)], -1) for box, shape in boxes], -1
-            )
+            return np.concatenate([box.reshape(*box.shape[: box.ndim - len(shape)], -1) for box, shape in boxes], -1)
         array, shape = np.asarray(observations), self.parts[0][1]
         if not self.keyed and len(shape) > 1 and array.shape[-len(shape) :] == shape:
             array = array.reshape(*array.shape[: -len(shape)], -1)
@@ -119,7 +117,5 @@ class Spaces:
         low, high = np.array(bounds, dtype).T.copy()
         if not (low <= high).all():
             raise ValueError("the action box is empty")
-        parts = tuple(
-            (tuple(map(str, p["keys"])), tuple(map(int, p["shape"]))) for p in record["observation"]
-        )
+        parts = tuple((tuple(map(str, p["keys"])), tuple(map(int, p["shape"]))) for p in record["observation"])
         return cls(parts, low, high)

@@ -40,9 +40,7 @@ class Outcomes:
             )
 
 
-def run_tasks(
-    tasks: Mapping[str, Task], folder: Path, workers: int | None, scheduler: str | None
-) -> Outcomes:
+def run_tasks(tasks: Mapping[str, Task], folder: Path, workers: int | None, scheduler: str | None) -> Outcomes:
     """Run the tasks that have no result in `folder` yet, and save each as it ends.
 
     A task carries all that it needs and returns plain data, so workers need no shared file system.

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bcnoise.datasets.episode import Episode
 from bcnoise.datasets.recordings import Recordings, as_floats, cut_episodes, one_episode
 from bcnoise.errors import InputError, reading, require
 from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_size, check_unpacked_size
@@ -32,9 +33,7 @@ def read_npz(path: Path) -> Recordings:
     with reading(path, "NumPy arrays"):
         with zipfile.ZipFile(path) as archive:
             check_unpacked_size(path, archive, MAX_DATA_BYTES)
-            check_size(
-                path, sum(_declared_bytes(archive, name) for name in archive.namelist()), MAX_DATA_BYTES
-            )
+            check_size(path, sum(_declared_bytes(archive, name) for name in archive.namelist()), MAX_DATA_BYTES)
         with np.load(path, allow_pickle=False) as file:
             return _from_arrays(path, {name: file[key] for name, key in _find(path, list(file)).items()})
 
@@ -77,12 +76,7 @@ def check_hdf5(path: Path, file: Any) -> None:
 
 def _find(path: Path, keys: list[str]) -> dict[str, str]:
     by_case = {key.lower(): key for key in keys}
-    found = {
-        name: by_case[alias]
-        for name, aliases in _NAMES.items()
-        for alias in aliases[::-1]
-        if alias in by_case
-    }
+    found = {name: by_case[alias] for name, aliases in _NAMES.items() for alias in aliases[::-1] if alias in by_case}
     if not {"observations", "labels"} <= found.keys():
         raise InputError(f"{path} needs arrays named observations and actions, and has {sorted(keys)[:20]}.")
     return found
@@ -91,9 +85,7 @@ def _find(path: Path, keys: list[str]) -> dict[str, str]:
 def _from_arrays(path: Path, arrays: Mapping[str, Any]) -> Recordings:
     tables = {name: as_floats(path, name, values) for name, values in arrays.items() if name != "indices"}
     marks = {
-        name: tables.pop(name).ravel()
-        for name in ("terminals", "timeouts", "starts", "episode")
-        if name in tables
+        name: tables.pop(name).ravel() for name in ("terminals", "timeouts", "starts", "episode") if name in tables
     }
     steps = len(tables["labels"])
     ends = np.zeros(steps, bool)
@@ -120,12 +112,10 @@ def _from_arrays(path: Path, arrays: Mapping[str, Any]) -> Recordings:
 def read_imitation(folder: Path) -> Recordings:
     """A Hugging Face dataset folder with a row for each trajectory. Its pickled `infos` are not read."""
     arrow = require("pyarrow", "minari")
-    episodes = []
+    episodes: list[Episode] = []
     with reading(folder, "the imitation library's trajectories"):
         check_size(folder / "state.json", (folder / "state.json").stat().st_size, MAX_JSON_BYTES)
-        names = [
-            entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]
-        ]
+        names = [entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]]
         size = 0
         for name in names:
             for batch in arrow.ipc.open_stream(folder / Path(name).name):
@@ -139,9 +129,7 @@ def read_imitation(folder: Path) -> Recordings:
                         "labels": _exact(row["acts"]),
                         "rewards": row.get("rews"),
                     }
-                    episodes.append(
-                        one_episode(f"{folder}, trajectory {len(episodes)}", arrays, row.get("terminal"))
-                    )
+                    episodes.append(one_episode(f"{folder}, trajectory {len(episodes)}", arrays, row.get("terminal")))
     return Recordings(episodes)
 
 

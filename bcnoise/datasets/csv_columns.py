@@ -72,9 +72,7 @@ def _requested(settings: ImportSettings) -> dict[str, Sequence[str]]:
 
 
 def _numbered(names: Sequence[str], pattern: str) -> list[tuple[int, int]]:
-    return [
-        (int(found[1] or 0), at) for at, name in enumerate(names) if (found := re.fullmatch(pattern, name))
-    ]
+    return [(int(found[1] or 0), at) for at, name in enumerate(names) if (found := re.fullmatch(pattern, name))]
 
 
 def _matching(names: Sequence[str], pattern: str) -> list[int]:

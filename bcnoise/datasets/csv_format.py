@@ -109,9 +109,7 @@ class _Numbers:
             )
 
 
-def _episodes(
-    path: Path, rows: Iterator[Row], header: list[str], columns: Columns, numbers: _Numbers
-) -> Recordings:
+def _episodes(path: Path, rows: Iterator[Row], header: list[str], columns: Columns, numbers: _Numbers) -> Recordings:
     (episode_at,) = columns.pop("episode", [None])
     used = [at for positions in columns.values() for at in positions]
     values, starts, lines = array("d"), array("b"), array("q")
@@ -133,9 +131,7 @@ def _episodes(
         if not name:
             raise ValueError(f"line {line}, column {header[episode_at or 0]} is empty")
         if name != current and name in seen:
-            raise ValueError(
-                f"line {line} returns to episode {name}. Sort the rows by episode, and then by time"
-            )
+            raise ValueError(f"line {line} returns to episode {name}. Sort the rows by episode, and then by time")
         starts.append(name != current)
         lines.append(line)
         seen.add(current := name)
@@ -148,7 +144,9 @@ def _episodes(
     table = np.frombuffer(values).reshape(len(lines), -1)
     edges = list(itertools.accumulate(map(len, columns.values())))[:-1]
     parts = dict(zip(columns, np.split(table, edges, axis=1), strict=True))
-    marks = {role: parts.pop(role)[:, 0] for role in ("terminals", "timeouts", "step") if role in parts}
+    marks: dict[str, Array] = {
+        role: parts.pop(role)[:, 0] for role in ("terminals", "timeouts", "step") if role in parts
+    }
     ends = _ends(np.array(starts, bool), marks, lines, episode_at is not None)
     parts = {role: part if role == "rewards" else narrowed(part) for role, part in parts.items()}
     return Recordings(cut_episodes(path, parts, ends, marks.get("terminals")))

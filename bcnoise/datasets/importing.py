@@ -26,9 +26,7 @@ def read_recordings(source: Path, settings: ImportSettings) -> Recordings:
         return read_imitation(source)
     if (source / "data" / "metadata.json").exists():
         return read_minari(source / "data")
-    if (source / "metadata.json").exists() and any(
-        (source / name).exists() for name in ("main_data.hdf5", "0")
-    ):
+    if (source / "metadata.json").exists() and any((source / name).exists() for name in ("main_data.hdf5", "0")):
         return read_minari(source)
     files = [
         path
@@ -48,7 +46,5 @@ def _read_file(path: Path, settings: ImportSettings) -> Recordings:
         return read_csv(path, settings)
     if suffix in _ARRAYS:
         return _ARRAYS[suffix](path)
-    reason = (
-        "loading a pickle would run code from it" if suffix in (".pkl", ".pickle") else "its kind is unknown"
-    )
+    reason = "loading a pickle would run code from it" if suffix in (".pkl", ".pickle") else "its kind is unknown"
     raise InputError(f"Cannot import {path}: {reason}. Give {_FORMATS}.")

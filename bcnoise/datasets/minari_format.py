@@ -76,9 +76,7 @@ def write_minari(dataset: Dataset, folder: Path) -> None:
     required = ("rewards", "final_observation", "terminated")
     filled = sorted({name for episode in dataset for name in required if getattr(episode, name) is None})
     if filled:
-        log.warning(
-            "Minari requires what these episodes lack, so placeholders stand for: %s.", ", ".join(filled)
-        )
+        log.warning("Minari requires what these episodes lack, so placeholders stand for: %s.", ", ".join(filled))
     manifest = dataset.manifest
     registration = gymnasium.registry.get(manifest.env or "")
     if registration is not None:

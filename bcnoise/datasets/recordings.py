@@ -49,11 +49,7 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
     for name, array in found.items():
         if name != "final_observation" and len(array) != steps:
             raise InputError(f"{source}: there are {len(array)} rows of {name} for {steps} actions.")
-        width = {
-            "rewards": 1,
-            "final_observation": observations.shape[1],
-            "observations": observations.shape[1],
-        }
+        width = {"rewards": 1, "final_observation": observations.shape[1], "observations": observations.shape[1]}
         if array.shape[1] != width.get(name, found["labels"].shape[1]):
             raise InputError(f"{source}: {name} has {array.shape[1]} columns, which does not fit the rest.")
     return Episode(
@@ -67,9 +63,7 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
     )
 
 
-def cut_episodes(
-    source: object, columns: Mapping[str, Array], ends: Array, terminals: Array | None
-) -> list[Episode]:
+def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, terminals: Array | None) -> list[Episode]:
     """Episodes from flat arrays. `ends` marks last steps, and what follows the last mark is one more.
 
     `observations` may have a row for each step, or one more for each episode.

@@ -84,10 +84,7 @@ class Dataset(Sequence[Episode]):
         self._starts = [0]  # the position of each shard's first episode, and then the length
         self._loaded: tuple[int, list[Episode]] = -1, []
         for number in range(sum(1 for _ in folder.glob("shard-*.safetensors"))):
-            with (
-                reading(self._path(number), "a shard"),
-                safetensors.safe_open(self._path(number), "np") as file,
-            ):
+            with reading(self._path(number), "a shard"), safetensors.safe_open(self._path(number), "np") as file:
                 self._starts.append(self._starts[-1] + len(_entries(file)))
         if self.manifest.episodes not in (None, len(self)):
             raise InputError(
@@ -168,9 +165,7 @@ def _encode_shard(episodes: list[Episode]) -> bytes:
     tensors = {}
     for name in _layout(episodes[0]):
         arrays = [getattr(episode, name) for episode in episodes]
-        tensors[name] = np.ascontiguousarray(
-            np.concatenate(arrays) if name in STEP_FIELDS else np.stack(arrays)
-        )
+        tensors[name] = np.ascontiguousarray(np.concatenate(arrays) if name in STEP_FIELDS else np.stack(arrays))
     entries = [
         {"steps": len(e), "noise_law": None if e.noise_law is None else e.noise_law.to_json()}
         | {name: getattr(e, name) for name in ("terminated", "seed", "actor", "purpose", "index")}

@@ -68,9 +68,7 @@ def noisy_metrics(pair: Pair, episodes: Sequence[Episode], noise: Noise, premise
     parts["theorem8"] = bounds.theorem8(errors, noise, observed, premises)
     if gaussian:
         parts["bounds"] = bounds.tighter_bounds(errors, noise, observed, premises)
-        parts["certificate"] = bounds.certificate(
-            errors, episodes, noise, pair.expert, pair.imitator, premises
-        )
+        parts["certificate"] = bounds.certificate(errors, episodes, noise, pair.expert, pair.imitator, premises)
     return parts
 
 

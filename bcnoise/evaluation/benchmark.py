@@ -48,9 +48,7 @@ class Protocol:
     purpose: Purpose = "evaluation"
 
     def rollout(self, actor: Actor, role: str, noise: Noise | None = None) -> Rollout:
-        return Rollout(
-            self.env, actor, self.seed, self.purpose, range(self.episodes), noise or Noise(), role=role
-        )
+        return Rollout(self.env, actor, self.seed, self.purpose, range(self.episodes), noise or Noise(), role=role)
 
     def rollouts(self, actor: Actor, role: str, noise: Noise) -> list[Rollout]:
         """Clean, and then noisy if there is noise."""
@@ -59,9 +57,7 @@ class Protocol:
     def random_return(self, workers: Workers) -> float | None:
         if not self.env.spaces.bounded:
             return None
-        (episodes,) = gather(
-            [self.rollout(RandomActor(self.env.spaces), "random")], workers, "Random baseline"
-        )
+        (episodes,) = gather([self.rollout(RandomActor(self.env.spaces), "random")], workers, "Random baseline")
         return float(np.mean([episode.total_reward or 0.0 for episode in episodes]))
 
 
@@ -95,9 +91,7 @@ class Benchmark:
             l_p=None if self.alpha else lipschitz.dynamics_constant(rollouts[0], clean, replays, workers),
         )
 
-    def assess(
-        self, imitator: MLP, workers: Workers, description: str = "Running the imitator"
-    ) -> Assessment:
+    def assess(self, imitator: MLP, workers: Workers, description: str = "Running the imitator") -> Assessment:
         rollouts = self.protocol.rollouts(imitator, "imitator", self.noise) if self.protocol else []
         own_clean, own_noisy = [*gather(rollouts, workers, description), [], []][:2]
         gamma = self.premises.gamma

@@ -57,9 +57,7 @@ def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) ->
 def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Json:
     q_max, spans = value_limits(premises, observed, 1)
     constant = noise.lipschitz_constant(errors[0].shape[1])
-    bound = paper.noisy_gap_bound(
-        constant, q_max, premises.gamma, samples.wasserstein(errors, premises.gamma)
-    )
+    bound = paper.noisy_gap_bound(constant, q_max, premises.gamma, samples.wasserstein(errors, premises.gamma))
     declared = premises.reward_range is not None
     return {
         "bound": bound,
@@ -73,9 +71,7 @@ def mean_kl(errors: Sequence[Array], noise: Noise) -> float:
     return float(np.mean([tighter.episode_kl(noise.whiten(d)) for d in errors]))
 
 
-def tighter_bounds(
-    errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises
-) -> Json:
+def tighter_bounds(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Json:
     _, spans = value_limits(premises, observed, max(map(len, errors)))
     terms = [tighter.exact_tv_term(noise.whiten(d), spans[: len(d)], premises.gamma) for d in errors]
     limits = premises.return_range

@@ -19,9 +19,7 @@ def certifiable_noise(
 
     def refuse(count: int, fault: str, remedy: str = _REMEDY) -> None:
         if count:
-            raise InputError(
-                f"Cannot certify from {source}: {count} of {len(episodes)} episodes {fault}. {remedy}"
-            )
+            raise InputError(f"Cannot certify from {source}: {count} of {len(episodes)} episodes {fault}. {remedy}")
 
     if len(episodes) < 2:
         raise InputError(f"Cannot certify from {source}: it has fewer than two episodes.")

@@ -21,9 +21,7 @@ _NEARBY = 0.05  # of the extent of the visited states
 _JACOBIAN_STATES = 2000
 
 
-def dynamics_constant(
-    source: Rollout, episodes: Sequence[Episode], replays: int, workers: Workers
-) -> float | None:
+def dynamics_constant(source: Rollout, episodes: Sequence[Episode], replays: int, workers: Workers) -> float | None:
     """L_p, from replays of `source`'s episodes in which one action is nudged.
 
     None if the environment does not repeat an episode from its seed.
@@ -48,9 +46,7 @@ def dynamics_constant(
         for n in range(0, replays, size)
     ]
     nudged = [episode for block in gather(rollouts, workers, "Estimating α") for episode in block]
-    nearby = _NEARBY * float(
-        np.linalg.norm(np.ptp(np.concatenate([e.observations for e in originals]), axis=0))
-    )
+    nearby = _NEARBY * float(np.linalg.norm(np.ptp(np.concatenate([e.observations for e in originals]), axis=0)))
     ratios = [_largest_growth(a, b, nearby) for a, b in zip(originals, nudged, strict=True)]
     return None if None in ratios else max(ratio or 0.0 for ratio in ratios)
 
@@ -78,9 +74,7 @@ def policy_constant(policy: MLP, episodes: Sequence[Episode]) -> float:
     visited = np.concatenate([episode.observations for episode in episodes])
     states = visited[:: len(visited) // _JACOBIAN_STATES + 1].astype(float)
     spaces = Spaces(policy.spaces.parts, policy.spaces.low.astype(float), policy.spaces.high.astype(float))
-    precise = replace(
-        policy, layers=[(w.astype(float), b.astype(float)) for w, b in policy.layers], spaces=spaces
-    )
+    precise = replace(policy, layers=[(w.astype(float), b.astype(float)) for w, b in policy.layers], spaces=spaces)
 
     def slope(step: Array) -> Array:
         return np.asarray((precise(states + step) - precise(states - step)) / (2 * step.sum()))

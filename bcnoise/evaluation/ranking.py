@@ -20,10 +20,7 @@ def rank(assessments: Sequence[Assessment]) -> list[tuple[int, Json]]:
         return [(at, {"difference_from_best": None, "distinguishable": None}) for at in order]
     order = np.argsort([-values.mean() for values in returns], kind="stable").tolist()
     differences = {at: bootstrap_interval(returns[at] - returns[order[0]]) for at in order}
-    return [
-        (at, {"difference_from_best": d, "distinguishable": excludes_zero(d)})
-        for at, d in differences.items()
-    ]
+    return [(at, {"difference_from_best": d, "distinguishable": excludes_zero(d)}) for at, d in differences.items()]
 
 
 def differing(settings: Sequence[Json]) -> list[str]:

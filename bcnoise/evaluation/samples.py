@@ -17,9 +17,7 @@ from bcnoise.spaces import Array
 class Returns:
     total: Array
     discounted: Array
-    to_go: tuple[
-        float, float
-    ]  # the extremes of the discounted return-to-go, the absorbing state's 0 included
+    to_go: tuple[float, float]  # the extremes of the discounted return-to-go, the absorbing state's 0 included
     largest_reward: float
 
     @classmethod

@@ -41,9 +41,7 @@ class Controller:
     def fingerprint(self) -> str:
         """Covers the name and its module's file, but not what that imports or reads."""
         file = getattr(self._module, "__file__", None)
-        return hashlib.sha256(self._spec.encode() + (Path(file).read_bytes() if file else b"")).hexdigest()[
-            :16
-        ]
+        return hashlib.sha256(self._spec.encode() + (Path(file).read_bytes() if file else b"")).hexdigest()[:16]
 
     def reset(self) -> None:
         self._running = None

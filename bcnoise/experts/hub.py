@@ -57,7 +57,5 @@ def _cause(error: BaseException) -> str:
     if status == 403 or isinstance(cause, GatedRepoError):
         return f"access is forbidden (HTTP {status}). Check HF_TOKEN, the repository's terms and any proxy"
     if isinstance(cause, RepositoryNotFoundError) or status == 404:
-        return (
-            f"the repository was not found (HTTP {status}). Check its name, or set HF_TOKEN if it is private"
-        )
+        return f"the repository was not found (HTTP {status}). Check its name, or set HF_TOKEN if it is private"
     return f"the hub answered HTTP {status}"

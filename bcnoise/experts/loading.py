@@ -40,9 +40,7 @@ class Expert:
 
 
 def is_path(spec: str) -> bool:
-    return not (
-        spec == BUNDLED or spec.lower() in get_args(Algorithm) or spec[:3] == "hf:" or names_code(spec)
-    )
+    return not (spec == BUNDLED or spec.lower() in get_args(Algorithm) or spec[:3] == "hf:" or names_code(spec))
 
 
 def absolute_spec(spec: str | None) -> str:
@@ -105,8 +103,8 @@ def _read_network(spec: str, env: Environment) -> MLP:
 def _check_shape(network: MLP, spec: str, env: Environment) -> None:
     if difference := network.spaces.mismatch(env.spaces):
         raise InputError(f"The expert {spec} has the wrong shape for {env.id}: it has {difference}.")
-    boxes = [np.stack([spaces.low, spaces.high]) for spaces in (network.spaces, env.spaces)]
-    if network.spaces.bounded and not np.allclose(*boxes):
+    own, given = (np.stack([spaces.low, spaces.high]) for spaces in (network.spaces, env.spaces))
+    if network.spaces.bounded and not np.allclose(own, given):
         log.warning("The expert %s was made for another action box than that of %s.", spec, env.id)
 
 

@@ -96,9 +96,7 @@ def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
         raise _UnsupportedError("has a policy.pth that is damaged or holds more than weights") from error
     check_size(agent.archive, 4 * sum(tensor.numel() for tensor in tensors.values()), MAX_MODEL_BYTES)
     if any(re.match(r"(actor\.|pi_)?features_extractor\.", name) for name in tensors):
-        raise _UnsupportedError(
-            "has a features extractor with weights; only plain MLP policies are supported"
-        )
+        raise _UnsupportedError("has a features extractor with weights; only plain MLP policies are supported")
     return {name: tensor.float().numpy() for name, tensor in tensors.items()}
 
 
@@ -178,9 +176,7 @@ def _check_spaces(data: Json, sizes: tuple[int, int], env: Environment) -> None:
         text = data["action_space"][key]
         saved = np.array(re.sub(r"[][,]", " ", str(text)).split(), float)
         if not np.allclose(saved, bound, rtol=1e-5):
-            raise _UnsupportedError(
-                f"was trained with the action bound {key} = {text}, not {env.id}'s {bound}"
-            )
+            raise _UnsupportedError(f"was trained with the action bound {key} = {text}, not {env.id}'s {bound}")
 
 
 def _warn_of_other_arguments(agent: SavedAgent, env: Environment) -> None:

@@ -42,9 +42,7 @@ def train_agent(settings: ExpertSettings, env: Environment, folder: Path) -> lis
         try:
             experiment = manager.setup_experiment()
         except (AssertionError, ValueError) as error:
-            raise InputError(
-                f"rl-zoo3 cannot train {settings.algo} on {env.id} ({describe(error)})."
-            ) from error
+            raise InputError(f"rl-zoo3 cannot train {settings.algo} on {env.id} ({describe(error)}).") from error
     if "Using 'default' hyperparameters" in (folder / "zoo.log").read_text(encoding="utf-8"):
         log.warning("The zoo has no tuned %s settings for %s: using its defaults.", settings.algo, env.id)
     assert experiment is not None  # None only during a hyperparameter search

@@ -21,9 +21,7 @@ def to_onnx(policy: MLP) -> bytes:
         names = []
         for value in inputs:
             if not isinstance(value, str):
-                constants.append(
-                    onnx.numpy_helper.from_array(np.asarray(value, np.float32), f"c{len(constants)}")
-                )
+                constants.append(onnx.numpy_helper.from_array(np.asarray(value, np.float32), f"c{len(constants)}"))
             names.append(value if isinstance(value, str) else constants[-1].name)
         nodes.append(onnx.helper.make_node(operator, names, [name or f"x{len(nodes)}"]))
         return str(nodes[-1].output[0])
@@ -32,9 +30,7 @@ def to_onnx(policy: MLP) -> bytes:
         if policy.activation == "silu":
             return apply("Mul", x, apply("Sigmoid", x))
         if policy.activation == "gelu":
-            return apply(
-                "Mul", apply("Mul", x, 0.5), apply("Add", apply("Erf", apply("Mul", x, 0.5**0.5)), 1.0)
-            )
+            return apply("Mul", apply("Mul", x, 0.5), apply("Add", apply("Erf", apply("Mul", x, 0.5**0.5)), 1.0))
         if policy.activation not in _OPERATORS:
             raise InputError(f"The activation {policy.activation} cannot be exported to ONNX.")
         return apply(_OPERATORS[policy.activation], x)
@@ -50,9 +46,7 @@ def to_onnx(policy: MLP) -> bytes:
         x = apply("Gemm", activate(x) if number else x, weights, biases)
     x = limit(x, policy.output_limit)
     x = apply(
-        "Add",
-        apply("Mul", apply("Tanh", x) if policy.squash else x, policy.outputs.scale),
-        policy.outputs.centre,
+        "Add", apply("Mul", apply("Tanh", x) if policy.squash else x, policy.outputs.scale), policy.outputs.centre
     )
     apply("Min", apply("Max", x, policy.spaces.low), policy.spaces.high, name="actions")
 

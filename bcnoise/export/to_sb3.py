@@ -28,16 +28,16 @@ class _SpacesOnly(gymnasium.Env[Array, Array]):
         if env is not None:
             with env.make() as real:
                 seen: Any = real.observation_space
-                self.observation_space = gymnasium.spaces.flatten_space(seen) if env.spaces.keyed else seen
+                if env.spaces.keyed:
+                    seen = gymnasium.spaces.flatten_space(seen)
+                self.observation_space = seen
                 if env.spaces.bounded:
                     self.action_space = real.action_space
 
 
 def to_sb3(policy: MLP, env: Environment | None) -> bytes:
     if policy.squash or policy.input_limit or policy.output_limit or policy.activation not in MODULES:
-        raise InputError(
-            "Only imitators export to SB3. This is an expert: use the zoo folder that it came from."
-        )
+        raise InputError("Only imitators export to SB3. This is an expert: use the zoo folder that it came from.")
     hidden = [len(biases) for _, biases in policy.layers[:-1]]
     options = {"net_arch": hidden, "activation_fn": MODULES[policy.activation]}
     agent = PPO("MlpPolicy", _SpacesOnly(policy, env), policy_kwargs=options, device="cpu")

@@ -1,7 +1,7 @@
 """The rollout loop."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from functools import cache
@@ -119,7 +119,7 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
     ]
 
 
-def run_frames(rollout: Rollout, every: int) -> Iterator[tuple[Array, float]]:
+def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:
     """Pictures of a single episode, at each `every`-th step and at its end, with the return so far."""
     seeds, total = rollout.env_seeds, 0.0
     with closing(GymnasiumEngine(rollout.env, seeds, render_mode="rgb_array")) as engine:

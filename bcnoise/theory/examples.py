@@ -27,9 +27,7 @@ class Theorem4Env(gymnasium.Env[Array, Array]):
         self.action_space = gymnasium.spaces.Box(0, 1, (1,), np.float64)
         self._l_p, self._l_r, self._state = l_p, l_r, 0.0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         self._state = 0.0
         return np.array([self._state]), {}

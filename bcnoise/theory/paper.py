@@ -29,9 +29,7 @@ def critical_exponent(l_p: float, l_pi: float, gamma: float) -> float:
     return 1.0 if gamma * growth < 1 else -math.log(gamma) / math.log(growth)
 
 
-def holder_q_constant(
-    l_r: float, l_p: float, l_pi: float, gamma: float, alpha: float, diameter: float
-) -> float:
+def holder_q_constant(l_r: float, l_p: float, l_pi: float, gamma: float, alpha: float, diameter: float) -> float:
     """Theorem 5: L_r D^(1 - α) / (1 - γ M^α), with D = diam S + diam A. Infinite from the critical α on."""
     slack = 1 - gamma * math.pow(l_p * (1 + l_pi), alpha)
     return l_r * math.pow(diameter, 1 - alpha) / slack if slack > 0 else math.inf

@@ -26,9 +26,7 @@ def exact_tv_term(errors: Array, spans: Array | float, gamma: float) -> float:
 
     This is Theorem 8's proof with the exact TV, and the span S_t of the return-to-go for 2 Q_max.
     """
-    return float(
-        np.sum(gamma ** np.arange(len(errors)) * spans * gaussian_tv(np.linalg.norm(errors, axis=1)))
-    )
+    return float(np.sum(gamma ** np.arange(len(errors)) * spans * gaussian_tv(np.linalg.norm(errors, axis=1))))
 
 
 def episode_kl(errors: Array) -> float:

@@ -57,9 +57,7 @@ class TrainingData:
     If the rows exceed `budget` bytes, they are dealt into windows that fit, which take turns.
     """
 
-    def __init__(
-        self, episodes: Sequence[Episode], count: int, spaces: Spaces, seed: int, budget: int
-    ) -> None:
+    def __init__(self, episodes: Sequence[Episode], count: int, spaces: Spaces, seed: int, budget: int) -> None:
         self.spaces, self._episodes = spaces, episodes
         self.training, self.validation = split_episodes(episodes, count, seed)
         first = episodes[self.training[0]]

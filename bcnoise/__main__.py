@@ -1,0 +1,5 @@
+import sys
+
+from bcnoise.cli import main
+
+sys.exit(main())

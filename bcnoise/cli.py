@@ -1,0 +1,155 @@
+"""Flags to settings to a workflow; errors to one message and an exit status."""
+
+import argparse
+import errno
+import json
+import logging
+import os
+import shlex
+import sys
+import types
+import typing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NoReturn
+
+from bcnoise.configuration import POSITIONAL, flag
+from bcnoise.errors import InputError, RunError, UnconfirmedCodeError
+from bcnoise.settings import Settings
+from bcnoise.workflows import COMMANDS
+
+_GROUPS = {"data": "Import, export or summarise a dataset.", "expert": "Train an expert."}
+_SECTIONS = {
+    "Fitting": "training",
+    "Demonstrating": "rounds and noise",
+    "Assumptions": "what the bounds assume",
+    "EnvironmentOptions": "environment",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Flags only gather words. The settings convert and check them, as they do a file's or the API's."""
+    parser = _Parser(prog="bcnoise", description="Behavioural cloning with noise injection.", allow_abbrev=False)
+    levels: dict[str, Any] = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
+    for name, command in COMMANDS.items():
+        group, _, word = name.rpartition(" ")
+        if group not in levels:
+            parent = levels[""].add_parser(group, help=_GROUPS[group], description=_GROUPS[group])
+            levels[group] = parent.add_subparsers(required=True, metavar="COMMAND")
+        sub = levels[group].add_parser(
+            word,
+            help=command.summary,
+            description=command.summary,
+            usage="%(prog)s"
+            + "".join(f" {n.upper()}" for n in POSITIONAL if n in command.model.model_fields)
+            + " [options]",
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        sub.set_defaults(command=name)
+        _add_flags(sub, command.model, show_defaults=name != "eval")
+        sub.add_argument("--config", metavar="FILE", help="a YAML file of these settings; flags override it")
+        sub.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+    return parser
+
+
+def _add_flags(parser: argparse.ArgumentParser, model: type[Settings], show_defaults: bool) -> None:
+    sections = {title: parser.add_argument_group(title) for title in _SECTIONS.values()}
+    for owner in model.__mro__:  # a command's own settings first
+        section = sections.get(_SECTIONS.get(owner.__name__, ""), parser)
+        for name in vars(owner).get("__annotations__", ()):
+            if name not in model.model_fields:
+                continue
+            field = model.model_fields[name]
+            options = _shape_of(field.annotation)
+            text = field.description or ""
+            if show_defaults and not field.is_required() and field.default not in (None, {}, ()):
+                values = field.default if isinstance(field.default, tuple) else [field.default]
+                text += f" (default: {' '.join(map(str, values))})"
+            if name in POSITIONAL:  # optional here, since --config may give it
+                options = {"nargs": "*" if options else "?", "metavar": name.upper()}
+            section.add_argument(flag(name), help=text, **options)
+
+
+def _shape_of(annotation: Any) -> dict[str, Any]:
+    """How many words a setting takes, and the choices to show."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Annotated, typing.Union, types.UnionType):
+        return _shape_of(arguments[0])
+    if origin is typing.Literal:
+        return {"metavar": "|".join(arguments)}
+    if origin is tuple:
+        return _shape_of(arguments[0]) | {"nargs": "+" if arguments[1] is ... else len(arguments)}
+    if origin is dict:
+        return {"nargs": "+", "metavar": "KEY=VALUE"}
+    return {"action": "store_true"} if annotation is bool else {}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        flags = vars(build_parser().parse_args(words))
+        command, as_json = flags.pop("command"), flags.pop("json", False)
+        with _notes_on_stderr(), _stdout_reserved():
+            result = COMMANDS[command].run(flags)
+    except UnconfirmedCodeError as error:
+        error.add_note(f"That is: bcnoise {shlex.join([*words, *error.flags])}")
+        return _fail(f"Error: {error}", error, 2)
+    except InputError as error:
+        return _fail(f"Error: {error}", error, 2)
+    except RunError as error:
+        return _fail(f"Error: {error}", error, 1)
+    except MemoryError as error:
+        return _fail("Error: out of memory. Use fewer episodes or workers, or a smaller network.", error, 1)
+    except OSError as error:
+        remedy = " The disk is full: free some space." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        return _fail(f"Error: {error}.{remedy}", error, 1)
+    except KeyboardInterrupt as error:
+        return _fail("Interrupted.", error, 130)
+    if as_json:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        from bcnoise.reporting.terminal import show
+
+        show(command, result)
+    return 0
+
+
+def _fail(message: str, error: BaseException, status: int) -> int:
+    print(message, *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    return status
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)  # looked up each time: a progress bar redirects it
+
+
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    logger, handler = logging.getLogger("bcnoise"), _StderrHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def _stdout_reserved() -> Iterator[None]:
+    """What an environment or expert prints, from Python, C or a worker, goes to standard error."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)

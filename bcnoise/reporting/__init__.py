@@ -1,0 +1,1 @@
+"""From plain data to terminal tables, TensorBoard, figures, pages and video."""

@@ -1,0 +1,127 @@
+"""The look that all figures share, and their file formats."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from bcnoise.files import Json
+from bcnoise.spaces import Array
+
+# Okabe and Ito's palette, less the yellow. Markers and dashes vary too, so that colour is never the only cue.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_MARKERS = "os^DvP*X<>"
+_DASHES = ("-", "--", ":", "-.")
+GREY = "#555555"
+
+_STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#E6E6E6",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 5,
+    "text.parse_math": False,  # a $ in a name is a dollar sign
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.hashsalt": "bcnoise",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # of its PDF
+    figure: Figure
+    caption: str
+
+    @property
+    def wide(self) -> bool:
+        return self.figure.get_figwidth() > 6
+
+    def encode(self, kind: str) -> bytes:
+        content = io.BytesIO()
+        self.figure.savefig(content, format=kind, dpi=130)
+        self.figure.set_layout_engine("none")  # the layout is the slow part, and once is enough
+        return content.getvalue()
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Figures are made and encoded inside this."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def panels(count: int, xlabel: str, ylabel: str, height: float = 3.3) -> tuple[Figure, list[Axes]]:
+    columns = min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = Figure((5.2 if count == 1 else 10.6, height * rows), layout="constrained")
+    every = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
+    for axes in every:
+        axes.set(xlabel=xlabel, ylabel=ylabel)
+    return figure, every
+
+
+def series_style(number: int, **changes: Any) -> Json:
+    return {
+        "color": _COLOURS[number % len(_COLOURS)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "linestyle": _DASHES[number // len(_COLOURS) % len(_DASHES)],
+    } | changes
+
+
+def short(name: str, length: int = 34) -> str:
+    """A name that fits a legend. Matplotlib hides one that starts with an underscore."""
+    name = name if len(name) <= length else f"{name[:10]}…{name[11 - length :]}"
+    return f" {name}" if name.startswith("_") else name
+
+
+def limits(estimates: Sequence[Json]) -> tuple[Array, Array, Array]:
+    """Means, and low and high ends, which equal the mean where there is no interval."""
+    mean, low, high = (
+        np.array([e["mean"] if e[key] is None else e[key] for e in estimates]) for key in ("mean", "low", "high")
+    )
+    return mean, np.minimum(low, mean), np.maximum(high, mean)
+
+
+def error_bars(axes: Axes, xs: Sequence[float], estimates: Sequence[Json], **style: Any) -> None:
+    mean, low, high = limits(estimates)
+    axes.errorbar(xs, mean, (mean - low, high - mean), capsize=2, elinewidth=1, **style)
+
+
+def logarithmic(axes: Axes, which: str, values: Sequence[float] | None = None) -> None:
+    """A log axis. If some of `values` are not positive, it is linear around zero, so that they appear."""
+    axis, set_scale = (axes.xaxis, axes.set_xscale) if which == "x" else (axes.yaxis, axes.set_yscale)
+    if values is None or min(values) > 0:
+        set_scale("log")
+        low, high = axis.get_view_interval()
+        if high < 100 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    else:
+        sizes = [abs(value) for value in values if value] or [1.0]
+        set_scale("symlog", linthresh=10 ** math.floor(math.log10(max(min(sizes), 1e-5 * max(sizes)))))
+        (axes.axvline if which == "x" else axes.axhline)(0, color=GREY, linewidth=0.6)
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−")))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def legend_below(figure: Figure, axes: Axes, columns: int = 2) -> None:
+    """Outside the plot, where it hides no data, with the figure grown to hold it."""
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(labels) / columns))

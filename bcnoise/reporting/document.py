@@ -1,0 +1,81 @@
+"""What a result says, apart from where it is shown: the terminal and the page draw the same blocks."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Sequence[int] = (0,)  # the others hold numbers, and are set flush right
+
+
+Block = str | Table
+
+
+def filled_table(header: Sequence[str], rows: Sequence[Sequence[str]], text: Sequence[int] = (0,)) -> Table:
+    """A table without the rows and columns that have nothing to show."""
+    rows = [row for row in rows if any(cell != MISSING for cell in row[1:])]
+    kept = [at for at in range(len(header)) if at == 0 or any(row[at] != MISSING for row in rows)]
+    return Table(
+        [header[at] for at in kept],
+        [[row[at] for at in kept] for row in rows],
+        [kept.index(at) for at in text if at in kept],
+    )
+
+
+def lookup(record: Mapping[str, Any] | None, path: str) -> Any:
+    """The value at a path such as "clean.gap.mean", or None if any part of it is null."""
+    value: Any = record
+    for key in path.split("."):
+        value = None if value is None else value.get(key)
+    return value
+
+
+def number(value: float | None) -> str:
+    """Three significant figures, or all of those before the point."""
+    if value is None:
+        return MISSING
+    return _signed(f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0")
+
+
+def score(value: float | None) -> str:
+    return MISSING if value is None else _signed(f"{value:.3f}")
+
+
+def interval(estimate: Mapping[str, Any] | None) -> str:
+    """The mean and its limits, to the second figure of the interval's width."""
+    if estimate is None:
+        return MISSING
+    mean, low, high = estimate["mean"], estimate["low"], estimate["high"]
+    if low is None or low == high:
+        return number(mean)
+    places = max(1 - math.floor(math.log10((high - low) / 2)), 0)
+    form = f",.{places}f" if places <= 5 else ".3g"
+    return _signed(f"{mean:{form}} [{low:{form}}, {high:{form}}]")
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that a guarantee stays one."""
+    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
+
+
+def rounded_up(value: float) -> str:
+    """For an upper bound, which rounding must not lower."""
+    unit = min(10.0 ** (math.floor(math.log10(abs(value))) - 2), 1) if value else 1
+    return number(math.ceil(value / unit) * unit)
+
+
+def setting(value: object) -> str:
+    if value is None or value == {}:
+        return MISSING
+    return " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _signed(text: str) -> str:
+    return text.replace("-", "−").replace("e−", "e-")

@@ -1,0 +1,68 @@
+"""The self-contained page, with the PDF copies of its figures, and the CSV table beside it."""
+
+import base64
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from bcnoise.files import Json, library_versions, write_file
+from bcnoise.reporting.charts import Chart
+from bcnoise.reporting.document import Block, Table, setting
+
+Sections = Mapping[str, Sequence[Block | Chart]]
+
+
+def write_page(folder: Path, title: str, finding: str, sections: Sections, settings: Json, command: str) -> None:
+    """Call it inside `house_style`. Sections with nothing in them are left out."""
+    (folder / "figures").mkdir(exist_ok=True)
+    pictures = {}
+    for chart in (block for blocks in sections.values() for block in blocks if isinstance(block, Chart)):
+        pictures[chart.name] = base64.b64encode(chart.encode("svg")).decode()
+        write_file(folder / "figures" / f"{chart.name}.pdf", chart.encode("pdf"))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("bcnoise.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.tests["table"] = lambda block: isinstance(block, Table)
+    page = templates.get_template("report.html").render(
+        title=title,
+        finding=finding,
+        sections={heading: blocks for heading, blocks in sections.items() if blocks},
+        pictures=pictures,
+        command=command,
+        settings={name: setting(value) for name, value in sorted(settings.items())},
+        versions=library_versions(),
+    )
+    write_file(folder / "report.html", page.encode(errors="backslashreplace"))
+
+
+def write_csv(folder: Path, records: Sequence[Json]) -> None:
+    """A row for each record, with nested keys joined by dots."""
+    rows = [_flattened(record) for record in records]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns = [c for c in columns if not any(other.startswith(f"{c}.") for other in columns)]
+    text = io.StringIO()
+    table: list[Sequence[object]] = [columns, *([row.get(column) for column in columns] for row in rows)]
+    csv.writer(text).writerows(map(_inert, row) for row in table)
+    write_file(folder / "results.csv", text.getvalue().encode(errors="backslashreplace"))
+
+
+def _flattened(record: Json, prefix: str = "") -> Json:
+    flat: Json = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= _flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = setting(value) if isinstance(value, list) else value
+    return flat
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell

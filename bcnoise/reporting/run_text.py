@@ -1,0 +1,190 @@
+"""One imitator's metrics, in words and tables."""
+
+from bcnoise.files import Json
+from bcnoise.noise import Noise
+from bcnoise.reporting.document import (
+    MISSING,
+    Block,
+    Table,
+    filled_table,
+    interval,
+    lookup,
+    number,
+    percent,
+    rounded_up,
+    score,
+)
+
+_EMPTY_BELOW = 0.001  # a certified share that would print as 0%
+_WEAK_BELOW = 0.8  # of what the expert's own success would allow
+
+
+def evaluation_noise(metrics: Json) -> Noise:
+    return Noise.from_json(metrics["evaluation"]["noise"])
+
+
+def finding(metrics: Json) -> str:
+    clean, episodes = metrics["clean"] or {}, metrics["evaluation"]["episodes"]
+    if gap := clean.get("gap"):
+        verdict = "these episodes cannot tell the two apart"
+        if gap["low"] > 0 or gap["high"] < 0:
+            verdict = f"the {'expert' if gap['low'] > 0 else 'imitator'} is ahead by {number(abs(gap['mean']))}"
+        return (
+            f"On {episodes:,} new episodes of {metrics['env']}, the imitator returns "
+            f"{number(clean['imitator']['mean'])} and the expert {number(clean['expert']['mean'])}: {verdict}."
+        )
+    error = clean.get("rmse") if clean.get("rmse") is not None else lookup(metrics, "noisy.rmse")
+    error = lookup(metrics, "train.validation_rmse") if error is None else error
+    held_out = "" if error is None else f"Its root mean squared error on held-out episodes is {number(error)}."
+    if clean.get("imitator"):
+        return (
+            f"On {episodes:,} new episodes of {metrics['env']}, the imitator returns "
+            f"{interval(clean['imitator'])}. There is no expert to run beside it. {held_out}"
+        ).strip()
+    return f"The imitator was not run, so its return is not measured. {held_out}".strip()
+
+
+def results(metrics: Json) -> list[Block]:
+    """Returns, gaps and errors, with and without noise."""
+    rows = [
+        [label, *(show(lookup(metrics, f"{part}.{key}")) for part in ("clean", "noisy"))]
+        for label, key, show in (
+            ("Expert's return J_E", "expert", interval),
+            ("Imitator's return J_I", "imitator", interval),
+            ("Gap J_E − J_I, paired", "gap", interval),
+            (f"Discounted gap, γ = {metrics['gamma']:g}", "discounted_gap", interval),
+            ("Score: 0 random, 1 expert", "normalized_score", score),
+            ("Root MSE over all steps", "rmse", number),
+            ("Action error ε", "epsilon", number),
+        )
+    ]
+    alpha = metrics["alpha"]
+    if alpha:
+        label = f"ε^α, α {'=' if alpha['source'] == 'given' else '≤'} {number(alpha['value'])}"
+        rows.append([label, number(metrics["epsilon_alpha"]), MISSING])
+    header = ["Mean [95% interval]", "without noise", f"with {evaluation_noise(metrics)}"]
+    table = filled_table(header, rows)
+    blocks: list[Block] = [table] if table.rows else []
+    if metrics["epsilon_alpha"] is not None:
+        blocks.append(_about_alpha(alpha))
+    if lookup(metrics, "clean.gap") and lookup(metrics, "noisy.gap"):
+        blocks.append(_split(metrics["clean"], metrics["noisy"]))
+    return blocks
+
+
+def _about_alpha(alpha: Json) -> str:
+    text = "ε^α is the rate at which the gap without noise is known to shrink with ε; it is not a bound."
+    if alpha["value"] < 0.2:
+        text += " With α this small it hardly falls at all, which is the paper's argument for noise."
+    return text
+
+
+def _split(clean: Json, noisy: Json) -> str:
+    cost = clean["expert"]["mean"] - noisy["expert"]["mean"]
+    regained = noisy["imitator"]["mean"] - clean["imitator"]["mean"]
+    return (
+        f"The gap without noise, {number(clean['gap']['mean'])}, is what noise costs the expert "
+        f"({number(cost)}), plus the gap with noise ({number(noisy['gap']['mean'])}), plus what noise changes "
+        f"for the imitator ({number(regained)})."
+    )
+
+
+def ladder(metrics: Json) -> list[Block]:
+    """Each bound above the one gap that it bounds."""
+    noise, theorem8 = evaluation_noise(metrics), metrics["theorem8"]
+    if theorem8 is None:
+        if not noise and lookup(metrics, "clean.expert"):
+            return ["Theorem 8 and the certificate need noise: give --eval-sigma to train, or --sigma to eval."]
+        return [
+            "Theorem 8 and the certificate need the noisy expert's episodes: give eval an --expert and a "
+            "--sigma, or held-out --data."
+        ]
+    certified = lookup(metrics, "certificate.gap_at_most")
+    discounted = [
+        ("Discounted gap ≤ (Theorem 8)", number(theorem8["bound"]), "estimate" + ", vacuous" * theorem8["vacuous"]),
+        ("Discounted gap ≤ (exact TV)", number(lookup(metrics, "bounds.exact_tv")), "estimate"),
+        ("Discounted gap, measured", interval(lookup(metrics, "noisy.discounted_gap")), "estimate"),
+    ]
+    whole = [
+        ("Gap ≤ (episode KL)", number(lookup(metrics, "bounds.episode_kl")), "estimate"),
+        ("Gap ≤ (certificate)", MISSING if certified is None else rounded_up(certified), "guarantee, 95%"),
+        ("Gap, measured", interval(lookup(metrics, "noisy.gap")), "estimate"),
+    ]
+    at_least, measured = (lookup(metrics, f"certificate.{key}") for key in ("success_at_least", "imitator_success"))
+    success = [
+        ("Success ≥ (certificate)", MISSING if at_least is None else percent(at_least), "guarantee, 95%"),
+        ("Success, measured", MISSING if measured is None else percent(measured), "estimate"),
+    ]
+    rungs = [*discounted, *(whole if certified is not None else []), *success]
+    table = Table([f"Both run with {noise}", "value", "kind"], [r for r in rungs if r[1] != MISSING], (0, 2))
+    return [table, _about_theorem8(metrics)]
+
+
+def _about_theorem8(metrics: Json) -> str:
+    theorem8, gap = metrics["theorem8"], lookup(metrics, "noisy.discounted_gap")
+    sentences = []
+    if gap and (size := max(abs(gap["low"]), abs(gap["high"]))) > 0:
+        sentences.append(
+            f"The Theorem 8 bound is {number(theorem8['bound'] / size)} times the far end of the measured "
+            "discounted gap's interval."
+        )
+    sentences.append("Thousands of times is usual: the theorem charges every error the worst outcome.")
+    if theorem8["vacuous"]:
+        sentences.append("Here it exceeds the whole range of the discounted return, so it says nothing.")
+    if theorem8["q_max_source"] == "observed":
+        sentences.append(f"Its Q_max of {number(theorem8['q_max'])} is observed, and may be too low (see --r-max).")
+    return " ".join(sentences)
+
+
+def claim(metrics: Json) -> str | None:
+    """The certificate as a sentence, if it says anything."""
+    found = metrics["certificate"] or {}
+    claims = []
+    if (found.get("success_at_least") or 0) >= _EMPTY_BELOW:
+        claims.append(
+            f"reaches a return of {found['success_return']:g} in at least "
+            f"{percent(found['success_at_least'])} of episodes"
+        )
+    if found.get("gap_at_most") is not None:
+        claims.append(f"trails the noisy expert's mean return by at most {rounded_up(found['gap_at_most'])}")
+    if not claims:
+        return None
+    opening = f"With 95% confidence, this imitator, run with {evaluation_noise(metrics)}, "
+    return opening + ". With 95% confidence, taken on its own, it ".join(claims) + "."
+
+
+def certificate(metrics: Json) -> list[Block]:
+    """The claim, what limits it, and what would help."""
+    found = metrics["certificate"]
+    if found is None:
+        return ["Uniform noise has an infinite KL, so it certifies nothing."] if metrics["theorem8"] else []
+    blocks: list[Block] = [sentence] if (sentence := claim(metrics)) else []
+    at_least = found["success_at_least"]
+    if at_least is None:
+        return [*blocks, "To certify a success rate, say what counts as success with --success-return."]
+    limits = (
+        f"The noisy expert itself succeeds in {percent(found['expert_success'])}, and {found['episodes']:,} "
+        f"episodes can show about {percent(found['ceiling'])} at best."
+    )
+    if at_least < _EMPTY_BELOW:
+        return [*blocks, f"The certificate of success is empty. {_advice(metrics)} {limits}"]
+    weak = at_least < _WEAK_BELOW * found["expert_success"]
+    return [*blocks, f"{limits} {_advice(metrics)}" if weak else limits]
+
+
+def _advice(metrics: Json) -> str:
+    found, kl = metrics["certificate"], metrics["noisy"]["kl"]
+    if found["expert_success"] == 0:
+        return (
+            f"The noisy expert never reached {found['success_return']:g}: use less noise, or a lower --success-return."
+        )
+    if kl > 1:
+        return (
+            f"The imitator's error is large beside the noise (KL {number(kl)} in an episode; about 1 or less "
+            "is needed). A lower error (more --steps, a wider --hidden, more data) or more noise would help."
+        )
+    return "There are few successes to go on: more episodes would help."
+
+
+def describe_run(metrics: Json) -> list[Block]:
+    return [finding(metrics), *results(metrics), *ladder(metrics), *certificate(metrics)]

@@ -1,0 +1,105 @@
+"""TensorBoard logs: curves, an arranged layout, and one row of the HParams table."""
+
+import io
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+from bcnoise.files import Json
+from bcnoise.reporting.document import lookup, setting
+
+_CURVES = {
+    "return/expert": "clean.expert.mean",
+    "return/imitator": "clean.imitator.mean",
+    "gap/mean": "clean.gap.mean",
+    "gap/low": "clean.gap.low",
+    "gap/high": "clean.gap.high",
+    "error/epsilon": "clean.epsilon",
+    "error/epsilon_alpha": "epsilon_alpha",
+    "theorem8/bound": "theorem8.bound",
+    "theorem8/discounted_gap": "noisy.discounted_gap.mean",
+    "theorem8/low": "noisy.discounted_gap.low",
+    "theorem8/high": "noisy.discounted_gap.high",
+}
+_LAYOUT = {
+    "The gap beside the error": {
+        "Gap J_E − J_I, with its 95% interval": ["Margin", ["gap/mean", "gap/low", "gap/high"]],
+        "Action error ε": ["Multiline", ["^error/epsilon$"]],
+        "Theorem 8 bound (estimate)": ["Multiline", ["^theorem8/bound$"]],
+        "The noisy discounted gap that it bounds": [
+            "Margin",
+            ["theorem8/discounted_gap", "theorem8/low", "theorem8/high"],
+        ],
+    },
+    "Learning": {
+        "Loss": ["Multiline", ["^loss/"]],
+        "Returns J_E and J_I": ["Multiline", ["^return/"]],
+        "ε^α": ["Multiline", ["^error/epsilon_alpha$"]],
+    },
+}
+# TensorBoard takes the table's columns from one run, so every run declares the same ones.
+_TEXT_COLUMNS = ("env", "expert", "method", "hidden", "activation")
+_NUMBER_COLUMNS = ("sigma", "episodes", "steps", "lr", "batch_size", "seed")
+_FINAL = {
+    "final/score": "clean.normalized_score",
+    "final/expert": "clean.expert.mean",
+    "final/imitator": "clean.imitator.mean",
+    "final/gap": "clean.gap.mean",
+    "final/epsilon": "clean.epsilon",
+    "final/epsilon_alpha": "epsilon_alpha",
+    "final/theorem8": "theorem8.bound",
+    "final/certified_success": "certificate.success_at_least",
+}
+
+
+def curve_values(metrics: Json) -> dict[str, float]:
+    """What is logged at a snapshot, by tag."""
+    return _known(metrics, _CURVES)
+
+
+def _known(metrics: Json, paths: Mapping[str, str]) -> dict[str, float]:
+    return {tag: value for tag, path in paths.items() if (value := lookup(metrics, path)) is not None}
+
+
+class Board:
+    """The log in `folder`/tensorboard. It is a copy of stored results, so a resumed command writes it anew."""
+
+    def __init__(self, folder: Path) -> None:
+        shutil.rmtree(folder / "tensorboard", ignore_errors=True)
+        self._writer = SummaryWriter(str(folder / "tensorboard"), flush_secs=5)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+    def arrange(self) -> None:
+        """Lay out the Custom Scalars tab for training runs."""
+        self._writer.add_custom_scalars(_LAYOUT)
+
+    def add_scalars(self, values: Mapping[str, float], step: int) -> None:
+        for tag, value in values.items():
+            self._writer.add_scalar(tag, value, step)
+
+    def add_against_sigma(self, tag: str, value: float, sigma: float) -> None:
+        """Steps are whole numbers, so σ goes in thousandths."""
+        self.add_scalars({f"{tag} (step = 1000 σ)": value}, round(1000 * sigma))
+
+    def add_picture(self, tag: str, png: bytes) -> None:
+        self._writer.add_image(tag, np.array(Image.open(io.BytesIO(png)).convert("RGB")), dataformats="HWC")
+
+    def add_run(self, settings: Json, metrics: Json) -> None:
+        # Not `add_hparams`, which starts a second run that has none of the curves.
+        columns: Json = {name: setting(settings[name]) for name in _TEXT_COLUMNS}
+        columns |= {name: settings[name] for name in _NUMBER_COLUMNS}
+        assert self._writer.file_writer is not None
+        for summary in hparams(columns, dict.fromkeys(_FINAL, 0)):
+            self._writer.file_writer.add_summary(summary)
+        self.add_scalars(_known(metrics, _FINAL), settings["steps"])

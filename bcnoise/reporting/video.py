@@ -1,0 +1,86 @@
+"""Expert and imitator side by side, from the same start."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from bcnoise.envs import Environment
+from bcnoise.errors import InputError, describe
+from bcnoise.evaluation.assessment import Assessment
+from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.policy import Actor
+from bcnoise.progress import progress
+from bcnoise.rollout.loop import Rollout, one_blas_thread, run_frames
+from bcnoise.spaces import Array
+
+_MOST_FRAMES_PER_SECOND = 30
+_WIDTH = 480  # of each side
+_CAPTION_HEIGHT = 32
+
+Frame = tuple[Array, float]
+
+
+def check_renders(env: Environment, actor: Actor) -> None:
+    """Refuse, before any long work, an environment that cannot draw itself here."""
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    try:
+        with closing(run_frames(Rollout(env, actor, 0, "monitoring", [0]), 1)) as frames:
+            picture, _ = next(frames)
+        if picture.ndim != 3:
+            raise ValueError("render() gave no picture")
+    except ValueError as error:
+        raise InputError(
+            f"Cannot film {env.id}: it must render in the mode rgb_array. With no display, MuJoCo needs "
+            f"MUJOCO_GL=egl or MUJOCO_GL=osmesa. ({describe(error)})"
+        ) from error
+
+
+def film_pair(folder: Path, protocol: Protocol, expert: Actor, imitator: Actor, assessment: Assessment) -> None:
+    """Film the imitator's median and worst episodes without noise."""
+    assert assessment.clean.imitator is not None
+    order = np.argsort(assessment.clean.imitator.total, kind="stable").tolist()
+    with protocol.env.make() as instance:
+        rate = instance.metadata.get("render_fps") or _MOST_FRAMES_PER_SECOND
+    every = math.ceil(rate / _MOST_FRAMES_PER_SECOND)
+    with one_blas_thread(), progress("Filming", 2, "episodes") as advance:
+        for name, index in (("typical", order[len(order) // 2]), ("worst", order[0])):
+            sides = {
+                role: run_frames(replace(protocol.rollout(actor, role), indices=[index]), every)
+                for role, actor in (("expert", expert), ("imitator", imitator))
+            }
+            _encode(folder / f"{name}.mp4", _side_by_side(sides), rate / every)
+            advance(1)
+
+
+def _side_by_side(sides: Mapping[str, Iterator[Frame]]) -> Iterator[Image.Image]:
+    """The side that ends first holds its last picture."""
+    font = ImageFont.load_default(18)
+    shown: dict[str, Frame] = {}
+    while fresh := {role: frame for role, frames in sides.items() if (frame := next(frames, None))}:
+        shown |= fresh
+        rows, columns = shown["expert"][0].shape[:2]
+        height = 2 * round(_WIDTH * rows / columns / 2)  # H.264 takes even sizes only
+        canvas = Image.new("RGB", (2 * _WIDTH + 4, height + _CAPTION_HEIGHT), "#333333")
+        for left, (role, (picture, total)) in zip((0, _WIDTH + 4), shown.items(), strict=True):
+            canvas.paste(Image.fromarray(picture.astype(np.uint8)).resize((_WIDTH, height)), (left, _CAPTION_HEIGHT))
+            ImageDraw.Draw(canvas).text((left + 8, 5), f"{role}: return {total:,.0f}", "white", font)
+        yield canvas
+
+
+def _encode(path: Path, pictures: Iterator[Image.Image], rate: float) -> None:
+    partial, first = path.with_name(f".{path.name}.partial").absolute(), next(pictures)
+    options = {"fps": rate, "macro_block_size": 2, "output_params": ["-f", "mp4"], "ffmpeg_log_level": "error"}
+    with closing(imageio_ffmpeg.write_frames(str(partial), first.size, **options)) as encoder:
+        encoder.send(None)
+        encoder.send(first.tobytes())
+        for picture in pictures:
+            encoder.send(picture.tobytes())
+    partial.replace(path)

@@ -1,0 +1,32 @@
+"""`bcnoise collect`."""
+
+from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
+from bcnoise.experts.loading import absolute_spec
+from bcnoise.files import Json
+from bcnoise.noise import Noise
+from bcnoise.processes import Workers
+from bcnoise.rollout.loop import Rollout
+from bcnoise.rollout.parallel import stream
+from bcnoise.settings import CollectSettings
+from bcnoise.workflows.data import summarise
+from bcnoise.workflows.setting_up import check_same_expert, environment_for, resumable_folder, tried_expert
+
+
+def collect(settings: CollectSettings) -> Json:
+    env = environment_for(settings.env, settings)
+    expert = tried_expert(absolute_spec(settings.expert), env)
+    settings = settings.model_copy(update={"env": env.id, "expert": expert.spec})
+    name = f"{env.name}-sigma{settings.sigma:g}"
+    with resumable_folder("collect", settings, "data", name) as folder, Workers(settings.workers) as workers:
+        if (folder / MANIFEST).exists():
+            dataset = Dataset(folder)
+            check_same_expert(folder, dataset.manifest.expert, expert.to_json())
+        else:
+            dataset = Dataset.create(folder, new_manifest(env.spaces, env, expert.to_json()))
+        missing = range(len(dataset), settings.episodes)
+        noise = Noise(settings.noise, settings.sigma)
+        rollout = Rollout(env, expert.policy, settings.seed, "collection", missing, noise)
+        for block in stream([rollout], workers, "Collecting"):
+            dataset.extend(block)
+        dataset.finish()
+    return summarise(dataset)

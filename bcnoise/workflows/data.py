@@ -1,0 +1,109 @@
+"""`bcnoise data import`, `export` and `info`."""
+
+import logging
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from bcnoise.configuration import names_code
+from bcnoise.datasets.episode import STEP_FIELDS, Episode
+from bcnoise.datasets.importing import read_recordings
+from bcnoise.datasets.minari_format import write_minari
+from bcnoise.datasets.store import Dataset, new_manifest, open_dataset
+from bcnoise.envs import open_environment
+from bcnoise.errors import InputError
+from bcnoise.files import FORMAT, Json, new_folder, working_in
+from bcnoise.noise import Noise
+from bcnoise.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
+from bcnoise.spaces import Spaces
+
+log = logging.getLogger(__name__)
+
+
+def import_data(settings: ImportSettings) -> Json:
+    env = open_environment(settings.env) if settings.env else None
+    recordings = read_recordings(settings.source, settings)
+    episodes = recordings.episodes
+    sizes = sorted({(episode.observations.shape[1], episode.labels.shape[1]) for episode in episodes})
+    if len(sizes) != 1:
+        fault = f"mixes episodes with {sizes} (observations, actions)" if sizes else "holds no episodes"
+        raise InputError(f"{settings.source} {fault}.")
+    spaces = Spaces.unbounded(*sizes[0], episodes[0].labels.dtype)
+    if recordings.spaces and recordings.spaces.sizes == sizes[0]:
+        spaces = recordings.spaces
+    if env and (difference := spaces.mismatch(env.spaces)):
+        raise InputError(f"{settings.source} does not fit {env.id}: it has {difference}.")
+    if settings.sigma is not None:
+        episodes = _under_noise(episodes, Noise(sigma=settings.sigma))
+
+    manifest = new_manifest(env.spaces if env else spaces, env)
+    if env is None and recordings.env and not names_code(recordings.env):
+        manifest.env = recordings.env
+    folder = new_folder(settings.out, "data", settings.source.resolve().stem)
+    with working_in(folder):
+        dataset = Dataset.create(folder, manifest)
+        dataset.extend(episodes)
+        dataset.finish()
+    return summarise(dataset)
+
+
+def _under_noise(episodes: list[Episode], noise: Noise) -> list[Episode]:
+    """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
+    draws = [episode.noise.ravel() for episode in episodes if episode.noise is not None]
+    if draws:
+        pooled = np.concatenate(draws).astype(float)
+        measured = float(np.sqrt(np.mean(pooled**2)))
+        if abs(measured - noise.sigma) > noise.sigma * (0.01 + 5 / np.sqrt(2 * len(pooled))):
+            raise InputError(f"--sigma is {noise.sigma:g}, and the recorded noise draws have σ = {measured:.4g}.")
+    return [replace(episode, noise_law=noise) for episode in episodes]
+
+
+def export_data(settings: DatasetExportSettings) -> Json:
+    dataset = open_dataset(settings.dataset)
+    if not dataset:
+        raise InputError(f"{dataset.folder} holds no episodes.")
+    folder = new_folder(settings.out, "data", f"minari-{dataset.folder.resolve().name}")
+    with working_in(folder):
+        write_minari(dataset, folder)
+    return {"format": FORMAT, "target": settings.format, "episodes": len(dataset), "path": str(folder)}
+
+
+def describe_data(settings: DatasetInfoSettings) -> Json:
+    return summarise(open_dataset(settings.dataset))
+
+
+def summarise(dataset: Dataset) -> Json:
+    lengths, returns, terminated = [], [], []
+    fields = dict.fromkeys((*STEP_FIELDS, "final_observation", "terminated", "seed"))
+    groups: Counter[tuple[str | None, str | None, Noise | None]] = Counter()
+    for episode in dataset:
+        lengths.append(len(episode))
+        returns.append(episode.total_reward)
+        terminated.append(bool(episode.terminated))
+        fields = {name: None for name in fields if getattr(episode, name) is not None}
+        groups[episode.actor, episode.purpose, episode.noise_law] += 1
+
+    def spread(values: list[float | None] | list[int]) -> Json | None:
+        if not values or None in values:
+            return None
+        array = np.array(values)
+        return {"mean": float(array.mean()), "min": array.min().item(), "max": array.max().item()}
+
+    return {
+        **dataset.manifest.model_dump(include={"format", "env", "expert", "engine"}),
+        "complete": dataset.complete,
+        "episodes": len(dataset),
+        "steps": sum(lengths),
+        "observation_size": dataset.spaces.observation_size,
+        "action_size": dataset.spaces.action_size,
+        "fields": list(fields),
+        "length": spread(lengths),
+        "return": spread(returns),
+        "terminated": sum(terminated) if "terminated" in fields else None,
+        "groups": [
+            {"actor": actor, "purpose": purpose, "noise": None if law is None else law.to_json(), "episodes": count}
+            for (actor, purpose, law), count in groups.items()
+        ],
+        "path": str(dataset.folder),
+    }

@@ -1,0 +1,66 @@
+"""What several commands do before their work: open the environment, and claim a folder."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from bcnoise.configuration import command_line, write_config
+from bcnoise.envs import Environment, open_environment
+from bcnoise.errors import InputError
+from bcnoise.experts.loading import Expert, open_expert
+from bcnoise.files import FORMAT, new_folder, read_json, working_in, write_json
+from bcnoise.rollout.parallel import try_out
+from bcnoise.settings import Output, Simulation, StudySettings, SweepSettings
+from bcnoise.tasks import Outcomes, Task, connect, run_tasks
+
+
+def environment_for(env_id: str, settings: Simulation) -> Environment:
+    return open_environment(env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine)
+
+
+def tried_expert(spec: str | None, env: Environment) -> Expert:
+    expert = open_expert(spec, env)
+    try_out(env, expert.policy)
+    return expert
+
+
+@contextmanager
+def resumable_folder(command: str, settings: Output, parent: str, name: str) -> Iterator[Path]:
+    """A new folder with the settings in it, or the one to resume. An error inside says how to resume."""
+    resume: Path | None = getattr(settings, "resume", None)
+    folder = resume or new_folder(settings.out, parent, name)
+    with working_in(folder):
+        if resume is None:
+            write_config(folder, settings)
+        try:
+            yield folder
+        except BaseException as error:
+            if not hasattr(error, "__notes__"):
+                again = command_line(command, "--resume", folder, settings)
+                error.add_note(f"Finished work is saved. To go on: {again}")
+            raise
+
+
+def check_same_expert(folder: Path, stored: object, current: object) -> None:
+    if stored != current:
+        error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
+        error.add_note("Restore it, or start anew with --config in place of --resume.")
+        raise error
+
+
+def check_scheduler(settings: SweepSettings | StudySettings) -> None:
+    if settings.scheduler:
+        connect(settings.scheduler).close()
+
+
+def run_experiment(
+    folder: Path, tasks: Mapping[str, Task], experts: list[Expert], settings: SweepSettings | StudySettings
+) -> Outcomes:
+    record = folder / "tasks" / "experts.json"
+    fingerprints = [expert.fingerprint for expert in experts]
+    if record.exists():
+        check_same_expert(folder, read_json(record, "a list of experts").get("fingerprints"), fingerprints)
+    else:
+        record.parent.mkdir(exist_ok=True)
+        write_json(record, {"format": FORMAT, "fingerprints": fingerprints})
+    return run_tasks(tasks, record.parent, settings.workers, settings.scheduler)

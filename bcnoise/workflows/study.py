@@ -1,0 +1,116 @@
+"""`bcnoise study`: what noise buys the imitator."""
+
+import itertools
+from functools import partial
+
+import numpy as np
+
+from bcnoise.configuration import CONFIG, command_line, stored_settings, validate
+from bcnoise.datasets.episode import Episode
+from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score, student_interval
+from bcnoise.experts.loading import absolute_spec
+from bcnoise.files import FORMAT, Json, write_json
+from bcnoise.policy import Actor
+from bcnoise.processes import Workers
+from bcnoise.reporting.study_report import write_study_report
+from bcnoise.rollout.actors import RandomActor
+from bcnoise.rollout.parallel import measure_returns
+from bcnoise.runs import METRICS
+from bcnoise.seeds import derive_seed
+from bcnoise.settings import StudySettings, TrainSettings
+from bcnoise.tasks import Task
+from bcnoise.training.fit import check_accelerator
+from bcnoise.workflows.cloning import clone
+from bcnoise.workflows.setting_up import (
+    check_scheduler,
+    environment_for,
+    resumable_folder,
+    run_experiment,
+    tried_expert,
+)
+
+Arm = tuple[str, float, int]  # method, σ, demonstrations
+
+
+def study(given: StudySettings) -> Json:
+    env = environment_for(given.env, given)
+    expert = tried_expert(given.expert, env)
+    settings = given.model_copy(update={"env": env.id, "expert": absolute_spec(given.expert)})
+    check_scheduler(settings)
+    if not settings.scheduler:
+        check_accelerator(settings.accelerator)
+
+    protocol = Protocol(env, settings.seed, settings.eval_episodes)
+    arms: list[Arm] = list(itertools.product(settings.methods, sorted(settings.sigmas), sorted(settings.episodes)))
+    tasks: dict[str, Task] = {"expert": partial(measure_returns, protocol.rollout(expert.policy, "expert"))}
+    if env.spaces.bounded:
+        tasks["random"] = partial(measure_returns, protocol.rollout(RandomActor(env.spaces), "random"))
+    for repeat, arm in itertools.product(range(settings.seeds), arms):
+        tasks[_task_name(arm, repeat)] = partial(_run_arm, _settings_of(arm, repeat, settings), expert.policy, protocol)
+
+    with resumable_folder("study", settings, "checkpoints", f"study-{env.name}") as folder:
+        outcomes = run_experiment(folder, tasks, [expert], settings)
+        result = {"format": FORMAT, "env": env.id, "expert": expert.to_json()}
+        result["evaluation"] = {"episodes": settings.eval_episodes, "seed": settings.seed, "engine": env.engine}
+        result |= _summarise(arms, outcomes.results, settings) | {"failed": sorted(outcomes.failures)}
+        command = command_line("study", "--config", folder / CONFIG, settings)
+        write_study_report(folder, result, stored_settings(settings), command)
+        write_json(folder / METRICS, result)
+        outcomes.raise_failures()
+    return result | {"path": str(folder)}
+
+
+def _task_name(arm: Arm, repeat: int) -> str:
+    return "{}-sigma{!r}-episodes{}-seed{}".format(*arm, repeat)
+
+
+def _settings_of(arm: Arm, repeat: int, settings: StudySettings) -> TrainSettings:
+    """Arms share their training seeds, so that their differences are paired."""
+    shared = settings.model_dump(include=set(TrainSettings.model_fields) - {"out", "resume"})
+    own = dict(zip(("method", "sigma", "episodes"), arm, strict=True))
+    return validate(TrainSettings, shared | own | {"seed": derive_seed(settings.seed, "replicates", repeat)})
+
+
+def _run_arm(settings: TrainSettings, expert: Actor, protocol: Protocol) -> Json:
+    episodes: list[Episode] = []
+    cloned = clone(settings, protocol.env.spaces, episodes, (protocol.env, expert), Workers(1))
+    returns = measure_returns(protocol.rollout(cloned.imitator, "imitator"))["returns"]
+    return {
+        "seed": settings.seed,
+        "return": float(np.mean(returns)),
+        "labels": sum(map(len, episodes)),
+        "demonstration_return": float(np.mean([e.total_reward or 0 for e in episodes if e.actor == "expert"])),
+        "collection_return": float(np.mean([e.total_reward or 0 for e in episodes])),
+        "noise": cloned.noise.to_json(),
+    }
+
+
+def _summarise(arms: list[Arm], results: dict[str, Json], settings: StudySettings) -> Json:
+    expert = bootstrap_interval(np.array(results["expert"]["returns"])) if "expert" in results else None
+    random = float(np.mean(results["random"]["returns"])) if "random" in results else None
+
+    def runs_of(arm: Arm) -> dict[int, Json]:
+        found = [results[name] for repeat in range(settings.seeds) if (name := _task_name(arm, repeat)) in results]
+        return {
+            run["seed"]: {key: value for key, value in run.items() if key != "format"}
+            | {"normalized_score": expert and normalized_score(run["return"], expert["mean"], random)}
+            for run in found
+        }
+
+    def across_seeds(values: list[float | None]) -> Json | None:
+        return student_interval(np.array(values)) if values and None not in values else None
+
+    summaries = []
+    for arm in arms:
+        runs, plain = runs_of(arm), runs_of(("bc", 0.0, arm[2]))
+        if not runs:
+            continue
+        paired = [] if arm[:2] == ("bc", 0.0) else [seed for seed in runs if seed in plain]
+        summary: Json = dict(zip(("method", "sigma", "episodes"), arm, strict=True))
+        summary["labels"] = float(np.mean([run["labels"] for run in runs.values()]))
+        for key in ("normalized_score", "return", "demonstration_return", "collection_return"):
+            summary[key] = across_seeds([run[key] for run in runs.values()])
+        summary["gain"] = across_seeds([runs[seed]["return"] - plain[seed]["return"] for seed in paired])
+        summaries.append(summary | {"runs": list(runs.values())})
+    return {"expert_return": expert, "random_return": random, "arms": summaries}

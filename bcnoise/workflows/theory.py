@@ -1,0 +1,76 @@
+"""`bcnoise theory`: the paper's worked examples, through the ordinary rollout and evaluation code."""
+
+import numpy as np
+
+from bcnoise.envs import THEOREM4, Environment, open_environment
+from bcnoise.evaluation.benchmark import Benchmark, Protocol
+from bcnoise.evaluation.bounds import Premises
+from bcnoise.evaluation.intervals import bootstrap_interval
+from bcnoise.files import FORMAT, Json, new_folder, working_in, write_json
+from bcnoise.noise import Noise
+from bcnoise.policy import MLP, Scaling
+from bcnoise.processes import Workers
+from bcnoise.progress import progress
+from bcnoise.reporting.theory_report import write_theory_report
+from bcnoise.runs import METRICS
+from bcnoise.settings import TheorySettings
+from bcnoise.theory import paper
+from bcnoise.theory.examples import GAMMA, L_P, L_R
+
+SIGMA = 0.1
+ALPHA = 0.7  # Theorem 7 needs an exponent strictly below the critical one
+_ACTIONS = [10.0**-power for power in range(12, -1, -1)]
+_DIAMETER = 2.0  # S = A = [0, 1]
+
+
+def theory(settings: TheorySettings) -> Json:
+    env = open_environment(THEOREM4)
+    premises = Premises(GAMMA, env.horizon, reward_range=(-L_R, 0.0))
+    benchmark = Benchmark(premises, Noise(sigma=SIGMA), ALPHA, Protocol(env, settings.seed, settings.episodes))
+    holder = paper.holder_q_constant(L_R, L_P, 0, GAMMA, ALPHA, _DIAMETER)
+    points = []
+    with Workers(settings.workers) as workers, progress("Theorem 4's MDP", len(_ACTIONS), "policies") as advance:
+        benchmark = benchmark.with_expert(constant_policy(0, env), workers)
+        for action in _ACTIONS:
+            metrics = benchmark.assess(constant_policy(action, env), workers).metrics
+            clean, noisy = metrics["clean"], metrics["noisy"]
+            points.append(
+                {
+                    "epsilon": clean["epsilon"],
+                    "clean_gap": clean["discounted_gap"]["mean"],
+                    "noisy_gap": noisy["discounted_gap"],
+                    # The error is the same in every state, so E[W] equals ε.
+                    "theorem7": paper.holder_gap_bound(holder, GAMMA, ALPHA, clean["epsilon"]),
+                    "theorem8": metrics["theorem8"]["bound"],
+                    "exact_tv": metrics["bounds"]["exact_tv"],
+                }
+            )
+            advance(1)
+
+    def slope(gaps: list[float]) -> float:
+        """Of log gap against log ε, over the three smallest errors."""
+        return float(np.log(gaps[2] / gaps[0]) / np.log(points[2]["epsilon"] / points[0]["epsilon"]))
+
+    assert benchmark.noisy_returns is not None
+    result = {
+        "format": FORMAT,
+        "gamma": GAMMA,
+        "sigma": SIGMA,
+        "episodes": settings.episodes,
+        "critical_exponent": paper.critical_exponent(L_P, 0, GAMMA),
+        "alpha": ALPHA,
+        "clean_slope": slope([point["clean_gap"] for point in points]),
+        "noisy_slope": slope([point["noisy_gap"]["mean"] for point in points]),
+        "noisy_expert": bootstrap_interval(benchmark.noisy_returns.discounted),
+        "points": points,
+    }
+    folder = new_folder(settings.out, "checkpoints", "theory")
+    with working_in(folder):
+        write_theory_report(folder, result, f"bcnoise theory --seed {settings.seed} --episodes {settings.episodes}")
+        write_json(folder / METRICS, result)
+    return result | {"path": str(folder)}
+
+
+def constant_policy(action: float, env: Environment) -> MLP:
+    layer = np.zeros((1, 1)), np.array([action], float)
+    return MLP([layer], "identity", Scaling.identity(1), Scaling.identity(1), env.spaces)

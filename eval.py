@@ -1,0 +1,9 @@
+"""Evaluate or compare runs: the same as `bcnoise eval`, or as `bcnoise sweep` with --sweep."""
+
+import sys
+
+from bcnoise.cli import main
+
+if __name__ == "__main__":
+    command = "sweep" if "--sweep" in sys.argv else "eval"
+    sys.exit(main([command, *(word for word in sys.argv[1:] if word != "--sweep")]))

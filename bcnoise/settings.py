@@ -121,12 +121,12 @@ class Simulation(Output, Seeded, EnvironmentOptions):
 class Fitting(Settings):
     steps: Count = Field(15_000, ge=1, le=10**9, description="gradient updates, over all rounds")
     batch_size: Count = Field(256, ge=1, le=2**16, description="labels in each update")
-    lr: Number = Field(3e-3, gt=0, le=1, description="peak learning rate of Adam's cosine schedule")
+    lr: Number = Field(0.01, gt=0, le=1, description="peak learning rate of Adam's cosine schedule")
     hidden: Several[Annotated[Count, Field(ge=1, le=4096)]] = Field(
         (128, 128), max_length=12, description="widths of the hidden layers"
     )
     activation: Annotated[Literal["tanh", "relu", "silu", "gelu", "elu"], _any_case] = Field(
-        "tanh", description="activation of the hidden layers"
+        "silu", description="activation of the hidden layers"
     )
     accelerator: Annotated[Literal["auto", "cpu", "gpu", "cuda", "mps"], _any_case] = Field(
         "auto", description="where to train; auto takes a GPU if there is one"

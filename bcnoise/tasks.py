@@ -77,7 +77,7 @@ def _locally(jobs: Sequence[Task], count: int | None) -> Generator[tuple[int, Js
 def connect(address: str) -> Any:
     distributed = require("distributed", "dask")
     try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address} ({describe(error)}).") from error
 

@@ -20,7 +20,7 @@ from bcnoise.datasets.recordings import Recordings, one_episode
 from bcnoise.datasets.store import Dataset
 from bcnoise.envs import describe_spaces
 from bcnoise.errors import InputError, reading, require
-from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_size
+from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_size
 from bcnoise.spaces import Array
 
 log = logging.getLogger(__name__)
@@ -46,6 +46,8 @@ def read_minari(folder: Path) -> Recordings:
                 check_hdf5(folder / "main_data.hdf5", file)
         storage = storage_type.read(folder)
         spaces, _ = describe_spaces(folder, storage.observation_space, storage.action_space)
+        order = _key_order(json.loads(metadata["observation_space"]))
+        spaces = replace(spaces, parts=tuple(sorted(spaces.parts, key=lambda part: order.index(part[0]))))
         episodes, size, filled = [], 0, metadata.get(_FILLED, [])
         for index in range(storage.total_episodes):
             (raw,), (about,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
@@ -66,6 +68,13 @@ def read_minari(folder: Path) -> Recordings:
     return Recordings(episodes, spaces, env_id)
 
 
+def _key_order(space: Json) -> list[tuple[str, ...]]:
+    """The keys of each Box in the order in which they were recorded, which Minari's reader loses."""
+    if space["type"] != "Dict":
+        return [()]
+    return [(key, *keys) for key, inner in space["subspaces"].items() for keys in _key_order(inner)]
+
+
 def write_minari(dataset: Dataset, folder: Path) -> None:
     """Write `folder`/data, which appears when it is whole."""
     minari = require("minari", "minari")
@@ -82,7 +91,7 @@ def write_minari(dataset: Dataset, folder: Path) -> None:
     if registration is not None:
         kwargs = registration.kwargs | manifest.env_kwargs
         registration = replace(registration, kwargs=kwargs, max_episode_steps=manifest.max_episode_steps)
-    partial = folder / ".data.partial"
+    partial = folder.absolute() / ".data.partial"  # Minari mislays a relative path
     storage = MinariStorage.new(partial, *_spaces_of(dataset), registration, jpeg_encoding=False)
     name = re.sub(r"[^-\w]", "-", folder.resolve().name)
     dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"

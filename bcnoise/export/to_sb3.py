@@ -12,7 +12,7 @@ from bcnoise.envs import Environment
 from bcnoise.errors import InputError
 from bcnoise.policy import MLP, Scaling
 from bcnoise.spaces import Array
-from bcnoise.training.module import MODULES
+from bcnoise.training.network import ACTIVATIONS
 
 _EXPLORATION = 0.1  # of the labels' spread; PPO's own σ of 1 would drown the imitator
 
@@ -36,10 +36,10 @@ class _SpacesOnly(gymnasium.Env[Array, Array]):
 
 
 def to_sb3(policy: MLP, env: Environment | None) -> bytes:
-    if policy.squash or policy.input_limit or policy.output_limit or policy.activation not in MODULES:
+    if policy.squash or policy.input_limit or policy.output_limit or policy.activation not in ACTIVATIONS:
         raise InputError("Only imitators export to SB3. This is an expert: use the zoo folder that it came from.")
     hidden = [len(biases) for _, biases in policy.layers[:-1]]
-    options = {"net_arch": hidden, "activation_fn": MODULES[policy.activation]}
+    options = {"net_arch": hidden, "activation_fn": ACTIVATIONS[policy.activation].module}
     agent = PPO("MlpPolicy", _SpacesOnly(policy, env), policy_kwargs=options, device="cpu")
     linears = [*list(agent.policy.mlp_extractor.policy_net)[::2], agent.policy.action_net]
     # SB3 has no place for the scalings, so they are folded into the first and last layers.

@@ -15,9 +15,9 @@ from bcnoise.errors import RunError
 from bcnoise.policy import MLP, Layer
 from bcnoise.seeds import generator
 from bcnoise.settings import Fitting
+from bcnoise.training import network
 from bcnoise.training.data import TrainingData
 
-MODULES = {"tanh": nn.Tanh, "relu": nn.ReLU, "silu": nn.SiLU, "gelu": nn.GELU, "elu": nn.ELU}
 _WARM_UP = 0.03
 
 
@@ -46,11 +46,6 @@ def learning_rate_share(update: int, updates: range) -> float:
     return min((done + 1) / (_WARM_UP * len(updates)), 1) * (1 + math.cos(math.pi * done / len(updates))) / 2
 
 
-def clipped_mse(predictions: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
-    """The mean squared distance to the nearest right answer."""
-    return nn.functional.mse_loss(predictions, predictions.detach().clamp(lowest, highest))
-
-
 class Imitator(LightningModule):
     """Lightning's cost for each step exceeds that of an update on a small network, so a step makes many."""
 
@@ -60,9 +55,9 @@ class Imitator(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.data, self.settings, self.seed, self.updates = data, settings, seed, updates
-        self.weights = nn.ParameterList(torch.tensor(weights) for weights, _ in layers)
+        self.weights = nn.ParameterList(torch.tensor(weights.T.copy()) for weights, _ in layers)
         self.biases = nn.ParameterList(torch.tensor(biases) for _, biases in layers)
-        self.activation = MODULES[settings.activation]()
+        self.activation = network.ACTIVATIONS[settings.activation]
         self.optimizer_state: dict[str, Any] | None = None
         self._layers = list(zip(self.weights, self.biases, strict=True))  # a ParameterList is slow to read
         self._columns = [data.spaces.observation_size, data.spaces.action_size, data.spaces.action_size]
@@ -70,15 +65,13 @@ class Imitator(LightningModule):
         validation = data.validation_table()
         self._validation = None if validation is None else torch.from_numpy(validation)
 
-    def forward(self, x: Tensor) -> Tensor:
-        for weights, biases in self._layers[:-1]:
-            x = self.activation(torch.addmm(biases, x, weights))
-        weights, biases = self._layers[-1]
-        return torch.addmm(biases, x, weights)
-
-    def loss(self, rows: Tensor) -> Tensor:
+    def errors(self, rows: Tensor, with_gradients: bool = False) -> Tensor:
         observations, lowest, highest = rows.split_with_sizes(self._columns, dim=1)
-        return clipped_mse(self.forward(observations), lowest, highest)
+        inputs, outputs = network.forward(self._layers, self.activation, observations)
+        errors = network.clipped_error(outputs[-1], lowest, highest)
+        if with_gradients:
+            network.backward(self._layers, self.activation, inputs, outputs, errors)
+        return errors
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         self._layers = list(zip(self.weights, self.biases, strict=True))  # now on the device
@@ -93,6 +86,7 @@ class Imitator(LightningModule):
             self._window = batch.turn, torch.from_numpy(self.data.table(batch.turn)).to(device)
         return batch
 
+    @torch.no_grad()
     def training_step(self, stretch: Stretch) -> Tensor:
         assert self._window is not None
         table, count = self._window[1], stretch.stop - stretch.start
@@ -103,11 +97,8 @@ class Imitator(LightningModule):
         losses = []
         for update, batch in enumerate(torch.from_numpy(picks).to(self.device), stretch.start):
             self._adam.param_groups[0]["lr"] = self.settings.lr * learning_rate_share(update, self.updates)
-            loss = self.loss(table.index_select(0, batch))
-            self._adam.zero_grad()
-            loss.backward()
+            losses.append(self.errors(table.index_select(0, batch), with_gradients=True).square_().mean())
             self._adam.step()
-            losses.append(loss.detach())
         return torch.stack(losses).mean()
 
     @torch.no_grad()
@@ -115,11 +106,10 @@ class Imitator(LightningModule):
         if self._validation is None:
             return None
         self._validation = self._validation.to(self.device)
-        total = sum(self.loss(rows) * len(rows) for rows in self._validation.split(2048))
-        return float(total) / len(self._validation)
+        return float(torch.cat([self.errors(rows) for rows in self._validation.split(2048)]).square().mean())
 
     def policy(self) -> MLP:
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             raise RunError("Training diverged: the weights are not finite. Lower --lr.")
-        layers = [(w.detach().cpu().numpy().copy(), b.detach().cpu().numpy().copy()) for w, b in self._layers]
+        layers = [(w.detach().cpu().numpy().T.copy(), b.detach().cpu().numpy().copy()) for w, b in self._layers]
         return MLP(layers, self.settings.activation, self.data.inputs, self.data.outputs, self.data.spaces)

@@ -12,7 +12,7 @@ from bcnoise.datasets.importing import read_recordings
 from bcnoise.datasets.minari_format import write_minari
 from bcnoise.datasets.store import Dataset, new_manifest, open_dataset
 from bcnoise.envs import open_environment
-from bcnoise.errors import InputError
+from bcnoise.errors import InputError, require
 from bcnoise.files import FORMAT, Json, new_folder, working_in
 from bcnoise.noise import Noise
 from bcnoise.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
@@ -63,6 +63,7 @@ def export_data(settings: DatasetExportSettings) -> Json:
     dataset = open_dataset(settings.dataset)
     if not dataset:
         raise InputError(f"{dataset.folder} holds no episodes.")
+    require("minari", "minari")
     folder = new_folder(settings.out, "data", f"minari-{dataset.folder.resolve().name}")
     with working_in(folder):
         write_minari(dataset, folder)

@@ -4,6 +4,7 @@ import logging
 import os
 import shlex
 from dataclasses import replace
+from functools import lru_cache
 
 from bcnoise.configuration import code_flags, command_line, stored_settings
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
@@ -140,7 +141,7 @@ def _with_origin(cloned: Clone, sources: Sources, dataset: Dataset) -> MLP:
 def _origin(sources: Sources, dataset: Dataset, noise: Json) -> Json:
     """All that `eval` needs to know of a policy file that has left its folder."""
     settings = sources.settings
-    seen = [(dataset[at].identity, len(dataset[at])) for at in range(min(len(dataset), settings.episodes or 0))]
+    seen = _identities_and_lengths(dataset, min(len(dataset), settings.episodes or 0))
     known = sources.stored_noise
     return {
         "env": settings.env,
@@ -156,3 +157,8 @@ def _origin(sources: Sources, dataset: Dataset, noise: Json) -> Json:
         "settings": {key: value for key, value in stored_settings(settings).items() if key != "workers"},
         "trained_on": [identity for identity, _ in seen],
     }
+
+
+@lru_cache(maxsize=1)  # every snapshot asks, and the answer takes a pass over the dataset
+def _identities_and_lengths(dataset: Dataset, count: int) -> list[tuple[str, int]]:
+    return [(dataset[at].identity, len(dataset[at])) for at in range(count)]

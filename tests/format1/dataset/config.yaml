@@ -1,0 +1,10 @@
+engine: gymnasium
+env: Pendulum-v1
+env_kwargs: {}
+episodes: 2
+expert: bundled
+max_episode_steps: 20
+noise: gaussian
+seed: 0
+sigma: 0.2
+workers: 1

@@ -1,0 +1,99 @@
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import bcnoise
+from bcnoise.cli import main
+
+ROOT = Path(__file__).parent.parent
+LANDER = "LunarLanderContinuous-v3"
+QUICK = {"steps": 300, "hidden": [32, 32], "episodes": 20, "eval_episodes": 10, "workers": 1, "accelerator": "cpu"}
+
+# Subprocesses and workers find `toy` too, and no test reaches the real hub.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["COLUMNS"] = "200"
+os.environ["OMP_NUM_THREADS"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        assert self.status == 0, self.err
+        return " ".join(self.out.split())
+
+
+def words_of(line, more):
+    return [*line.split(), *map(str, more)]
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. The first argument is split at spaces, and the others are not."""
+
+    def run(line, *more):
+        capsys.readouterr()
+        return Outcome(main(words_of(line, more)), *capsys.readouterr())
+
+    return run
+
+
+def python(*words, **options):
+    done = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, timeout=200, **options)
+    return Outcome(done.returncode, done.stdout, done.stderr)
+
+
+def process(line, *more, **options):
+    return python("-m", "bcnoise", *words_of(line, more), **options)
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not os.environ.get("BCNOISE_REFERENCE_DIR"):
+        pytest.skip("BCNOISE_REFERENCE_DIR is not set")
+    return Path(os.environ["BCNOISE_REFERENCE_DIR"])
+
+
+@pytest.fixture(scope="session")
+def pendulum_run(tmp_path_factory):
+    """A short run that tests read and never change."""
+    with contextlib.chdir(tmp_path_factory.mktemp("pendulum")):
+        options = QUICK | {"steps": 1500, "episodes": 40, "eval_episodes": 30, "lr": 0.01}
+        result = bcnoise.train(env="Pendulum-v1", sigma=0.3, success_return=-400, snapshots=3, **options)
+        return Path(result["path"]).absolute()
+
+
+class Planted:
+    """Unpickling this makes a file, which shows that code was run."""
+
+    def __reduce__(self):
+        return os.system, ("touch planted",)

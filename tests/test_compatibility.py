@@ -1,0 +1,94 @@
+"""What a release promises to keep. Add to the pinned names; never remove one, or rewrite a fixture."""
+
+import inspect
+import json
+import shutil
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from conftest import QUICK
+from numpy.testing import assert_allclose
+from pytest import approx
+
+import bcnoise
+from bcnoise.configuration import flag
+from bcnoise.workflows import COMMANDS
+
+PINNED = Path(__file__).parent / "public.json"
+
+
+@pytest.fixture(autouse=True)
+def fixtures(in_empty_folder):
+    shutil.copytree(Path(__file__).parent / "format1", ".", dirs_exist_ok=True)
+
+
+def test_a_format_1_dataset_opens():
+    first, second = bcnoise.load_dataset("dataset")
+    assert (len(first), first.seed, second.seed, first.terminated) == (20, 241014289, 728723011, False)
+    assert (first.actor, first.purpose, first.noise_law.sigma, second.index) == ("expert", "collection", 0.2, 1)
+    assert [first.total_reward, second.total_reward] == approx([-2.35002684, -0.06148363])
+    assert_allclose(first.observations[3], [0.964477, 0.26416674, 0.4805505])
+    assert_allclose([first.labels[3], first.noise[3], first.executed[3]], [[-2], [0.09991662], [-1.9000834]])
+    assert_allclose(first.final_observation, [0.9479329, 0.31847012, -0.20226666])
+
+
+def test_a_seed_still_gives_the_episodes_that_it_gave():
+    again = bcnoise.load_dataset(bcnoise.collect(config="dataset/config.yaml")["path"])
+    for new, old in zip(again, bcnoise.load_dataset("dataset"), strict=True):
+        assert (new.seed, new.identity) == (old.seed, old.identity)
+        assert_allclose(new.executed, old.executed, atol=1e-4)
+
+
+def test_a_format_1_policy_acts():
+    assert_allclose(bcnoise.load_policy("run")([[1, 0, 0], [0, 1, -2]]), [[-0.32894883], [-1.915781]], atol=1e-6)
+    assert bcnoise.load_policy("run/snapshots/step-0000100.safetensors")([1, 0, 0])[0] == approx(-0.3545599, abs=1e-6)
+
+
+def test_a_format_1_run_is_evaluated_and_resumed():
+    evaluated = bcnoise.evaluate("run", workers=1)
+    Path("run/metrics.json").unlink()
+    for result in (evaluated, bcnoise.train(resume="run")):
+        assert result["clean"]["gap"] == approx({"mean": 4.08646, "low": -2.53456, "high": 13.33662}, abs=1e-3)
+        assert result["theorem8"]["bound"] == approx(141175.1, rel=1e-4)
+
+
+def test_a_format_1_sweep_is_read_from_its_tasks(monkeypatch):
+    monkeypatch.setattr("bcnoise.workflows.sweep.measure_returns", lambda _: pytest.fail("a task was run again"))
+    (curve,) = bcnoise.sweep(resume="sweep")["curves"]
+    assert [point["return"]["mean"] for point in curve["points"]] == approx([-128.0424736, -128.8810510])
+
+
+def key_paths(value, prefix=""):
+    if isinstance(value, list):
+        return {path for item in value for path in key_paths(item, f"{prefix}[]")}
+    if not isinstance(value, dict):
+        return set()
+    return {path for key, inner in value.items() for path in {f"{prefix}.{key}"} | key_paths(inner, f"{prefix}.{key}")}
+
+
+def public_names(cli):
+    brief = {"env": "Pendulum-v1", "max_episode_steps": 5}
+    results = {
+        "train": bcnoise.train(config="run/config.yaml", steps=1, snapshots=0),
+        "eval": bcnoise.evaluate("run", snapshots=True, sigma=0, workers=1),
+        "collect": bcnoise.collect(episodes=1, workers=1, **brief),
+        "sweep": bcnoise.sweep(resume="sweep"),
+        "study": bcnoise.study(sigmas=[0, 1], seeds=1, **QUICK | brief | {"steps": 1}),
+        "export": cli("export run --json").json,
+        "data export": cli("data export dataset --json").json,
+    }
+    functions = [name for name in bcnoise.__all__ if inspect.isfunction(getattr(bcnoise, name))]
+    return {
+        "bcnoise": bcnoise.__all__,
+        "Episode": [field.name for field in fields(bcnoise.load_dataset("dataset")[0])],
+        **{f"{name}()": list(inspect.signature(getattr(bcnoise, name)).parameters) for name in functions},
+        **{f"{name} flags": [flag(key) for key in command.model.model_fields] for name, command in COMMANDS.items()},
+        **{f"{name} keys": key_paths(result) for name, result in results.items()},
+    }
+
+
+def test_the_public_functions_flags_and_keys_are_all_there(cli):
+    found = public_names(cli)
+    lost = {group: set(names) - set(found[group]) for group, names in json.loads(PINNED.read_text()).items()}
+    assert not any(lost.values()), lost

@@ -1,0 +1,199 @@
+import json
+import math
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy
+from conftest import contents
+from pytest import approx
+from scipy import stats
+
+import bcnoise
+from bcnoise.datasets.store import Dataset
+from bcnoise.envs import open_environment
+from bcnoise.evaluation import lipschitz
+from bcnoise.evaluation.benchmark import Benchmark, Protocol
+from bcnoise.evaluation.bounds import Premises
+from bcnoise.evaluation.intervals import bootstrap_interval, student_interval
+from bcnoise.noise import Noise
+from bcnoise.policy import Scaling
+from bcnoise.processes import Workers
+from bcnoise.reporting import run_text
+from bcnoise.rollout.loop import run_episodes
+
+GAMMA, SIGMA = 0.9, 0.5
+MASS = 1 - GAMMA**10  # of the discounted visitation before the toy's time limit
+
+
+def assess(error, noise=None, episodes=100, **premises):
+    """The expert plays (1, 0) for ten steps, and is paid the first of the two; the imitator is off by `error`."""
+    env = open_environment("toy:Clock-v0", {"size": 2})
+    expert, imitator = (toy.linear_policy(env, np.zeros((2, 2)), np.add([1, 0], d)) for d in (0, error))
+    noise = Noise(sigma=SIGMA) if noise is None else noise
+    benchmark = Benchmark(Premises(GAMMA, 10, **premises), noise, 0.5, Protocol(env, 0, episodes))
+    benchmark = benchmark.with_expert(expert, Workers(1))
+    heading = {"env": env.id, "gamma": GAMMA, "train": None, "evaluation": benchmark.to_json()}
+    return heading | benchmark.assess(imitator, Workers(1)).metrics, benchmark
+
+
+def told(metrics):
+    return " ".join(block for block in run_text.describe_run(metrics) if isinstance(block, str))
+
+
+def test_errors_gaps_and_bounds_equal_their_closed_forms():
+    metrics, _ = assess([-0.03, 0.04], reward_range=(-4, 4), return_range=(-10, 30))
+    for part in (metrics["clean"], metrics["noisy"]):
+        assert part["epsilon"] == approx(0.05 * math.sqrt(MASS))
+        assert part["rmse"] == approx(0.05)
+        # The noise is shared, so it cancels from the paired gap.
+        assert part["gap"] == approx(dict.fromkeys(("mean", "low", "high"), 0.3))
+        assert part["discounted_gap"]["mean"] == approx(0.03 * MASS / (1 - GAMMA))
+    assert metrics["epsilon_alpha"] == approx(math.sqrt(0.05 * math.sqrt(MASS)))
+    assert metrics["noisy"]["wasserstein"] == approx(0.05 * MASS)
+    assert metrics["noisy"]["kl"] == approx(0.05)  # 10 · 0.05² / (2 · 0.5²)
+    expected = {"bound": approx(40 * MASS), "q_max": approx(40), "q_max_source": "declared", "vacuous": False}
+    assert metrics["theorem8"] == expected
+    spans = sum(GAMMA**t * 8 * (1 - GAMMA ** (10 - t)) / (1 - GAMMA) for t in range(10))
+    assert metrics["bounds"]["exact_tv"] == approx(spans * (2 * stats.norm.cdf(0.05) - 1))
+    assert metrics["bounds"]["episode_kl"] == approx(40 * math.sqrt(0.025))
+    assert 0.3 < metrics["certificate"]["gap_at_most"] < metrics["bounds"]["episode_kl"]
+
+
+def test_observed_q_max_covers_both_policies():
+    metrics, benchmark = assess([2, 0], episodes=5)
+    to_go = [(e.rewards[t:] + 2) @ GAMMA ** np.arange(10 - t) for e in benchmark.noisy for t in range(10)]
+    assert metrics["theorem8"]["q_max"] == approx(max(to_go))
+    assert metrics["theorem8"]["q_max_source"] == "observed"
+    assert metrics["theorem8"]["vacuous"] and "says nothing" in told(metrics)
+    assert metrics["bounds"]["episode_kl"] is metrics["certificate"]["gap_at_most"] is None
+
+
+def test_the_score_is_zero_for_random_actions_and_one_for_the_expert():
+    metrics, benchmark = assess([-0.25, 0])
+    assert abs(benchmark.random_return) < 3 * 1000 * math.sqrt(10 / 3 / 100)
+    assert metrics["clean"]["normalized_score"] == approx(1 - 2.5 / (10 - benchmark.random_return))
+
+
+def test_without_noise_the_theorem_does_not_apply():
+    metrics, _ = assess([0.1, 0], Noise(), episodes=5)
+    assert [metrics[key] for key in ("noisy", "theorem8", "bounds", "certificate")] == [None] * 4
+    assert "--eval-sigma" in told(metrics)
+
+
+def test_uniform_noise_has_theorem_8_and_no_kl():
+    metrics, _ = assess([0.05, 0], Noise("uniform", SIGMA), episodes=5, reward_range=(-4, 4))
+    assert metrics["theorem8"]["bound"] == approx(40 * MASS * math.sqrt(2 / 3))
+    assert metrics["noisy"]["kl"] is metrics["bounds"] is metrics["certificate"] is None
+
+
+def test_an_imitator_equal_to_the_expert_gets_the_bound_for_unit_weights():
+    metrics, _ = assess([0, 0], success_return=0)
+    assert metrics["certificate"]["success_at_least"] == approx(0.9574226)
+    assert "run with σ = 0.5, reaches a return of 0 in at least 95.7% of episodes" in told(metrics)
+    shared = assess([0, 0], success_return=0, policies=4)[0]["certificate"]["success_at_least"]
+    assert 0.93 < shared < 0.95  # δ is split
+
+
+def test_the_certificate_follows_the_imitator_and_not_the_expert():
+    found = assess([-0.1, 0], episodes=1000, success_return=9)[0]["certificate"]
+    assert found["expert_success"] == approx(stats.norm.cdf(1 / (SIGMA * math.sqrt(10))), abs=0.04)
+    assert 0.42 < found["success_at_least"] < 0.5  # the imitator's mean return is 9
+
+
+@pytest.mark.parametrize(("error", "success_return", "advice"), [(3, 0, "lower error"), (0, 99, "never reached 99")])
+def test_an_empty_certificate_says_why(error, success_return, advice):
+    metrics, _ = assess([error, 0], success_return=success_return)
+    assert metrics["certificate"]["success_at_least"] < 1e-6
+    assert "is empty" in told(metrics) and advice in told(metrics) and "95% confidence" not in told(metrics)
+
+
+@pytest.mark.parametrize(
+    ("premise", "flag"), [({"reward_range": (-1, 1)}, "--r-max"), ({"return_range": (9, 11)}, "--return-range")]
+)
+def test_premises_that_the_episodes_contradict_are_refused(premise, flag):
+    with pytest.raises(bcnoise.InputError, match=flag):
+        assess([0, 0], episodes=20, **premise)
+
+
+def test_intervals():
+    skewed = np.random.default_rng(0).exponential(size=400)
+    found, half = bootstrap_interval(skewed), 1.96 * stats.sem(skewed)
+    assert found == approx({"mean": skewed.mean(), "low": skewed.mean() - half, "high": skewed.mean() + half}, abs=0.01)
+    assert student_interval(np.array([1.0, 2, 6])) == approx({"mean": 3, "low": -3.5724, "high": 9.5724}, abs=1e-4)
+
+
+def test_the_estimate_of_l_p_approaches_pendulums_constant():
+    expert = bcnoise.load_expert(env="Pendulum-v1")
+    rollout = Protocol(open_environment("Pendulum-v1"), 0, 100).rollout(expert, "expert")
+    assert lipschitz.dynamics_constant(rollout, run_episodes(rollout), 100, Workers(1)) == approx(1.4776, abs=0.02)
+
+
+def test_l_pi_includes_the_normalisation():
+    env = open_environment("toy:Clock-v0")
+    policy = replace(toy.linear_policy(env, [[1.5], [8]], [0]), inputs=Scaling(np.zeros(2), np.array([0.5, 2])))
+    episodes = run_episodes(Protocol(env, 0, 2).rollout(policy, "expert"))
+    assert lipschitz.policy_constant(policy, episodes) == approx(5)
+
+
+def test_eval_repeats_the_runs_evaluation_and_leaves_the_run_alone(pendulum_run):
+    before = contents(pendulum_run)
+    result = bcnoise.evaluate(pendulum_run, workers=1)
+    folder = Path(result.pop("path"))
+    assert result == json.loads(before[Path("metrics.json")]) == json.loads((folder / "metrics.json").read_text())
+    assert result["theorem8"]["q_max"] == approx(1627.36, abs=0.01)
+    assert result["alpha"]["source"] == "ceiling" and result["alpha"]["value"] < 0.026
+    assert contents(pendulum_run) == before
+
+
+def held_out(**flags):
+    return bcnoise.collect(**{"env": "Pendulum-v1", "sigma": 0.3, "episodes": 4, "workers": 1} | flags)["path"]
+
+
+def test_certifying_from_data_makes_no_environment(pendulum_run, monkeypatch):
+    data = held_out(episodes=150)
+    monkeypatch.setattr("gymnasium.make", None)
+    result = bcnoise.evaluate(pendulum_run, data=data, workers=1)
+    assert result["clean"] is result["noisy"]["imitator"] is None
+    imitator = bcnoise.load_policy(pendulum_run)
+    kl = np.mean([np.sum((imitator(e.observations) - e.labels) ** 2) / 0.18 for e in bcnoise.load_dataset(data)])
+    assert result["noisy"]["kl"] == approx(kl, rel=1e-4)
+    assert result["certificate"]["episodes"] == 150
+    assert 0.4 < result["certificate"]["success_at_least"] < result["certificate"]["expert_success"]
+
+
+def test_an_untrained_imitator_gets_no_certificate(cli):
+    toy.linear_policy(open_environment("Pendulum-v1"), [[0.1], [0.2], [0.1]], [0]).save(Path("raw.safetensors"))
+    assert "is empty" in cli("eval raw.safetensors --success-return -400 --data", held_out(episodes=50)).text
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"noise": None}, "no noise draws"),
+        ({"actor": "imitator"}, "another actor"),
+        ({"noise_law": Noise(sigma=0.2)}, "mixes noise laws"),
+        ({"noise": np.full((200, 1), 0.3, np.float32)}, "not their labels plus"),
+    ],
+)
+def test_episodes_that_cannot_certify_are_refused(pendulum_run, cli, change, cause):
+    good = bcnoise.load_dataset(held_out())
+    Path("bad").mkdir()
+    bad = Dataset.create(Path("bad"), good.manifest.model_copy(update={"episodes": None}))
+    bad.extend([*good[:3], replace(good[3], **change)])
+    outcome = cli("eval --data bad", pendulum_run)
+    assert outcome.status == 2 and cause in outcome.err
+
+
+def test_training_data_clean_data_and_another_experts_data_are_refused(pendulum_run, cli):
+    trained_on = next((pendulum_run.parent.parent / "data").iterdir())
+    shutil.copy(pendulum_run / "policy.safetensors", "moved.safetensors")
+    for data, cause in (
+        (trained_on, "trained on"),
+        (held_out(sigma=0), "no noise draws"),
+        (held_out(expert="toy:one"), "another actor"),
+    ):
+        outcome = cli("eval moved.safetensors --data", data)
+        assert outcome.status == 2 and cause in outcome.err

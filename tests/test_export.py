@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose
+from stable_baselines3 import PPO
+
+import bcnoise
+from bcnoise.envs import open_environment
+from bcnoise.policy import MLP, Scaling
+
+
+def lopsided_policy(activation="tanh", centre=50.0):
+    rng = np.random.default_rng(0)
+    layers = [(rng.normal(size=shape), rng.normal(size=shape[1])) for shape in ((3, 8), (8, 2))]
+    layers = [(weights.astype(np.float32), biases.astype(np.float32)) for weights, biases in layers]
+    inputs = Scaling(np.array([0, 7, centre]), np.array([0.5, 1, 2]))
+    outputs = Scaling(np.array([50.0, 0]), np.array([10, 1.0]))
+    policy = MLP(layers, activation, inputs, outputs, open_environment("toy:Lopsided-v0").spaces)
+    policy.save(Path("policy.safetensors"))
+    return policy
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu", "silu", "gelu", "elu"])
+def test_exports_hold_the_normalisation_and_the_clipping(cli, activation):
+    policy = lopsided_policy(activation)
+    assert cli("export policy.safetensors --out a.onnx --json").json["max_difference"] < 1e-4
+    assert "at most" in cli("export policy.safetensors --format sb3 --out a.zip").text
+    session, agent = onnxruntime.InferenceSession("a.onnx"), PPO.load("a.zip")
+    for batch in (1, 300):
+        observations = np.random.default_rng(1).normal([0, 7, 50], 2, (batch, 3)).astype(np.float32)
+        expected = policy(observations)
+        assert_allclose(session.run(["actions"], {"observations": observations})[0], expected, atol=1e-3)
+        assert_allclose(agent.predict(observations, deterministic=True)[0], expected, atol=1e-3)
+    assert (np.abs(expected[:, 1]) == 2).any()
+
+
+def test_sb3_goes_on_training(cli, pendulum_run):
+    path = cli("export --format sb3 --json", pendulum_run).json["path"]
+    agent = PPO.load(path, gymnasium.make("Pendulum-v1"), custom_objects={"n_steps": 64})
+    upright = np.float32([1, 0, 0])
+    before = agent.predict(upright, deterministic=True)[0]
+    assert_allclose(before, bcnoise.load_policy(pendulum_run)(upright), atol=1e-4)
+    assert agent.learn(64).predict(upright, deterministic=True)[0] != before
+
+
+def test_an_export_that_loses_precision_fails_and_writes_nothing(cli):
+    lopsided_policy(centre=1e6 + 0.01)
+    outcome = cli("export policy.safetensors --format sb3")
+    assert outcome.status == 1 and "observation 2 has the mean 1e+06" in outcome.err
+    assert not Path("checkpoints").exists()
+    assert cli("export policy.safetensors --json").json["max_difference"] < 1e-4

@@ -1,0 +1,97 @@
+import os
+import random
+import resource
+import shlex
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from conftest import QUICK, process
+from kill_commands import kill_and_resume, start, wait_for_no_workers
+
+import bcnoise
+from bcnoise.files import new_folder, working_in
+from bcnoise.runs import Run
+from bcnoise.seeds import derive_seed
+
+
+@pytest.mark.parametrize("name", ["collect", "dart", "sweep"])
+def test_killed_commands_resume_to_the_same_result(name):
+    kill_and_resume(name, 1, random.Random(0))
+
+
+@pytest.mark.parametrize("method", ["bc", "dagger"])
+def test_a_run_stopped_at_each_snapshot_ends_with_the_same_policy(method, monkeypatch):
+    flags = QUICK | {"env": "toy:Clock-v0", "expert": "toy:follow", "sigma": 0.1, "method": method, "rounds": 2}
+    flags |= {"steps": 40, "snapshots": 4, "monitor_episodes": 0}
+    bcnoise.train(out="whole", **flags)
+    seen, snapshot = [], Run.snapshot
+
+    def stop_once(run, update):
+        seen.append(update)
+        if seen.count(update) == 1:
+            raise KeyboardInterrupt
+        return snapshot(run, update)
+
+    monkeypatch.setattr(Run, "snapshot", stop_once)
+    for where in [{"out": "stopped"}, *3 * [{"resume": "stopped"}]]:
+        with pytest.raises(KeyboardInterrupt):
+            bcnoise.train(**where, **flags)
+    bcnoise.train(resume="stopped", **flags)
+    assert seen == [10, 10, 20, 20, 30, 30, 40, 40]  # each time from the last checkpoint, not from the start
+    for name in ("policy.safetensors", "metrics.json"):
+        assert Path("stopped", name).read_bytes() == Path("whole", name).read_bytes()
+
+
+def test_ctrl_c_stops_training_and_prints_the_command_that_resumes():
+    folder = Path("my run")
+    words = "train --env toy:Clock-v0 --expert toy:follow --steps 100000000 --snapshots 0 --workers 2"
+    command = start([*words.split(), "--out", str(folder)], folder)
+    while not list(Path("data").glob("*/shard-00008.safetensors")):
+        assert command.poll() is None
+        time.sleep(0.05)
+    time.sleep(1)
+    os.killpg(command.pid, signal.SIGINT)
+    _, errors = command.communicate(timeout=60)
+    assert command.returncode == 130 and "Traceback" not in errors
+    again = shlex.split(errors.partition("To go on: ")[2])
+    assert again == ["bcnoise", "train", "--resume", "my run", "--env", "toy:Clock-v0", "--expert", "toy:follow"]
+    wait_for_no_workers(command)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--env toy:Faulty-v0 --expert toy:one", "OverflowError: the simulator broke"),
+        ("--env toy:Faulty-v0 --expert toy:one --env-kwargs fault=spoil", "observation with NaN"),
+        ("--env toy:Faulty-v0 --expert toy:one --env-kwargs fault=die", "A worker process died (SIGKILL"),
+        ("--env toy:Clock-v0 --expert toy:fails_late", "ZeroDivisionError"),
+    ],
+)
+def test_a_fault_in_a_worker_gives_its_cause_and_the_seed(cli, flags, cause):
+    outcome = cli(f"collect {flags} --episodes 1 --workers 2")
+    assert outcome.status != 0 and cause in outcome.err and str(derive_seed(0, "collection", 0)) in outcome.err
+
+
+def test_a_write_that_fails_gives_its_cause_and_leaves_nothing_half_written(cli):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    outcome = process("collect --env Pendulum-v1 --episodes 9 --workers 1 --out kept", preexec_fn=small_disk)
+    assert outcome.status == 1 and "File too large" in outcome.err and "kept/shard-00000" in outcome.err
+    assert {path.name for path in Path("kept").iterdir()} == {"config.yaml", "manifest.json"}
+    assert cli("collect --resume kept --json").json["episodes"] == 9
+
+
+def test_commands_started_together_get_different_folders():
+    with ThreadPoolExecutor(8) as threads:
+        assert len(set(threads.map(lambda _: new_folder(None, "checkpoints", "run"), range(40)))) == 40
+
+
+def test_a_folder_in_use_cannot_be_resumed_and_settings_cannot_change(cli):
+    cli("collect --env Pendulum-v1 --episodes 1 --workers 1 --out kept")
+    with working_in(Path("kept")):
+        assert "Another bcnoise command" in cli("collect --resume kept").err
+    assert "cannot change on --resume" in cli("collect --resume kept --sigma 0.3").err

@@ -1,0 +1,190 @@
+import csv
+import json
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+import toy
+from conftest import QUICK
+from playwright.sync_api import sync_playwright
+from pytest import approx
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
+from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
+
+import bcnoise
+from bcnoise.envs import open_environment
+from bcnoise.reporting import run_charts
+from bcnoise.reporting.document import interval, percent, rounded_up
+
+HOSTILE = "=1+1 <img src=x onerror=alert(1)> $\\frac$ [red] é"
+CLOCK = "--env toy:Clock-v0 --expert toy:one --workers 1"
+
+
+@pytest.fixture
+def three_policies():
+    """Paid 1 and 0.9 a step, and 0.99 plus a wobble that twenty episodes cannot see through."""
+    env = open_environment("toy:Clock-v0")
+    for name, weight, bias in (("worse", 0, 0.9), (HOSTILE, 0, 1), ("wobbly", 1, 0.95)):
+        origin = {"env": env.id, "settings": {"lr": bias, "steps": 7}}
+        replace(toy.linear_policy(env, [[weight], [0]], [bias]), origin=origin).save(Path(f"{name}.safetensors"))
+    return [f"{name}.safetensors" for name in ("worse", HOSTILE, "wobbly")]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def opened(browser, report):
+    """The text of each table row by its first cell, and the page, which must be sound on a narrow window."""
+    page, requests, errors = browser.new_page(viewport={"width": 380, "height": 800}), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda message: errors.append(message))
+    page.goto(report.absolute().as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert not errors
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) == len(list(report.parent.glob("figures/*.pdf"))) and min(widths) > 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    rows = page.evaluate("[...document.querySelectorAll('tr')].map(row => [...row.cells].map(c => c.textContent))")
+    return {row[0]: row[1:] for row in reversed(rows)}, page
+
+
+def assert_shows(cell, *values):
+    shown = re.findall(r"-?[\d.]+", cell.replace("−", "-").replace(",", ""))
+    for text, value in zip(shown, values, strict=True):
+        assert float(text) == round(value, len(text.partition(".")[2]))
+
+
+def test_a_runs_page_works_offline_and_has_the_numbers_of_the_json(browser, pendulum_run):
+    metrics = json.loads((pendulum_run / "metrics.json").read_text())
+    rows, page = opened(browser, pendulum_run / "report.html")
+    for column, part in enumerate((metrics["clean"], metrics["noisy"])):
+        assert_shows(rows["Expert's return J_E"][column], *part["expert"].values())
+        assert_shows(rows["Imitator's return J_I"][column], *part["imitator"].values())
+        assert_shows(rows["Gap J_E − J_I, paired"][column], *part["gap"].values())
+        assert_shows(rows["Action error ε"][column], part["epsilon"])
+    assert_shows(rows["Discounted gap ≤ (Theorem 8)"][0], metrics["theorem8"]["bound"])
+    assert_shows(rows["Discounted gap, measured"][0], *metrics["noisy"]["discounted_gap"].values())
+    assert rows["Success ≥ (certificate)"] == [percent(metrics["certificate"]["success_at_least"]), "guarantee, 95%"]
+    assert page.inner_text("#finding").startswith("On 30 new episodes of Pendulum-v1")
+    assert page.inner_text("#command").endswith(f"--config checkpoints/{pendulum_run.name}/config.yaml")
+    assert page.locator("figure").count() == 7
+
+    seed, worst, _ = rows["imitator"]
+    with open_environment("Pendulum-v1").make() as env:
+        imitator, (observation, _), total = bcnoise.load_policy(pendulum_run), env.reset(seed=int(seed)), 0
+        for _ in range(200):
+            observation, reward, *_ = env.step(imitator(observation))
+            total += reward
+    assert_shows(worst, total)
+    assert total < metrics["clean"]["imitator"]["low"]
+
+
+def test_a_comparison_ranks_on_shared_episodes_and_keeps_names_as_text(browser, cli, three_policies, monkeypatch):
+    calls, drawn, draw = [], [], run_charts.gap_against_epsilon
+    monkeypatch.setattr(toy, "one", lambda observation: calls.append(1) or [1.0])
+    monkeypatch.setattr(run_charts, "gap_against_epsilon", lambda given: drawn.extend(draw(given)) or drawn)
+    text = cli(f"eval {CLOCK} --episodes 20 --sigma 0.5 --alpha 0.5 --out compared", *three_policies).text
+    assert len(calls) == 3 + 2 * 20 * 10  # a trial, then once without noise and once with
+    assert f"{HOSTILE} has the highest return, 10.0. These episodes cannot tell it apart from wobbly." in text
+
+    runs = {run["name"]: run for run in json.loads(Path("compared/metrics.json").read_text())["runs"]}
+    assert runs[HOSTILE]["rank"] == 1 and not runs["wobbly"]["distinguishable"] and runs["worse"]["distinguishable"]
+    assert runs["worse"]["difference_from_best"] == approx(dict.fromkeys(("mean", "low", "high"), -1))
+    assert runs["worse"]["settings"] == {"lr": 0.9}
+    assert runs["worse"]["metrics"]["noisy"]["gap"]["high"] == approx(1)
+
+    rows, _ = opened(browser, Path("compared/report.html"))
+    assert rows[f"1. {HOSTILE}"] == ["10.0", "–", "best"]
+    first = next(csv.DictReader(Path("compared/results.csv").read_text(encoding="utf-8").splitlines()))
+    assert (first["name"], first["clean.imitator.mean"]) == (f"'{HOSTILE}", "10.0")
+    low, high = drawn[0].figure.axes[0].get_ylim()
+    assert low < runs["wobbly"]["metrics"]["clean"]["gap"]["low"] < 0 < 1 < high  # no gap is lost to the log axis
+
+
+def test_the_snapshots_of_a_run_are_compared(pendulum_run):
+    runs = bcnoise.evaluate(pendulum_run, snapshots=True, episodes=2, sigma=0, workers=1)["runs"]
+    errors = {run["settings"]["updates"]: run["metrics"]["clean"]["epsilon"] for run in runs}
+    assert sorted(errors) == [510, 1005, 1500] and errors[1500] < errors[510]
+
+
+def test_runs_on_different_environments_are_refused_by_name(cli, pendulum_run, three_policies):
+    outcome = cli("eval worse.safetensors", pendulum_run)
+    assert outcome.status == 2 and "toy:Clock-v0" in outcome.err and "Pendulum-v1" in outcome.err
+
+
+def test_tensorboard_has_curves_a_layout_and_a_row_of_results(pendulum_run):
+    log = EventAccumulator(str(pendulum_run / "tensorboard")).Reload()
+    metrics, tags = json.loads((pendulum_run / "metrics.json").read_text()), log.Tags()["scalars"]
+    for tag in (
+        "return/expert",
+        "return/imitator",
+        "gap/mean",
+        "error/epsilon",
+        "error/epsilon_alpha",
+        "theorem8/bound",
+    ):
+        assert [event.step for event in log.Scalars(tag)] == [510, 1005, 1500]
+    for tag in ("loss/training", "loss/validation"):
+        assert log.Scalars(tag)[-1].value < log.Scalars(tag)[0].value / 10
+    assert log.Scalars("final/gap")[0].value == approx(metrics["clean"]["gap"]["mean"])
+    assert log.Scalars("return/expert")[0].value != approx(metrics["clean"]["expert"]["mean"])  # other episodes
+
+    (event,) = log.Tensors("custom_scalars__config__")
+    charts = [c for group in Layout.FromString(event.tensor_proto.string_val[0]).category for c in group.chart]
+    patterns = [tag for chart in charts for tag in chart.multiline.tag]
+    patterns += [tag for chart in charts for s in chart.margin.series for tag in (s.value, s.lower, s.upper)]
+    assert len(patterns) > 8 and all(any(re.match(pattern, tag) for tag in tags) for pattern in patterns)
+    content = log.SummaryMetadata("_hparams_/session_start_info").plugin_data.content
+    assert parse_session_start_info_plugin_data(content).hparams["sigma"].number_value == 0.3
+
+
+def test_monitoring_can_be_turned_off():
+    path = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", monitor_episodes=0, **QUICK | {"steps": 10})["path"]
+    tags = EventAccumulator(f"{path}/tensorboard").Reload().Tags()["scalars"]
+    assert {tag.partition("/")[0] for tag in tags} == {"loss", "final"}
+
+
+def test_a_sweep_has_a_page_and_logs_its_curve_and_figure(browser, cli):
+    (curve,) = cli(f"sweep {CLOCK} --sigmas 0 0.25 --episodes 4 --seeds 1 --out sweep --json").json["curves"]
+    log = EventAccumulator("sweep/tensorboard").Reload()
+    logged = {event.step: event.value for event in log.Scalars(*log.Tags()["scalars"])}
+    assert logged == approx({0: 10, 250: curve["points"][1]["return"]["mean"]})
+    assert log.Images("sweep/figure")[0].width > 500
+    rows, _ = opened(browser, Path("sweep/report.html"))
+    assert_shows(next(row for name, row in rows.items() if "0.25" in name)[0], *curve["points"][1]["return"].values())
+
+
+def test_videos_show_both_policies_from_the_same_start_with_no_display(cli, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    toy.linear_policy(open_environment("Pendulum-v1"), np.zeros((3, 1)), [0]).save(Path("idle.safetensors"))
+    line = "eval idle.safetensors --env Pendulum-v1 --episodes 3 --max-episode-steps 30 --alpha 1 --workers 1 --video"
+    assert "typical.mp4, worst.mp4" in cli(line, "--out", "filmed").text
+    for name in ("typical", "worst"):
+        about, *frames = imageio_ffmpeg.read_frames(f"filmed/{name}.mp4")
+        pictures = np.array([np.frombuffer(f, np.uint8) for f in frames]).reshape(31, *about["size"][::-1], 3)
+        rod = (pictures[..., 0] > 180) & (pictures[..., 1] < 100)
+        first, last = (np.argwhere(r[:, :480]).mean(axis=0) - np.argwhere(r[:, -480:]).mean(axis=0) for r in rod[[0, -1]])
+        assert np.linalg.norm(first) < 5 and np.linalg.norm(last) > 30
+
+
+def test_numbers_are_rounded_so_that_guarantees_hold():
+    assert [percent(0.9699), percent(0.29), rounded_up(12.31), rounded_up(-1234.9)] == [
+        "96.9%",
+        "29%",
+        "12.4",
+        "−1,234",
+    ]
+    assert interval({"mean": -0.0312, "low": -0.2561, "high": 0.1949}) == "−0.03 [−0.26, 0.19]"

@@ -1,0 +1,141 @@
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pytest
+from conftest import LANDER, python
+from numpy.testing import assert_allclose, assert_array_equal
+from pytest import approx
+
+import bcnoise
+from bcnoise.envs import open_environment
+from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.rollout.loop import Rollout, run_episodes
+from bcnoise.rollout.parallel import measure_returns
+from bcnoise.seeds import derive_seed, generator
+
+FIELDS = ("observations", "labels", "executed", "noise", "rewards", "final_observation", "terminated", "seed")
+
+
+def collected(**flags):
+    return bcnoise.load_dataset(bcnoise.collect(**{"workers": 1} | flags)["path"])
+
+
+def assert_same_episodes(first, second):
+    for a, b in zip(first, second, strict=True):
+        for name in FIELDS:
+            assert_array_equal(getattr(a, name), getattr(b, name))
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", LANDER, "BipedalWalker-v3"])
+def test_replaying_an_episode_gives_its_observations_and_labels(env_id):
+    expert = bcnoise.load_expert(env=env_id)
+    for episode in collected(env=env_id, sigma=0.2, episodes=2):
+        env = gymnasium.make(env_id)
+        first, _ = env.reset(seed=episode.seed)
+        observations, rewards, terminated, truncated, _ = zip(*map(env.step, episode.executed), strict=True)
+        assert_array_equal([first, *observations], [*episode.observations, episode.final_observation])
+        assert_array_equal(rewards, episode.rewards)
+        assert np.flatnonzero(np.logical_or(terminated, truncated)).tolist() == [len(episode) - 1]
+        assert episode.terminated == terminated[-1]
+        assert_array_equal(episode.labels, [expert(observation) for observation in episode.observations])
+
+
+def test_without_noise_the_labels_are_executed():
+    for episode in collected(env="Pendulum-v1", episodes=3):
+        assert_array_equal(episode.executed, episode.labels)
+        assert not episode.noise.any()
+
+
+@pytest.mark.parametrize(("law", "kurtosis"), [("gaussian", 3), ("uniform", 1.8)])
+def test_noise_is_in_action_units_and_is_stored_before_clipping(law, kurtosis):
+    episodes = collected(env="Pendulum-v1", sigma=0.5, episodes=30, noise=law, max_episode_steps=600)
+    draws, labels, executed = (
+        np.concatenate([getattr(e, name) for e in episodes]) for name in ("noise", "labels", "executed")
+    )
+    assert (draws.mean(), draws.std()) == approx((0, 0.5), abs=0.01)
+    assert np.mean((draws / 0.5) ** 4) == approx(kurtosis, rel=0.07)
+    assert len(np.unique(draws)) > 0.99 * len(draws)  # no stretch of draws is used twice
+    assert np.abs(labels + draws).max() > 2
+    assert_array_equal(executed, np.clip(labels + draws, -2, 2))
+
+
+def test_one_and_two_workers_give_identical_walker_episodes():
+    flags = {"env": "BipedalWalker-v3", "sigma": 0.1, "episodes": 27, "max_episode_steps": 150}
+    one = collected(**flags)
+    assert_same_episodes(one, collected(**flags, workers=2))
+    assert_same_episodes(one[:1], collected(**flags | {"episodes": 1}))  # nor does the batch matter
+
+
+def test_episodes_are_whole_and_short_ones_are_not_favoured():
+    episodes = collected(env="toy:Fuse-v0", expert="toy:Counter", episodes=1000, workers=2)
+    for episode in episodes:
+        assert_array_equal(episode.observations[:, 1], np.arange(len(episode)))
+        assert_array_equal(episode.labels[:, 0], np.arange(len(episode)))  # a new controller each time
+    assert np.mean([len(e) for e in episodes]) == approx((120 + 5 * 15) / 20, abs=0.4)
+    assert np.mean([e.terminated for e in episodes]) == approx(15 / 20, abs=0.04)
+
+
+def test_purposes_and_neighbouring_seeds_share_no_start_and_no_noise():
+    purposes = ("training", "validation", "monitoring", "evaluation", "collection")
+    keys = [(seed, purpose, index) for seed in range(3) for purpose in purposes for index in range(100)]
+    seeds = {derive_seed(*key) for key in keys}
+    assert len(seeds) == len({generator(*key).random() for key in keys}) == len(keys)
+    assert max(seeds) < 2**31
+
+
+def test_dict_observations_are_flattened_in_a_recorded_order():
+    dataset = collected(env="toy:Keyed-v0", expert="toy:keyed_expert", episodes=2)
+    assert [part["keys"] for part in dataset.manifest.spaces["observation"]] == [["speed"], ["joints"]]
+    assert_allclose(dataset[0].labels[:, 0], dataset[0].observations[:, 0] - dataset[0].observations[:, 3], atol=1e-6)
+
+
+@pytest.mark.parametrize(("retired", "current"), [("LunarLanderContinuous-v2", LANDER), ("Pendulum-v0", "Pendulum-v1")])
+def test_a_retired_id_runs_on_its_successor(cli, retired, current):
+    outcome = cli("collect --episodes 1 --workers 1 --json --env", retired)
+    assert outcome.json["env"] == current
+    assert outcome.err.count(f"running {current}") == 1
+
+
+def test_a_retired_mujoco_id_runs_on_its_successor():
+    assert open_environment("HalfCheetah-v3").id == "HalfCheetah-v5"
+
+
+def test_environment_arguments_reach_the_environment(cli):
+    result = cli("collect --env toy:Clock-v0 --expert toy:one --env-kwargs bound=0.25 --episodes 2 --workers 1 --json")
+    assert result.json["return"]["mean"] == 2.5
+
+
+def test_an_envpool_episode_depends_on_its_seed_alone():
+    env = open_environment(LANDER, engine="envpool")
+    rollout = Rollout(env, bcnoise.load_expert(env=LANDER), 0, "collection", range(6))
+    assert_same_episodes(run_episodes(rollout)[4:5], run_episodes(replace(rollout, indices=[4])))
+    assert collected(env=LANDER, engine="envpool", episodes=1).manifest.engine == "envpool"
+
+
+@pytest.mark.parametrize(
+    ("env_id", "episodes", "target"), [("Pendulum-v1", 200, -190), (LANDER, 50, 260), ("BipedalWalker-v3", 12, 280)]
+)
+def test_bundled_experts_are_good_on_both_engines(env_id, episodes, target):
+    expert = bcnoise.load_expert(env=env_id)
+    assert expert.origin["command"].startswith(f"bcnoise expert train --env {env_id} --algo ppo --seed ")
+    assert expert.origin["episodes"] == 200 and expert.origin["return"]["mean"] >= target
+    means, margins = [], []
+    for engine in ("gymnasium", "envpool"):
+        rollout = Protocol(open_environment(env_id, engine=engine), 7, episodes).rollout(expert, "expert")
+        returns = measure_returns(rollout)["returns"]
+        means.append(np.mean(returns))
+        margins.append(1.96 * np.std(returns, ddof=1) / np.sqrt(episodes))
+    assert means[0] + margins[0] >= target
+    assert abs(means[0] - means[1]) <= sum(margins)
+
+
+def test_acting_collecting_and_help_need_no_torch():
+    script = """
+import sys, bcnoise, bcnoise.cli
+bcnoise.cli.build_parser().format_help()
+bcnoise.load_expert(env="Pendulum-v1")([1, 0, 0])
+bcnoise.cli.main("collect --env Pendulum-v1 --episodes 1 --workers 1".split())
+print({"torch", "lightning", "stable_baselines3", "matplotlib"} & set(sys.modules))
+"""
+    assert python("-c", script).text.endswith("set()")

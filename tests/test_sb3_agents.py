@@ -1,0 +1,154 @@
+import base64
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from conftest import LANDER, Planted
+from numpy.testing import assert_allclose
+from sb3_contrib import ARS, TQC, TRPO, RecurrentPPO
+from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from torch import nn
+
+import bcnoise
+from bcnoise.policy import ACTIVATIONS
+
+LOPSIDED = "toy:Lopsided-v0"
+SMALL = {"net_arch": [8, 6]}
+
+
+def saved(algorithm, env=LOPSIDED, policy="MlpPolicy", **options):
+    """A new agent in agent.zip, with weights large enough to reach the squashing and the clipping."""
+    buffer = {"buffer_size": 10} if algorithm in (DDPG, TD3, SAC, TQC) else {}
+    agent = algorithm(policy, gymnasium.make(env) if isinstance(env, str) else env, seed=0, **buffer, **options)
+    for parameter in agent.policy.parameters():
+        nn.init.normal_(parameter, std=0.7)
+    agent.save("agent.zip")
+    return agent
+
+
+def observations():
+    return np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
+
+
+def rewrite(member, content):
+    with zipfile.ZipFile("agent.zip") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile("agent.zip", "w") as archive:
+        for name, old in members.items():
+            archive.writestr(name, content(old) if name == member else old)
+
+
+def refusal(env=LOPSIDED):
+    with pytest.raises(bcnoise.InputError) as caught:
+        bcnoise.load_expert("agent.zip", env=env)
+    return str(caught.value)
+
+
+def test_the_zoos_agents_give_their_expected_actions(reference):
+    expected = json.loads((reference / "zoo/expected.json").read_text())
+    assert len(expected) == 14
+    for name, case in expected.items():
+        expert = bcnoise.load_expert(reference / "zoo" / name, env=case["env"])
+        assert_allclose(expert(np.array(case["observations"])), case["actions"], atol=1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options"),
+    [
+        *((algorithm, {"policy_kwargs": SMALL}) for algorithm in (PPO, A2C, TRPO, ARS, DDPG, TD3, SAC, TQC)),
+        *((algorithm, {"use_sde": True, "policy_kwargs": SMALL}) for algorithm in (PPO, SAC, TQC)),
+        (PPO, {"use_sde": True, "policy_kwargs": SMALL | {"squash_output": True}}),
+        (PPO, {"policy_kwargs": {"net_arch": {"pi": [5], "vf": [9, 9]}, "share_features_extractor": False}}),
+        (PPO, {"policy_kwargs": {"net_arch": []}}),
+        (SAC, {"use_sde": True, "policy_kwargs": SMALL | {"clip_mean": 0.5}}),
+        (ARS, {"policy": "LinearPolicy"}),
+        (ARS, {"policy_kwargs": SMALL | {"squash_output": False, "with_bias": False}}),
+    ],
+)
+def test_new_agents_match_predict(algorithm, options):
+    agent = saved(algorithm, **{name: dict(x) if isinstance(x, dict) else x for name, x in options.items()})
+    expected = agent.predict(observations(), deterministic=True)[0]
+    assert_allclose(bcnoise.load_expert("agent.zip", env=LOPSIDED)(observations()), expected, atol=1e-4, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_every_activation_matches_torch(name):
+    (module,) = (getattr(nn, found) for found in dir(nn) if found.lower() == name)
+    agent = saved(PPO, policy_kwargs=SMALL | {"activation_fn": module})
+    expected = agent.predict(3 * observations(), deterministic=True)[0]
+    assert_allclose(bcnoise.load_expert("agent.zip", env=LOPSIDED)(3 * observations()), expected, atol=1e-4)
+
+
+def test_saved_statistics_are_applied_and_missing_ones_are_refused():
+    env = VecNormalize(DummyVecEnv([lambda: gymnasium.make("Pendulum-v1")]), clip_obs=1.5)
+    agent = PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0).learn(64)
+    nn.init.normal_(agent.policy.action_net.weight, std=0.3)
+    agent.save("agent.zip")
+    assert "statistics are missing" in refusal("Pendulum-v1")
+    env.save("vecnormalize.pkl")
+    expected = agent.predict(env.normalize_obs(observations()), deterministic=True)[0]
+    assert_allclose(bcnoise.load_expert("agent.zip", env="Pendulum-v1")(observations()), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("env_wrapper: sb3_contrib.common.wrappers.TimeFeatureWrapper", "TimeFeatureWrapper"),
+        ("env_wrapper:\n- rl_zoo3.wrappers.ActionRepeatWrapper: {amount: 2}", "ActionRepeatWrapper"),
+        ("frame_stack: 4", "frame stack"),
+        ("normalize: true", "statistics are missing"),
+    ],
+)
+def test_what_changes_the_agents_input_is_refused_by_name(config, cause):
+    saved(SAC)
+    Path("config.yml").write_text(config)
+    assert cause in refusal()
+
+
+def test_unsupported_policies_are_refused_by_name():
+    saved(RecurrentPPO, policy="MlpLstmPolicy", policy_kwargs=SMALL | {"lstm_hidden_size": 4})
+    assert "recurrent" in refusal()
+    pictures = gymnasium.make(LOPSIDED)
+    pictures.observation_space = gymnasium.spaces.Box(0, 255, (1, 36, 36), np.uint8)
+    saved(PPO, pictures, "CnnPolicy", n_steps=64)
+    assert "image" in refusal()
+    saved(PPO, policy_kwargs={"activation_fn": lambda: nn.LeakyReLU(0.3)})
+    assert "activation" in refusal()
+    saved(PPO)
+    assert "wrong shape" in refusal(LANDER)
+    saved(SAC, gymnasium.wrappers.RescaleAction(gymnasium.make(LOPSIDED), np.float32(-1), np.float32(1)))
+    assert "action bound" in refusal()
+
+
+def test_no_part_of_an_agent_runs_code():
+    def plant(text):
+        data = json.loads(text)
+        data["policy_class"][":serialized:"] = base64.b64encode(pickle.dumps(Planted())).decode()
+        return json.dumps(data)
+
+    saved(SAC)
+    rewrite("data", plant)
+    Path("config.yml").write_text("callback: !!python/object/apply:os.system [touch planted]")
+    assert bcnoise.load_expert("agent.zip", env=LOPSIDED)(observations()).shape == (200, 2)
+    Path("vecnormalize.pkl").write_bytes(pickle.dumps(Planted()))
+    assert "was not run" in refusal()
+    torch.save({"actor.mu.weight": Planted()}, "planted.pth")
+    rewrite("policy.pth", lambda _: Path("planted.pth").read_bytes())
+    assert "more than weights" in refusal()
+    assert not Path("planted").exists()
+
+
+def test_expert_train_makes_an_expert_that_records_its_command(cli):
+    flags = "--env Pendulum-v1 --algo a2c --seed 3 --timesteps 640 --eval-episodes 4"
+    result = cli(f"expert train {flags} --workers 1 --json").json
+    assert result["command"] == f"bcnoise expert train {flags}"
+    (checkpoint,) = Path(result["path"]).rglob(result["checkpoint"])
+    stored, zoo = (bcnoise.load_expert(path, env="Pendulum-v1") for path in (result["path"], checkpoint))
+    assert stored.fingerprint == zoo.fingerprint
+    assert stored.origin["seed"] == 3 and stored.inputs.centre.any()  # the zoo normalises this one

@@ -1,0 +1,177 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import toy
+from conftest import LANDER, QUICK, ROOT, python
+from numpy.testing import assert_allclose, assert_array_equal
+from pytest import approx
+
+import bcnoise
+from bcnoise.datasets.episode import Episode
+from bcnoise.envs import open_environment
+from bcnoise.noise import fit_dart
+from bcnoise.processes import Workers
+from bcnoise.seeds import derive_seed
+from bcnoise.settings import Fitting, TrainSettings
+from bcnoise.spaces import Spaces
+from bcnoise.training import network
+from bcnoise.training.data import TrainingData
+from bcnoise.training.fit import fit
+from bcnoise.workflows.cloning import clone
+
+
+def cloned(env_id="Pendulum-v1", expert=None, **flags):
+    """The imitator and its episodes, with no folder and no report."""
+    env, episodes = open_environment(env_id), []
+    settings, source = TrainSettings(env=env_id, **QUICK | flags), (env, bcnoise.load_expert(expert, env=env_id))
+    return clone(settings, env.spaces, episodes, source, Workers(1)).imitator, episodes
+
+
+def test_the_readmes_command_runs_and_its_run_can_be_evaluated():
+    command = "train.py --env LunarLanderContinuous-v2 --sigma 0.1"
+    assert command in (ROOT / "README.md").read_text() and command in (ROOT / "Makefile").read_text()
+    shorter = "--episodes 20 --steps 2000 --eval-episodes 10 --snapshots 1 --monitor-episodes 2"
+    text = python(ROOT / "train.py", *command.split()[1:], *shorter.split()).text
+    for part in (LANDER, "J_E − J_I", "Action error ε", "ε^α", "(Theorem 8)", "times the far end", "estimate"):
+        assert part in text
+    (run,) = Path("checkpoints").iterdir()
+    kept = {"config.yaml", "policy.safetensors", "snapshots", "last.ckpt", "metrics.json", "tensorboard", "report.html"}
+    assert kept <= {path.name for path in run.iterdir()}
+    assert json.loads((run / "metrics.json").read_text())["clean"]["normalized_score"] > 0.9
+    assert len(bcnoise.load_dataset(*Path("data").iterdir())) == 20
+    assert torch.load(run / "last.ckpt", weights_only=True)["bcnoise"]["updates"] == 2000
+    assert python(ROOT / "eval.py", run, "--episodes", 2, "--workers", 1, "--json").json["env"] == LANDER
+
+
+def test_a_lopsided_action_box_and_a_constant_observation_are_cloned():
+    imitator, _ = cloned("toy:Lopsided-v0", "toy:lopsided_expert", sigma=0.5, steps=1500, episodes=100)
+    actions = imitator(np.array([[0, 7, 50], [0.5, 7, 49.5], [-0.95, 7, 50.8], [0.95, 7, 50]]))
+    assert_allclose(actions[:, 0], [50, 85, 0, 100], atol=0.5)
+    assert_allclose(actions[:, 1], [0, -0.75, 1.2, 0], atol=0.02)
+    assert actions[2:, 0].tolist() == [0, 100]  # exactly, since the network may go beyond the bound
+
+
+def test_a_prediction_beyond_a_bound_that_the_label_is_on_is_no_error():
+    spaces = Spaces((((), (1,)),), np.float32([-1]), np.float32([1]))
+    episode = Episode(np.zeros((4, 1), np.float32), np.float32([[-1], [1], [0], [0]]))
+    data = TrainingData([episode], 1, spaces, 0, 2**20)
+    _, lowest, highest = torch.from_numpy(data.table(0)).split(1, dim=1)
+
+    def loss(*actions):
+        scaled = torch.tensor(data.outputs.apply(np.array(actions)[:, None]), dtype=torch.float32)
+        return network.clipped_error(scaled, lowest, highest).square().mean().item() * data.outputs.scale.item() ** 2
+
+    assert loss(-5, 9, 0, 0) == 0
+    assert loss(0, 0.5, 2, 0) == approx((1 + 0.25 + 4) / 4)
+
+
+@pytest.mark.parametrize("name", network.ACTIVATIONS)
+def test_the_gradients_are_autograds(name):
+    torch.manual_seed(0)
+    activation, linear = network.ACTIVATIONS[name], torch.nn.Linear
+    model = torch.nn.Sequential(linear(3, 7), activation.module(), linear(7, 5), activation.module(), linear(5, 2))
+    x, labels = 3 * torch.randn(64, 3), torch.randn(64, 2)
+    expected = torch.autograd.grad(torch.nn.functional.mse_loss(model(x), labels), list(model.parameters()))
+    with torch.no_grad():
+        layers = [(layer.weight, layer.bias) for layer in model[::2]]
+        inputs, outputs = network.forward(layers, activation, x)
+        network.backward(layers, activation, inputs, outputs, network.clipped_error(outputs[-1], labels, labels))
+    torch.testing.assert_close([parameter.grad for parameter in model.parameters()], list(expected))
+
+
+def test_training_validation_monitoring_and_evaluation_share_no_episode(monkeypatch):
+    started, reset = [], toy.Clock.reset
+    monkeypatch.setattr(toy.Clock, "reset", lambda self, seed, **_: started.append(seed) or reset(self, seed=seed))
+    for seed in (1, 2):
+        bcnoise.train(env="toy:Clock-v0", expert="toy:follow", seed=seed, monitor_episodes=4, **QUICK | {"steps": 10})
+    assert len(set(started)) == 2 * (20 + 4 + 10) + 1  # and one trial of the expert
+    dataset = bcnoise.load_dataset("data/Clock-bc-sigma0-001")
+    assert [e.purpose for e in dataset] == 18 * ["training"] + 2 * ["validation"]
+    assert not {e.seed for e in dataset} & {derive_seed(1, "evaluation", index) for index in range(10)}
+    data = TrainingData(dataset, 20, dataset.spaces, 1, 2**20)
+    assert (data.validation, len(data.table(0))) == ([18, 19], 180)
+
+
+def test_a_config_repeats_the_run_and_monitoring_does_not_change_it(pendulum_run):
+    again = bcnoise.train(config=pendulum_run / "config.yaml", monitor_episodes=0, snapshots=0, eval_episodes=2)
+    assert bcnoise.load_policy(again["path"]).fingerprint == bcnoise.load_policy(pendulum_run).fingerprint
+
+
+def test_training_on_collected_data_finds_its_environment_expert_and_noise():
+    data = bcnoise.collect(env="Pendulum-v1", sigma=0.2, episodes=20, workers=1)["path"]
+    result = bcnoise.train(data=data, monitor_episodes=0, **QUICK)
+    assert result["train"]["labels"] == 4000
+    assert result["evaluation"]["noise"] == {"law": "gaussian", "sigma": 0.2}
+    assert result["clean"]["gap"] and result["theorem8"]
+    assert len(list(Path("data").iterdir())) == 1
+
+
+def test_a_dataset_beyond_the_memory_budget_is_learnt_as_well():
+    rng = np.random.default_rng(0)
+    # Sorted, so that no stretch of the dataset can stand for the rest.
+    xs = np.sort(rng.uniform(-3, 3, 6000)).astype(np.float32).reshape(120, 50, 1)
+    episodes, errors = [Episode(x, np.sin(x)) for x in xs], []
+    for budget in (2**20, 20_000):
+        data = TrainingData(episodes, 120, Spaces.unbounded(1, 1), 0, budget)
+        assert max(data.table(turn).nbytes for turn in range(data.turns)) <= 1.1 * budget
+        imitator = fit(data, Fitting(steps=1000, hidden=(32,), lr=0.03, accelerator="cpu"), 0, range(1000))
+        errors.append(np.sqrt(np.mean((imitator(xs.reshape(-1, 1)) - np.sin(xs.reshape(-1, 1))) ** 2)))
+    assert data.turns > 4
+    assert max(errors) < 0.02
+
+
+def test_dart_recovers_a_known_anisotropic_error():
+    rng, truth = np.random.default_rng(0), np.array([[0.09, -0.02], [-0.02, 0.01]])
+    errors = [rng.multivariate_normal([0, 0], truth, 500) for _ in range(40)]
+    noise = fit_dart(errors)
+    assert_allclose(noise.covariance, truth, atol=0.002)
+    assert_allclose(np.cov(noise.sample(rng, 40_000, 2).T), truth, atol=0.003)
+    assert_allclose(fit_dart(errors, prior=5).covariance, truth * 5 / (500 * 0.1), atol=0.0003)
+
+
+def test_dart_weighs_episodes_equally_keeps_a_bias_and_floors_its_variance():
+    covariance = np.array(fit_dart([np.tile([1.0, 0], (99, 1)), np.array([[3.0, 0]])]).covariance)
+    assert covariance[0, 0] == approx(5)
+    assert 0 < covariance[1, 1] < 1e-3
+
+
+def test_darts_next_round_uses_the_error_on_the_validation_episodes():
+    first, _ = cloned(method="dart", rounds=1, sigma=0.3, episodes=10, steps=50)
+    _, episodes = cloned(method="dart", rounds=2, sigma=0.3, episodes=20, steps=100)
+    assert {e.noise_law.sigma for e in episodes[:10]} == {0.3}
+    (validation,) = (e for e in episodes[:10] if e.purpose == "validation")
+    variance = np.mean((first(validation.observations) - validation.labels) ** 2)
+    assert episodes[10].noise_law.covariance[0][0] == approx(variance, rel=1e-4)
+    assert np.var([e.noise for e in episodes[10:]]) == approx(variance, rel=0.1)
+    assert len({e.seed for e in episodes}) == 20
+
+
+def test_in_dagger_the_imitator_acts_and_the_expert_labels():
+    _, episodes = cloned(method="dagger", rounds=2, episodes=8, steps=20)
+    assert [e.actor for e in episodes] == 4 * ["expert"] + 4 * ["imitator"]
+    expert = bcnoise.load_expert(env="Pendulum-v1")
+    for episode in episodes:
+        assert_array_equal(episode.labels, expert(episode.observations))
+        assert np.array_equal(episode.labels, episode.executed) == (episode.actor == "expert")
+
+
+def test_a_share_of_the_episodes_is_left_clean():
+    _, episodes = cloned("toy:Clock-v0", "toy:follow", sigma=0.2, clean_fraction=0.25, steps=1)
+    assert sum(not e.noise.any() for e in episodes) == sum(not e.noise_law for e in episodes) == 5
+
+
+def test_a_dict_policy_takes_dicts_and_flat_vectors():
+    imitator, _ = cloned("toy:Keyed-v0", "toy:keyed_expert", episodes=60, steps=1000, lr=0.01)
+    observation = {"joints": np.array([[0, 0], [0.25, 0]]), "speed": np.array([0.75])}
+    assert imitator(observation)[0] == imitator([0.75, 0, 0, 0.25, 0])[0] == approx(0.5, abs=0.05)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_policy_trained_on_cuda_acts_without_it():
+    result = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", **QUICK | {"accelerator": "cuda", "steps": 1000})
+    script = f"import bcnoise; print(bcnoise.load_policy({result['path']!r})([0.5, 3])[0])"
+    assert float(python("-c", script, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).text) == approx(0.5, abs=0.05)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint peers
 
 demo: .venv/.installed
 	$(BIN)/python train.py --env LunarLanderContinuous-v2 --sigma 0.1
@@ -25,3 +25,11 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@ .venv/.installed
+
+# The benchmarks' peers, each in an environment of its own.
+peers: .peers/imitation/.installed .peers/d3rlpy/.installed
+
+.peers/%/.installed: benchmarks/peers/%.txt
+	$(PYTHON) -m venv .peers/$*
+	.peers/$*/bin/python -m pip install --quiet -c constraints.txt -r $<
+	touch $@

@@ -1,0 +1,66 @@
+"""Interleaved repeats, and subprocesses that are measured from outside."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bcnoise
+from bcnoise.policy import MLP
+
+ROOT = Path(__file__).parent.parent
+LANDER = "LunarLanderContinuous-v3"
+REPEATS = 3
+
+
+def interleaved(title: str, unit: str, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Take turns, so that a drift in the machine's speed falls on all alike. Print and return the medians."""
+    rounds = [{name: measure() for name, measure in contenders.items()} for _ in range(REPEATS)]
+    medians = {name: statistics.median(one[name] for one in rounds) for name in contenders}
+    print(f"\n{title} ({unit}; median and range of {REPEATS})")
+    for name, median in medians.items():
+        values = [one[name] for one in rounds]
+        print(f"  {name:<34}{median:>10,.5g}  [{min(values):,.5g}, {max(values):,.5g}]", flush=True)
+    return medians
+
+
+def ratio(medians: Mapping[str, float], first: str, second: str) -> None:
+    print(f"  {first} / {second}: {medians[first] / medians[second]:.2f}", flush=True)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def run(*words: object, folder: Path = ROOT, python: Path | str = sys.executable) -> tuple[str, float]:
+    """A new Python process's standard output, and its peak memory in MiB."""
+    command = [str(python), *map(str, words)]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
+        assert child.stdout is not None
+        printed = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise subprocess.CalledProcessError(status, command)
+    return printed, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def peer(name: str, folder: Path, job: str, **options: int) -> Any:
+    """Run a job of benchmarks/peers in the peer's environment, with the bundled lander as its expert."""
+    python = ROOT / ".peers" / name / "bin/python"
+    if not python.exists():
+        sys.exit("The peers are not installed: run `make peers`.")
+    expert = bcnoise.load_expert(env=LANDER)
+    assert isinstance(expert, MLP) and expert.activation == "tanh" and not expert.inputs.centre.any()
+    np.savez(folder / "expert.npz", *(array for layer in expert.layers for array in layer))
+    script = ROOT / "benchmarks/peers" / f"with_{name}.py"
+    printed, _ = run(script, job, json.dumps(options), folder=folder, python=python)
+    return json.loads(printed.splitlines()[-1])

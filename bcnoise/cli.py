@@ -5,6 +5,7 @@ import errno
 import json
 import logging
 import os
+import re
 import shlex
 import sys
 import types
@@ -28,6 +29,10 @@ _SECTIONS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse's own takes -1e4 for a flag
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 

@@ -83,3 +83,23 @@ def fit_dart(errors: Sequence[Array], prior: float | None = None) -> Noise:
     floor = max(_LEAST_VARIANCE_SHARE * variances[-1], _LEAST_VARIANCE)
     covariance = (axes * np.maximum(variances, floor)) @ axes.T
     return Noise(covariance=tuple(map(tuple, ((covariance + covariance.T) / 2).tolist())))
+
+
+def unlike_gaussian(draws: Array, sigma: float) -> str | None:
+    """What plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
+    spreads = "σ = " + ", ".join(f"{x:.3g}" for x in np.sqrt(np.mean(np.square(draws, dtype=float), axis=0)))
+    if sigma == 0:
+        return spreads if draws.any() else None
+    z = draws.astype(float) / sigma
+    # Under that law each has a mean of 0 and a variance of 1.
+    products = {
+        spreads: (z**2 - 1) / math.sqrt(2),
+        "a mean other than 0": z,
+        "a correlation in time": z[1:] * z[:-1],
+        "a correlation between actions": z[:, 1:] * z[:, :-1],
+        "the tails of another law": (z**4 - 6 * z**2 + 3) / math.sqrt(24),
+    }
+    for fault, values in products.items():
+        if len(values) and (np.abs(values.mean(axis=0)) > 0.015 + 6 / math.sqrt(len(values))).any():
+            return fault
+    return None

@@ -53,7 +53,8 @@ class Spaces:
 
     @property
     def bounded(self) -> bool:
-        return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+        """Environments also write "no bound" as the largest float."""
+        return bool(np.abs([self.low, self.high]).max() < 1e30)
 
     def clip(self, actions: Array) -> Array:
         clipped: Array = np.minimum(np.maximum(actions, self.low), self.high)

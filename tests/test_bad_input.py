@@ -31,6 +31,7 @@ FIXTURES = Path(__file__).parent / "format1"
         ("train --env Pendulum-v1 --sigma nan", "finite"),
         ("train --env Pendulum-v1 --episodes many", "--episodes cannot be many"),
         ("train --env Pendulum-v1 --hidden 0", "--hidden"),
+        ("train --env Pendulum-v1 --return-range 0 -1e4", "LOW below HIGH"),
         ("train --env Pendulum-v1 --gamma 1", "--gamma"),
         ("train --env Pendulum-v1 --sigam 1", "--sigam"),
         ("train --env Pendulum-v1 --env-kwargs gravity=3", "gravity"),

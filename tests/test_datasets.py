@@ -18,6 +18,7 @@ import bcnoise
 from bcnoise.datasets.episode import Episode
 from bcnoise.datasets.recordings import cut_episodes
 from bcnoise.datasets.store import Dataset, new_manifest
+from bcnoise.noise import unlike_gaussian
 from bcnoise.spaces import Spaces
 
 STATES = np.arange(14, dtype=np.float32).reshape(7, 2)  # two episodes, of three and two steps
@@ -130,6 +131,26 @@ def test_a_robots_recordings_are_cloned_and_certified_with_no_expert_and_no_envi
     assert "With 95% confidence" in cli("eval run --success-return -900 --data", fresh).text
     assert "trained on" in cli("eval run --data", shown).err
     assert "recorded noise draws have" in cli("data import fresh.csv --sigma 0.5").err
+
+
+def test_draws_that_are_not_independent_gaussians_are_told_apart():
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((5000, 2))
+    assert not any(unlike_gaussian(0.3 * rng.standard_normal((n, 2)), 0.3) for n in (1, 50, 1000, 100_000))
+    for draws, fault in (
+        (z * [0.6, 1.28], "σ = "),
+        (np.ones((100, 1)), "mean"),
+        ((z[1:] + z[:-1]) / 2**0.5, "in time"),
+        (z[:, [0, 0]], "between actions"),
+        (rng.uniform(-(3**0.5), 3**0.5, (5000, 2)), "tails"),
+    ):
+        assert fault in unlike_gaussian(draws, 1)
+
+
+def test_an_error_under_undeclared_noise_is_not_reported_as_clean(imported):
+    np.savez("in.npz", observations=STATES, actions=ACTIONS, noise=np.ones(5), **ENDS)
+    result = bcnoise.train(data=imported("in.npz").folder, steps=1, workers=1)
+    assert result["clean"] is result["noisy"] is None and result["train"]["validation_rmse"] > 0
 
 
 def test_with_an_environment_and_no_expert_only_the_imitator_is_run(imported):

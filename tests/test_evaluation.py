@@ -125,6 +125,24 @@ def test_intervals():
     assert student_interval(np.array([1.0, 2, 6])) == approx({"mean": 3, "low": -3.5724, "high": 9.5724}, abs=1e-4)
 
 
+def test_intervals_of_a_few_episodes_keep_their_coverage():
+    intervals = map(bootstrap_interval, np.random.default_rng(0).normal(size=(300, 3)))
+    assert np.mean([found["low"] < 0 < found["high"] for found in intervals]) > 0.92
+
+
+def test_an_imitator_with_a_narrower_box_is_not_credited_with_the_experts_actions():
+    _, benchmark = assess([0, 0], success_return=7)
+    narrow = toy.linear_policy(open_environment("toy:Clock-v0", {"size": 2, "bound": 0.25}), np.zeros((2, 2)), [1, 0])
+    metrics = benchmark.assess(narrow, Workers(1)).metrics
+    assert metrics["noisy"]["rmse"] == approx(0.75)
+    assert metrics["certificate"]["success_at_least"] < 0.01
+
+
+@pytest.mark.parametrize(("env", "kwargs"), [("toy:Clock-v0", {"bound": 3e38}), ("toy:Faulty-v0", {})])
+def test_there_is_no_score_where_random_actions_cannot_be_run(env, kwargs):
+    assert Protocol(open_environment(env, kwargs), 0, 2).random_return(Workers(1)) is None
+
+
 def test_the_estimate_of_l_p_approaches_pendulums_constant():
     expert = bcnoise.load_expert(env="Pendulum-v1")
     rollout = Protocol(open_environment("Pendulum-v1"), 0, 100).rollout(expert, "expert")
@@ -162,6 +180,7 @@ def test_certifying_from_data_makes_no_environment(pendulum_run, monkeypatch):
     assert result["noisy"]["kl"] == approx(kl, rel=1e-4)
     assert result["certificate"]["episodes"] == 150
     assert 0.4 < result["certificate"]["success_at_least"] < result["certificate"]["expert_success"]
+    assert bcnoise.evaluate(config=f"{result['path']}/config.yaml")["certificate"] == result["certificate"]
 
 
 def test_an_untrained_imitator_gets_no_certificate(cli):
@@ -190,8 +209,11 @@ def test_episodes_that_cannot_certify_are_refused(pendulum_run, cli, change, cau
 def test_training_data_clean_data_and_another_experts_data_are_refused(pendulum_run, cli):
     trained_on = next((pendulum_run.parent.parent / "data").iterdir())
     shutil.copy(pendulum_run / "policy.safetensors", "moved.safetensors")
+    cli("data export --out exported", trained_on)
+    cli("data import exported --sigma 0.3 --out returned")
     for data, cause in (
         (trained_on, "trained on"),
+        ("returned", "trained on"),
         (held_out(sigma=0), "no noise draws"),
         (held_out(expert="toy:one"), "another actor"),
     ):

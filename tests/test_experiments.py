@@ -14,7 +14,7 @@ from conftest import ROOT, python
 from pytest import approx
 
 import bcnoise
-from bcnoise.reporting.experiment_text import study_finding
+from bcnoise.reporting.experiment_text import study_finding, sweep_finding
 from bcnoise.reporting.sweep_report import sweep_chart
 from bcnoise.workflows.sweep import largest_sigma
 
@@ -46,6 +46,14 @@ def test_the_largest_sigma_stops_at_the_first_drop():
     points = [{"sigma": sigma, "normalized_score": score} for sigma, score in enumerate([1, 0.97, 0.9, 0.99])]
     assert largest_sigma(points, 0.95) == 1
     assert largest_sigma(points[2:], 0.95) is None
+
+
+def test_the_finding_names_an_expert_that_fails_at_the_first_level():
+    curves = [
+        {"name": name, "env": "E", "largest_sigma": limit, "points": [{"sigma": 0.1, "normalized_score": score}]}
+        for name, limit, score in (("sturdy", 0.1, 1), ("frail", None, 0.5))
+    ]
+    assert "frail on E, does so at none" in sweep_finding({"keep": 0.95, "curves": curves})
 
 
 def test_eval_py_sweeps_several_environments_and_experts(pendulum_run):

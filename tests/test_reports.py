@@ -176,7 +176,9 @@ def test_videos_show_both_policies_from_the_same_start_with_no_display(cli, monk
         about, *frames = imageio_ffmpeg.read_frames(f"filmed/{name}.mp4")
         pictures = np.array([np.frombuffer(f, np.uint8) for f in frames]).reshape(31, *about["size"][::-1], 3)
         rod = (pictures[..., 0] > 180) & (pictures[..., 1] < 100)
-        first, last = (np.argwhere(r[:, :480]).mean(axis=0) - np.argwhere(r[:, -480:]).mean(axis=0) for r in rod[[0, -1]])
+        first, last = (
+            np.argwhere(r[:, :480]).mean(axis=0) - np.argwhere(r[:, -480:]).mean(axis=0) for r in rod[[0, -1]]
+        )
         assert np.linalg.norm(first) < 5 and np.linalg.norm(last) > 30
 
 

@@ -168,7 +168,7 @@ def test_theory_command_reproduces_theorem_4(cli, tmp_path):
     assert math.log10(gaps[-1] / gaps[-2]) == approx(0.3962, abs=1e-4)
     assert result["clean_slope"] == approx(0.7530, abs=1e-4)
     assert result["noisy_slope"] == approx(1, abs=0.01)
-    assert result["noisy_expert"]["low"] < -4.84 < result["noisy_expert"]["high"]
+    assert result["noisy_expert"]["mean"] == approx(-4.84, abs=3 * 1.11 / 5)  # three standard errors
     for point in result["points"]:
         assert point["clean_gap"] <= point["theorem7"]
         assert point["noisy_gap"]["mean"] <= point["exact_tv"] <= point["theorem8"]

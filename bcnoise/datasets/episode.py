@@ -39,6 +39,11 @@ class Episode:
         return None if self.rewards is None else float(self.rewards.sum())
 
     @property
+    def undisturbed(self) -> bool:
+        """Whether, for all that is recorded, the expert acted and no noise was added."""
+        return not self.noise_law and (self.noise is None or not self.noise.any()) and self.actor != "imitator"
+
+    @property
     def identity(self) -> str:
         """Equal for episodes that share their start and noise stream, or, if imported, their content."""
         if self.index is None:

@@ -1,5 +1,6 @@
 """The expert's side of an evaluation, rolled out once, against which any number of imitators is held."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from bcnoise.datasets.episode import Episode
 from bcnoise.envs import Environment, known_reward_range
+from bcnoise.errors import InputError
 from bcnoise.evaluation import lipschitz
 from bcnoise.evaluation.assessment import Assessment, clean_metrics, noisy_metrics, pair_up
 from bcnoise.evaluation.bounds import Premises
@@ -21,6 +23,8 @@ from bcnoise.rollout.parallel import gather
 from bcnoise.seeds import Purpose
 from bcnoise.settings import Assumptions
 from bcnoise.theory.paper import critical_exponent
+
+log = logging.getLogger(__name__)
 
 _MOST_REPLAYS = 100
 
@@ -57,7 +61,11 @@ class Protocol:
     def random_return(self, workers: Workers) -> float | None:
         if not self.env.spaces.bounded:
             return None
-        (episodes,) = gather([self.rollout(RandomActor(self.env.spaces), "random")], workers, "Random baseline")
+        try:
+            (episodes,) = gather([self.rollout(RandomActor(self.env.spaces), "random")], workers, "Random baseline")
+        except InputError as error:
+            log.warning("There is no score, since the environment cannot take random actions. %s", error)
+            return None
         return float(np.mean([episode.total_reward or 0.0 for episode in episodes]))
 
 
@@ -80,13 +88,16 @@ class Benchmark:
         assert protocol is not None
         rollouts = protocol.rollouts(expert, "expert", self.noise)
         clean, noisy = [*gather(rollouts, workers, "Running the expert"), []][:2]
+        noisy_returns = Returns.of(noisy, gamma) if noisy else None
+        if noisy_returns:
+            self.premises.check(noisy_returns)
         replays = min(protocol.episodes, _MOST_REPLAYS)
         return replace(
             self,
             clean=clean,
             noisy=noisy,
             clean_returns=Returns.of(clean, gamma),
-            noisy_returns=Returns.of(noisy, gamma) if noisy else None,
+            noisy_returns=noisy_returns,
             random_return=protocol.random_return(workers),
             l_p=None if self.alpha else lipschitz.dynamics_constant(rollouts[0], clean, replays, workers),
         )

@@ -8,6 +8,7 @@ from bcnoise.spaces import Array
 
 CONFIDENCE = 0.95
 _RESAMPLES = 4000
+_FEW = 30
 
 
 def bootstrap_interval(values: Array) -> Json:
@@ -24,6 +25,9 @@ def bootstrap_interval(values: Array) -> Json:
         method="percentile",
         rng=np.random.default_rng(0),
     ).confidence_interval
+    if len(values) < _FEW:  # the bootstrap alone would miss the mean of five values 15% of the time
+        student = student_interval(values)
+        low, high = min(low, student["low"]), max(high, student["high"])
     return {"mean": mean, "low": float(low), "high": float(high)}
 
 

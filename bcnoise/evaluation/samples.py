@@ -33,9 +33,9 @@ class Returns:
 
 
 def action_errors(imitator: MLP, episodes: Iterable[Episode]) -> list[Array]:
-    """d_t = μ_I(s_t) - μ_E(s_t) along each episode."""
+    """d_t = μ_I(s_t) - μ_E(s_t) along each episode. A label outside the box stays there: the noise was added to it."""
     with one_blas_thread():
-        return [imitator(e.observations).astype(float) - imitator.spaces.clip(e.labels) for e in episodes]
+        return [imitator(e.observations).astype(float) - e.labels for e in episodes]
 
 
 def visitation_mean(values: Iterable[Array], gamma: float) -> float:

@@ -116,7 +116,7 @@ def logarithmic(axes: Axes, which: str, values: Sequence[float] | None = None) -
         sizes = [abs(value) for value in values if value] or [1.0]
         set_scale("symlog", linthresh=10 ** math.floor(math.log10(max(min(sizes), 1e-5 * max(sizes)))))
         (axes.axvline if which == "x" else axes.axhline)(0, color=GREY, linewidth=0.6)
-    axes.margins(**{which: 0.08})
+    (axes.set_xmargin if which == "x" else axes.set_ymargin)(0.08)
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−")))
     axis.set_minor_formatter(NullFormatter())
 

@@ -1,5 +1,6 @@
 """Several imitators on the same episodes, in words and tables."""
 
+from bcnoise.envs import family
 from bcnoise.files import Json
 from bcnoise.reporting.document import (
     MISSING,
@@ -35,7 +36,9 @@ def finding(result: Json) -> str:
 
 
 def label(run: Json) -> str:
-    return f"{run['rank']}. {run['name']}"
+    """Without the environment's name, with which every default folder starts."""
+    prefix = f"{family(run['metrics']['env'] or '')}-"
+    return f"{run['rank']}. {run['name'].removeprefix(prefix)}"
 
 
 def ranking(result: Json) -> list[Block]:

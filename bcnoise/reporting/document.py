@@ -41,11 +41,11 @@ def number(value: float | None) -> str:
     """Three significant figures, or all of those before the point."""
     if value is None:
         return MISSING
-    return _signed(f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0")
+    return _signed(f"{value:,.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0")
 
 
 def score(value: float | None) -> str:
-    return MISSING if value is None else _signed(f"{value:.3f}")
+    return MISSING if value is None else _signed(f"{value:z.3f}")
 
 
 def interval(estimate: Mapping[str, Any] | None) -> str:
@@ -56,7 +56,7 @@ def interval(estimate: Mapping[str, Any] | None) -> str:
     if low is None or low == high:
         return number(mean)
     places = max(1 - math.floor(math.log10((high - low) / 2)), 0)
-    form = f",.{places}f" if places <= 5 else ".3g"
+    form = f"z,.{places}f" if places <= 5 else ".3g"
     return _signed(f"{mean:{form}} [{low:{form}}, {high:{form}}]")
 
 

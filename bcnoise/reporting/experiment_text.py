@@ -13,19 +13,19 @@ def curve_names(result: Json) -> list[str]:
 
 
 def sweep_finding(result: Json) -> str:
-    curves, share = result["curves"], f"{100 * result['keep']:g}% of its normalised return"
-    known = [curve for curve in curves if curve["largest_sigma"] is not None]
-    if not known:
-        return f"At no noise level that was tried is an expert shown to keep {share}."
-    if len(curves) == 1:
-        curve = curves[0]
-        end = ", the largest that was tried" * (curve["largest_sigma"] == curve["points"][-1]["sigma"])
-        return f"On {curve['env']}, the expert keeps {share} up to σ = {curve['largest_sigma']:g}{end}."
-    weakest = min(known, key=lambda curve: curve["largest_sigma"])
-    whole = sum(curve["largest_sigma"] == curve["points"][-1]["sigma"] for curve in known)
+    share = f"{100 * result['keep']:g}% of its normalised return"
+    scored = [c for c in result["curves"] if c["points"] and c["points"][0]["normalized_score"] is not None]
+    if not scored:
+        return "No σ is named: a normalised return needs the returns of the clean expert and of random actions."
+    weakest = min(scored, key=lambda curve: -1 if curve["largest_sigma"] is None else curve["largest_sigma"])
+    limit, levels = weakest["largest_sigma"], {point["sigma"] for curve in scored for point in curve["points"]}
+    reach = "at none of the levels tried" if limit is None else f"up to σ = {limit:g}"
+    if len(result["curves"]) == 1:
+        return f"On {weakest['env']}, the expert keeps {share} {reach}{', the largest tried' * (limit == max(levels))}."
+    whole = sum(curve["largest_sigma"] == max(levels) for curve in scored)
     return (
-        f"In {whole} of {len(curves)} cases, the expert keeps {share} at every noise level that was tried. "
-        f"The tightest limit is σ = {weakest['largest_sigma']:g}, for {weakest['name']} on {weakest['env']}."
+        f"In {whole} of {len(result['curves'])} cases, the expert keeps {share} up to σ = {max(levels):g}. The least "
+        f"tolerant, {weakest['name']} on {weakest['env']}, does so {reach}."
     )
 
 

@@ -1,5 +1,6 @@
 """One imitator's metrics, in words and tables."""
 
+from bcnoise.evaluation.intervals import excludes_zero
 from bcnoise.files import Json
 from bcnoise.noise import Noise
 from bcnoise.reporting.document import (
@@ -27,7 +28,7 @@ def finding(metrics: Json) -> str:
     clean, episodes = metrics["clean"] or {}, metrics["evaluation"]["episodes"]
     if gap := clean.get("gap"):
         verdict = "these episodes cannot tell the two apart"
-        if gap["low"] > 0 or gap["high"] < 0:
+        if excludes_zero(gap):
             verdict = f"the {'expert' if gap['low'] > 0 else 'imitator'} is ahead by {number(abs(gap['mean']))}"
         return (
             f"On {episodes:,} new episodes of {metrics['env']}, the imitator returns "
@@ -73,9 +74,10 @@ def results(metrics: Json) -> list[Block]:
 
 
 def _about_alpha(alpha: Json) -> str:
-    text = "ε^α is the rate at which the gap without noise is known to shrink with ε; it is not a bound."
+    rate = "the rate that you assumed" if alpha["source"] == "given" else "the best rate that theory could promise"
+    text = f"ε^α is {rate} for the gap without noise, if the dynamics are Lipschitz. It is not a bound."
     if alpha["value"] < 0.2:
-        text += " With α this small it hardly falls at all, which is the paper's argument for noise."
+        text += " With α this small it hardly falls with ε, which is the paper's argument for noise."
     return text
 
 
@@ -128,7 +130,7 @@ def _about_theorem8(metrics: Json) -> str:
             f"The Theorem 8 bound is {number(theorem8['bound'] / size)} times the far end of the measured "
             "discounted gap's interval."
         )
-    sentences.append("Thousands of times is usual: the theorem charges every error the worst outcome.")
+    sentences.append("Hundreds or thousands of times is usual, since it assumes the worst of every error.")
     if theorem8["vacuous"]:
         sentences.append("Here it exceeds the whole range of the discounted return, so it says nothing.")
     if theorem8["q_max_source"] == "observed":
@@ -161,7 +163,9 @@ def certificate(metrics: Json) -> list[Block]:
     blocks: list[Block] = [sentence] if (sentence := claim(metrics)) else []
     at_least = found["success_at_least"]
     if at_least is None:
-        return [*blocks, "To certify a success rate, say what counts as success with --success-return."]
+        if found["gap_at_most"] is None:
+            return ["For a certificate, give --success-return (a success rate) or --return-range (the gap)."]
+        return [*blocks, f"That says little. {_advice(metrics)}"] if metrics["noisy"]["kl"] > 1 else blocks
     limits = (
         f"The noisy expert itself succeeds in {percent(found['expert_success'])}, and {found['episodes']:,} "
         f"episodes can show about {percent(found['ceiling'])} at best."

@@ -44,8 +44,9 @@ _LAYOUT = {
     },
 }
 # TensorBoard takes the table's columns from one run, so every run declares the same ones.
-_TEXT_COLUMNS = ("env", "expert", "method", "hidden", "activation")
-_NUMBER_COLUMNS = ("sigma", "episodes", "steps", "lr", "batch_size", "seed")
+# It shows the first five in alphabetical order, so the others have a prefix that sorts after those.
+_SHOWN = ("env", "episodes", "method", "seed", "sigma")
+_COLUMNS = (*_SHOWN, *(f"with/{name}" for name in ("expert", "hidden", "activation", "steps", "lr", "batch_size")))
 _FINAL = {
     "final/score": "clean.normalized_score",
     "final/expert": "clean.expert.mean",
@@ -97,8 +98,8 @@ class Board:
 
     def add_run(self, settings: Json, metrics: Json) -> None:
         # Not `add_hparams`, which starts a second run that has none of the curves.
-        columns: Json = {name: setting(settings[name]) for name in _TEXT_COLUMNS}
-        columns |= {name: settings[name] for name in _NUMBER_COLUMNS}
+        values = {name: settings[name.removeprefix("with/")] for name in _COLUMNS}
+        columns = {name: x if isinstance(x, int | float) else setting(x) for name, x in values.items()}
         assert self._writer.file_writer is not None
         for summary in hparams(columns, dict.fromkeys(_FINAL, 0)):
             self._writer.file_writer.add_summary(summary)

@@ -18,12 +18,15 @@ from bcnoise.reporting.run_text import describe_run
 
 def show(command: str, result: Json) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
+    prose_width = min(console.width, 100)
+    if not console.is_terminal:
+        console.width = 1000  # a table in a file is never folded
     for block in _DESCRIPTIONS[command](result):
         console.print()
         if isinstance(block, Table):
             _print_table(console, block)
         else:
-            console.print(_printable(block, console), width=min(console.width, 100))
+            console.print(_printable(block, console), width=prose_width)
     if command != "data info":
         path = Path(result["path"])
         worth_opening = [file.name for file in (path / "report.html", *sorted(path.glob("*.mp4"))) if file.exists()]
@@ -35,10 +38,12 @@ def _print_table(console: Console, table: Table) -> None:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for at, title in enumerate(table.header):
         text = at in table.text_columns
-        drawn.add_column(_printable(title, console), justify="left" if text else "right", overflow="fold")
+        drawn.add_column(
+            _printable(title, console), justify="left" if text else "right", overflow="fold", no_wrap=not text
+        )
     for row in table.rows:
         drawn.add_row(*(_printable(cell, console) for cell in row))
-    console.print(drawn, width=None if console.is_terminal else 200, crop=False)
+    console.print(drawn)
 
 
 def _printable(text: str, console: Console) -> Text:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -95,7 +96,9 @@ class TrainingData:
         return np.concatenate([self._rows(episode)[::stride].copy() for episode in self.held_out()])
 
     def held_out(self) -> Iterable[Episode]:
-        return (self._episodes[at] for at in self.validation)
+        """The validation episodes, with imported labels clipped to the box as they are in training."""
+        episodes = (self._episodes[at] for at in self.validation)
+        return (replace(episode, labels=self.spaces.clip(episode.labels)) for episode in episodes)
 
     @property
     def labels(self) -> int:

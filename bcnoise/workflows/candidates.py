@@ -68,15 +68,17 @@ def _policy_files(path: Path, snapshots: bool) -> list[Path]:
 
 
 def inherit_settings(given: EvalSettings, policies: list[Stored]) -> EvalSettings:
-    """What the user left open comes from the first run, and the noise is the largest of the runs'."""
+    """What the user left open comes from the first run with an environment, and the noise is the largest of the runs'."""
     explicit = given.model_dump(exclude_unset=True)
     each = [_defaults_of(stored) for stored in policies]
-    _check_comparable(policies, each, explicit)
-    inherited = each[0] | {"sigma": max(defaults.sigma for defaults in _validated(each, given))}
+    placed = [(stored, defaults) for stored, defaults in zip(policies, each, strict=True) if "env" in defaults]
+    _check_comparable([stored for stored, _ in placed], [defaults for _, defaults in placed], explicit)
+    first, inherited = placed[0] if placed else (policies[0], each[0])
+    inherited = inherited | {"sigma": max(defaults.sigma for defaults in _validated(each, given))}
     if given.env and inherited.get("env") and family(given.env) != family(str(inherited["env"])):
         inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_ENVIRONMENT}
     if given.data is None:
-        check_confirmed(policies[0].path, inherited, explicit)
+        check_confirmed(first.path, inherited, explicit)
     else:  # the episodes bring their own noise and number
         inherited = {key: value for key, value in inherited.items() if key not in ("sigma", "noise", "episodes")}
     return validate(EvalSettings, inherited | explicit)

@@ -14,7 +14,7 @@ from bcnoise.datasets.store import Dataset, new_manifest, open_dataset
 from bcnoise.envs import open_environment
 from bcnoise.errors import InputError, require
 from bcnoise.files import FORMAT, Json, new_folder, working_in
-from bcnoise.noise import Noise
+from bcnoise.noise import Noise, unlike_gaussian
 from bcnoise.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
 from bcnoise.spaces import Spaces
 
@@ -50,12 +50,11 @@ def import_data(settings: ImportSettings) -> Json:
 
 def _under_noise(episodes: list[Episode], noise: Noise) -> list[Episode]:
     """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
-    draws = [episode.noise.ravel() for episode in episodes if episode.noise is not None]
-    if draws:
-        pooled = np.concatenate(draws).astype(float)
-        measured = float(np.sqrt(np.mean(pooled**2)))
-        if abs(measured - noise.sigma) > noise.sigma * (0.01 + 5 / np.sqrt(2 * len(pooled))):
-            raise InputError(f"--sigma is {noise.sigma:g}, and the recorded noise draws have σ = {measured:.4g}.")
+    draws = [episode.noise for episode in episodes if episode.noise is not None]
+    if draws and (fault := unlike_gaussian(np.concatenate(draws), noise.sigma)):
+        raise InputError(
+            f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
+        )
     return [replace(episode, noise_law=noise) for episode in episodes]
 
 

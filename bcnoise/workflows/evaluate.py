@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 
 from bcnoise.configuration import CONFIG, command_line, write_config
-from bcnoise.datasets.store import open_dataset
+from bcnoise.datasets.store import Dataset, open_dataset
 from bcnoise.envs import Environment, family
 from bcnoise.errors import InputError
 from bcnoise.evaluation.benchmark import Benchmark, Protocol, premises_for
@@ -52,7 +52,9 @@ def evaluate(given: EvalSettings) -> Json:
 
     folder = new_folder(settings.out, "checkpoints", f"eval-{policies[0].name}" if len(policies) == 1 else "compare")
     with working_in(folder):
-        settings = settings.model_copy(update={"runs": tuple(path.absolute() for path in settings.runs)})
+        noise, runs = trial.benchmark.noise, tuple(path.absolute() for path in settings.runs)
+        used = {"sigma": noise.sigma, "noise": noise.law, "episodes": trial.evaluation["episodes"]}
+        settings = settings.model_copy(update=used | {"runs": runs, "data": settings.data and settings.data.absolute()})
         write_config(folder, settings)
         command = command_line("eval", "--config", folder / CONFIG, settings)
         if len(candidates) == 1:
@@ -99,24 +101,15 @@ def _from_data(settings: EvalSettings, policies: list[Stored]) -> _Trial:
     dataset = open_dataset(settings.data)
     manifest, given = dataset.manifest, settings.model_fields_set
     _check_fit(policies, dataset.spaces, dataset.folder)
-    for stored in policies:
-        origin = stored.origin
-        if origin.env and manifest.env and family(origin.env) != family(manifest.env):
-            raise InputError(f"{dataset.folder} comes from {manifest.env}, and {stored.name} from {origin.env}.")
-        if origin.expert and manifest.expert and origin.expert.get("fingerprint") != manifest.expert.get("fingerprint"):
-            raise InputError(
-                f"Cannot certify from {dataset.folder}: it has another actor, {manifest.expert.get('spec')}, than "
-                f"the expert that {stored.name} cloned. Collect episodes with that expert."
-            )
+    _check_same_source(settings, policies, dataset)
     if "episodes" in given and settings.episodes > len(dataset):
         raise InputError(f"--episodes is {settings.episodes}, and {dataset.folder} has {len(dataset)}.")
     episodes = dataset[: settings.episodes if "episodes" in given else None]
     trained_on = {identity for stored in policies for identity in stored.origin.trained_on}
     noise = certifiable_noise(dataset.folder, episodes, policies[0].policy.spaces, trained_on)
-    if "sigma" in given and settings.sigma != noise.sigma:
-        raise InputError(f"--sigma {settings.sigma:g} differs from the noise of {dataset.folder}, {noise}.")
-    if manifest.env and manifest.env_kwargs != settings.env_kwargs:
-        log.warning("The result holds for the episodes' environment arguments, %s.", manifest.env_kwargs)
+    for name, recorded in (("sigma", noise.sigma), ("noise", noise.law)):
+        if name in given and getattr(settings, name) != recorded:
+            raise InputError(f"--{name} differs from the noise of {dataset.folder}, {noise}. Leave it out.")
 
     premises = premises_for(
         settings, manifest.env, manifest.max_episode_steps, manifest.reward_threshold, len(policies)
@@ -125,6 +118,24 @@ def _from_data(settings: EvalSettings, policies: list[Stored]) -> _Trial:
     benchmark = Benchmark(premises, noise, settings.alpha, noisy=episodes, noisy_returns=returns)
     heading = {"format": FORMAT, "env": manifest.env, "expert": manifest.expert, "gamma": settings.gamma}
     return _Trial(benchmark, heading, benchmark.to_json() | {"engine": manifest.engine})
+
+
+def _check_same_source(settings: EvalSettings, policies: list[Stored], dataset: Dataset) -> None:
+    manifest = dataset.manifest
+    for owner, env in [*((stored.name, stored.origin.env) for stored in policies), ("--env", settings.env)]:
+        if env and manifest.env and family(env) != family(manifest.env):
+            raise InputError(f"{dataset.folder} comes from {manifest.env}, and {owner} has {env}.")
+    for stored in policies:
+        cloned = stored.origin.expert
+        if cloned and manifest.expert and cloned.get("fingerprint") != manifest.expert.get("fingerprint"):
+            raise InputError(
+                f"Cannot certify from {dataset.folder}: it has another actor, {manifest.expert.get('spec')}, than "
+                f"the expert that {stored.name} cloned. Collect episodes with that expert."
+            )
+    for name in ("env_kwargs", "max_episode_steps", "engine"):
+        asked, recorded = getattr(settings, name), getattr(manifest, name)
+        if manifest.env and None not in (asked, recorded) and asked != recorded:
+            log.warning("The result holds for the episodes' %s, %s, and not for %s.", name, recorded, asked)
 
 
 def _check_fit(policies: list[Stored], spaces: Spaces, owner: object) -> None:
@@ -144,6 +155,8 @@ def _compare(candidates: list[Candidate], policies: list[Stored], trial: _Trial)
     """The result, and the candidates in its order."""
     ranked = rank([candidate.assessment for candidate in candidates])
     keys = differing([candidate.settings for candidate in candidates])
+    if all(candidate.settings["updates"] == candidate.settings.get("steps") for candidate in candidates):
+        keys = [key for key in keys if key != "updates"]  # it says something only of snapshots
     runs = [
         {"rank": place, "name": candidates[at].name, "policy": str(policies[at].path)}
         | standing

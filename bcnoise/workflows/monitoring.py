@@ -1,9 +1,11 @@
 """What is kept while a run trains: snapshots, learning curves and their TensorBoard copy."""
 
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from bcnoise.errors import InputError
 from bcnoise.evaluation.benchmark import Benchmark
 from bcnoise.files import Json
 from bcnoise.policy import MLP
@@ -11,6 +13,8 @@ from bcnoise.processes import Workers
 from bcnoise.reporting.tensorboard import Board, curve_values
 from bcnoise.runs import Run
 from bcnoise.training.fit import Observer
+
+log = logging.getLogger(__name__)
 
 
 class Monitor:
@@ -38,8 +42,12 @@ class Monitor:
     def observer(self, context: Json) -> Observer:
         def on_snapshot(update: int, imitator: MLP) -> None:
             replace(imitator, origin=self._origin(context) | {"updates": update}).save(self._run.snapshot(update))
-            if self._benchmark is not None:
+            if self._benchmark is None:
+                return
+            try:
                 self._note(update, curve_values(self._benchmark.assess(imitator, self._workers).metrics))
+            except InputError as error:  # a half-trained imitator can break an environment
+                log.warning("The snapshot at update %d is not monitored. %s", update, error)
 
         return Observer(self._on_losses, on_snapshot, self._snapshots, self._run.checkpoint, context)
 

@@ -102,6 +102,7 @@ def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSet
         for sigma in sorted(settings.sigmas)
         if (returns := returns_at(sigma)) is not None
     ]
+    failed = min(set(settings.sigmas) - {point["sigma"] for point in points}, default=np.inf)
     env, expert = cell
     return {
         "env": env.id,
@@ -109,7 +110,7 @@ def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSet
         "name": expert.name,
         "fingerprint": expert.fingerprint,
         "random_return": random,
-        "largest_sigma": largest_sigma(points, settings.keep),
+        "largest_sigma": largest_sigma([point for point in points if point["sigma"] < failed], settings.keep),
         "points": points,
     }
 

@@ -1,12 +1,13 @@
 """`bcnoise train`: collect, fit, evaluate, report."""
 
+import itertools
 import logging
 import os
 import shlex
 from dataclasses import replace
 from functools import lru_cache
 
-from bcnoise.configuration import code_flags, command_line, stored_settings
+from bcnoise.configuration import CONFIG, code_flags, command_line, stored_settings
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
 from bcnoise.errors import InputError
 from bcnoise.evaluation.assessment import Assessment
@@ -62,7 +63,7 @@ def train(given: TrainSettings) -> Json:
 
         board.add_run(stored_settings(settings), metrics)
         candidate = Candidate(folder.name, metrics, assessment, monitor.history, stored_settings(settings))
-        write_run_report(folder, candidate, command_line("train", "--config", folder / "config.yaml", settings))
+        write_run_report(folder, candidate, command_line("train", "--config", folder / CONFIG, settings))
         write_json(folder / METRICS, metrics)  # last, so that it marks a finished run
     return metrics | {"path": str(folder)}
 
@@ -93,8 +94,13 @@ def _monitor(
 ) -> Monitor:
     settings, benchmark = sources.settings, None
     if sources.env and settings.monitor_episodes and settings.snapshots:
-        with hidden_progress():
-            benchmark = _benchmark(sources, "monitoring", settings.monitor_episodes, workers)
+        try:
+            with hidden_progress():
+                benchmark = _benchmark(sources, "monitoring", settings.monitor_episodes, workers)
+        except InputError as error:
+            if checkpoint is None:
+                error.add_note("Nothing is trained yet, so start again when that is mended.")
+            raise
         # Monitoring certifies nothing, and an early snapshot may fall outside the range.
         benchmark = replace(benchmark, premises=replace(benchmark.premises, return_range=None))
     done = checkpoint["bcnoise"]["updates"] if checkpoint else 0
@@ -120,10 +126,11 @@ def _evaluate(
     try:
         benchmark = _benchmark(sources, "evaluation", sources.settings.eval_episodes, workers)
         # With no expert to ask, the error is measured on the validation episodes.
-        if sources.expert is None and not sources.stored_noise:
-            benchmark = replace(benchmark, clean=list(cloned.data.held_out()))
-        elif sources.expert is None and sources.stored_noise == benchmark.noise:
-            benchmark = replace(benchmark, noisy=list(cloned.data.held_out()))
+        held_out = [] if sources.expert else list(cloned.data.held_out())
+        if held_out and all(episode.undisturbed for episode in held_out):
+            benchmark = replace(benchmark, clean=held_out)
+        elif held_out and benchmark.noise and sources.stored_noise == benchmark.noise:
+            benchmark = replace(benchmark, noisy=held_out)
         return benchmark, benchmark.assess(imitator, workers)
     except InputError as error:
         words = shlex.join([str(run.folder), *code_flags(stored_settings(sources.settings))])
@@ -141,7 +148,8 @@ def _with_origin(cloned: Clone, sources: Sources, dataset: Dataset) -> MLP:
 def _origin(sources: Sources, dataset: Dataset, noise: Json) -> Json:
     """All that `eval` needs to know of a policy file that has left its folder."""
     settings = sources.settings
-    seen = _identities_and_lengths(dataset, min(len(dataset), settings.episodes or 0))
+    count = min(len(dataset), settings.episodes or 0)
+    labels, digests = _census(dataset, count)
     known = sources.stored_noise
     return {
         "env": settings.env,
@@ -149,16 +157,21 @@ def _origin(sources: Sources, dataset: Dataset, noise: Json) -> Json:
         "train": {
             "method": settings.method,
             "noise": noise if sources.stored is None else None if known is None else known.to_json(),
-            "episodes": len(seen),
-            "labels": sum(steps for _, steps in seen),
+            "episodes": count,
+            "labels": labels,
             "seed": settings.seed,
             "validation_rmse": None,
         },
         "settings": {key: value for key, value in stored_settings(settings).items() if key != "workers"},
-        "trained_on": [identity for identity, _ in seen],
+        "trained_on": digests,
     }
 
 
 @lru_cache(maxsize=1)  # every snapshot asks, and the answer takes a pass over the dataset
-def _identities_and_lengths(dataset: Dataset, count: int) -> list[tuple[str, int]]:
-    return [(dataset[at].identity, len(dataset[at])) for at in range(count)]
+def _census(dataset: Dataset, count: int) -> tuple[int, list[str]]:
+    """The labels in the first `count` episodes, and digests that know them again, also after an export."""
+    labels, digests = 0, set()
+    for episode in itertools.islice(dataset, count):
+        labels += len(episode)
+        digests |= {episode.identity, episode.content_digest}
+    return labels, sorted(digests)

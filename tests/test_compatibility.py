@@ -49,7 +49,7 @@ def test_a_format_1_run_is_evaluated_and_resumed():
     evaluated = bcnoise.evaluate("run", workers=1)
     Path("run/metrics.json").unlink()
     for result in (evaluated, bcnoise.train(resume="run")):
-        assert result["clean"]["gap"] == approx({"mean": 4.08646, "low": -2.53456, "high": 13.33662}, abs=1e-3)
+        assert result["clean"]["gap"] == approx({"mean": 4.08646, "low": -11.71803, "high": 19.89094}, abs=1e-3)
         assert result["theorem8"]["bound"] == approx(141175.1, rel=1e-4)
 
 

@@ -68,7 +68,7 @@ def _policy_files(path: Path, snapshots: bool) -> list[Path]:
 
 
 def inherit_settings(given: EvalSettings, policies: list[Stored]) -> EvalSettings:
-    """What the user left open comes from the first run with an environment, and the noise is the largest of the runs'."""
+    """What the user left open comes from the first run with an environment. The noise is the largest of any."""
     explicit = given.model_dump(exclude_unset=True)
     each = [_defaults_of(stored) for stored in policies]
     placed = [(stored, defaults) for stored, defaults in zip(policies, each, strict=True) if "env" in defaults]

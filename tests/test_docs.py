@@ -1,0 +1,70 @@
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+from bcnoise.cli import build_parser
+from bcnoise.configuration import resolve
+from bcnoise.settings import TrainSettings
+from bcnoise.workflows import COMMANDS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def settings_of(line):
+    flags = vars(build_parser().parse_args(shlex.split(line, comments=True)[1:]))
+    flags.pop("json", None)
+    return resolve(COMMANDS[flags.pop("command")].model, flags)
+
+
+def test_the_examples_of_your_own_expert_and_data_run(cli):
+    page = ROOT / "docs/own-expert-and-data.md"
+    shutil.copytree(ROOT / "examples", "examples")
+    for line in "".join(blocks(page, "sh")).splitlines():
+        outcome = cli("", *shlex.split(line)[1:])
+        assert outcome.status == 0, outcome.err
+    assert json.loads(Path("checkpoints/swing-up/metrics.json").read_text())["clean"]["normalized_score"] >= 0.95
+    controller, usage = blocks(page, "python")
+    assert Path("examples/swing_up.py").read_text().endswith(controller)
+    exec(usage, names := {})
+    assert names["torque"][0] == pytest.approx(-1, abs=0.2)
+
+
+def test_the_python_example_runs(capsys):
+    exec(*blocks(ROOT / "docs/commands.md", "python"), {})
+    assert "'mean':" in capsys.readouterr().out
+
+
+def test_every_command_in_the_docs_is_accepted():
+    shutil.copytree(ROOT / "configs", "configs")
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    assert len([settings_of(line) for line in lines if line.startswith("bcnoise ")]) > 12
+
+
+@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
+def test_each_config_loads_with_the_command_on_its_first_line(config):
+    shutil.copytree(ROOT / "configs", "configs")
+    line = config.read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
+    assert config.name in line and settings_of(line).env
+
+
+def test_the_defaults_in_the_manual_are_the_real_ones():
+    rows = re.findall(r"^\| (`--.*?`) \| (.*?) \|.*\|$", (ROOT / "docs/commands.md").read_text(encoding="utf-8"), re.M)
+    pairs = [pair for flags, values in rows for pair in zip(flags.split(", "), values.split(", "), strict=True)]
+    given = " ".join(" ".join(pair) for pair in pairs if "--" not in pair[1]).replace("`", "")
+    assert len(pairs) > 10
+    documented = settings_of(f"bcnoise train --env E {given}")
+    assert documented.model_dump() == TrainSettings(env="E", episodes=200).model_dump()
+
+
+def test_links_lead_to_files():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    assert links and not [link for page, link in links if not (page.parent / link).exists()]

@@ -4,7 +4,7 @@ env: HalfCheetah-v5
 expert: sac
 methods: [bc, dart, dagger]
 sigmas: [0, 0.1, 0.3]
-episodes: [10, 20]
+episodes: [10]
 rounds: 2
 seeds: 5
 eval_episodes: 20

@@ -7,3 +7,4 @@ rounds: 2
 steps: 4000
 seeds: 5
 eval_episodes: 50
+engine: envpool

@@ -5,3 +5,4 @@ expert: [ddpg, td3, ppo]
 sigmas: [0, 0.1, 0.2, 0.3, 0.5, 1.0]
 episodes: 40
 seeds: 20
+engine: envpool

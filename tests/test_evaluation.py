@@ -23,6 +23,7 @@ from bcnoise.policy import Scaling
 from bcnoise.processes import Workers
 from bcnoise.reporting import run_text
 from bcnoise.rollout.loop import run_episodes
+from bcnoise.theory.tighter import lower_confidence_bound
 
 GAMMA, SIGMA = 0.9, 0.5
 MASS = 1 - GAMMA**10  # of the discounted visitation before the toy's time limit
@@ -154,6 +155,23 @@ def test_l_pi_includes_the_normalisation():
     policy = replace(toy.linear_policy(env, [[1.5], [8]], [0]), inputs=Scaling(np.zeros(2), np.array([0.5, 2])))
     episodes = run_episodes(Protocol(env, 0, 2).rollout(policy, "expert"))
     assert lipschitz.policy_constant(policy, episodes) == approx(5)
+
+
+def test_the_ceiling_on_alpha_uses_both_constants():
+    _, benchmark = assess([0, 0], episodes=2)
+    steep = toy.linear_policy(benchmark.protocol.env, [[3, 0], [0, 0]], [0, 0])
+    alpha = replace(benchmark, alpha=None, l_p=2).assess(steep, Workers(1)).metrics["alpha"]
+    assert alpha == {"value": approx(-math.log(GAMMA) / math.log(2 * (1 + 3))), "source": "ceiling"}
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_compared_policies_share_the_chance_of_error(stored):
+    for name in ("a", "b"):
+        toy.linear_policy(open_environment("toy:Clock-v0"), [[0], [0]], [1]).save(Path(f"{name}.safetensors"))
+    flags = {"env": "toy:Clock-v0", "expert": "toy:one", "sigma": SIGMA, "episodes": 100, "workers": 1}
+    source = {"data": bcnoise.collect(**flags)["path"]} if stored else flags
+    for run in bcnoise.evaluate("a.safetensors", "b.safetensors", success_return=0, **source)["runs"]:
+        assert run["metrics"]["certificate"]["success_at_least"] == approx(lower_confidence_bound(np.zeros(100), 0.025))
 
 
 def test_eval_repeats_the_runs_evaluation_and_leaves_the_run_alone(pendulum_run):

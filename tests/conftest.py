@@ -1,4 +1,5 @@
 import contextlib
+import io
 import json
 import os
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 import bcnoise
 from bcnoise.cli import main
@@ -29,6 +31,14 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """Rendering is most of a short command's time, so tests of other things leave it out."""
+    picture = io.BytesIO()
+    Image.new("RGB", (1, 1)).save(picture, "png")
+    monkeypatch.setattr("bcnoise.reporting.charts.Chart.encode", lambda chart, kind: picture.getvalue())
 
 
 @dataclass

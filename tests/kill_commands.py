@@ -37,6 +37,7 @@ def start(words, folder):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
     )
     while not ((folder / "config.yaml").exists() and (folder / ".lock").exists()) and command.poll() is None:
         time.sleep(0.005)

@@ -18,6 +18,8 @@ import bcnoise
 from bcnoise.configuration import resolve
 from bcnoise.settings import TrainSettings
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 FIXTURES = Path(__file__).parent / "format1"
 
 

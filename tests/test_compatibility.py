@@ -15,6 +15,8 @@ import bcnoise
 from bcnoise.configuration import flag
 from bcnoise.workflows import COMMANDS
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 PINNED = Path(__file__).parent / "public.json"
 
 

@@ -12,6 +12,8 @@ from bcnoise.configuration import resolve
 from bcnoise.settings import TrainSettings
 from bcnoise.workflows import COMMANDS
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

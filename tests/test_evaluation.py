@@ -165,7 +165,7 @@ def test_the_ceiling_on_alpha_uses_both_constants():
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_compared_policies_share_the_chance_of_error(stored):
+def test_compared_policies_share_the_chance_of_error(stored, blank_figures):
     for name in ("a", "b"):
         toy.linear_policy(open_environment("toy:Clock-v0"), [[0], [0]], [1]).save(Path(f"{name}.safetensors"))
     flags = {"env": "toy:Clock-v0", "expert": "toy:one", "sigma": SIGMA, "episodes": 100, "workers": 1}
@@ -174,7 +174,7 @@ def test_compared_policies_share_the_chance_of_error(stored):
         assert run["metrics"]["certificate"]["success_at_least"] == approx(lower_confidence_bound(np.zeros(100), 0.025))
 
 
-def test_eval_repeats_the_runs_evaluation_and_leaves_the_run_alone(pendulum_run):
+def test_eval_repeats_the_runs_evaluation_and_leaves_the_run_alone(pendulum_run, blank_figures):
     before = contents(pendulum_run)
     result = bcnoise.evaluate(pendulum_run, workers=1)
     folder = Path(result.pop("path"))
@@ -201,7 +201,7 @@ def test_certifying_from_data_makes_no_environment(pendulum_run, monkeypatch):
     assert bcnoise.evaluate(config=f"{result['path']}/config.yaml")["certificate"] == result["certificate"]
 
 
-def test_an_untrained_imitator_gets_no_certificate(cli):
+def test_an_untrained_imitator_gets_no_certificate(cli, blank_figures):
     toy.linear_policy(open_environment("Pendulum-v1"), [[0.1], [0.2], [0.1]], [0]).save(Path("raw.safetensors"))
     assert "is empty" in cli("eval raw.safetensors --success-return -400 --data", held_out(episodes=50)).text
 

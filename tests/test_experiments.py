@@ -66,7 +66,7 @@ def test_eval_py_sweeps_several_environments_and_experts(pendulum_run):
     assert lander == ["PPO", f"{pendulum[1]}: not run"]
 
 
-def test_a_failing_task_loses_no_other_and_resume_runs_only_what_is_missing(cli):
+def test_a_failing_task_loses_no_other_and_resume_runs_only_what_is_missing(cli, blank_figures):
     Path("flaky.py").write_text("import os\ndef act(o):\n    assert o[1] < 5 or os.path.exists('ok')\n    return [1]")
     line = "sweep --env toy:Clock-v0 --expert toy:one flaky:act --workers 1 --json"
     outcome = cli(f"{line} --sigmas 0 0.1 --episodes 3 --seeds 2 --out sweep")
@@ -125,7 +125,7 @@ def dask_worker(address, folder):
             worker.kill()
 
 
-def test_dask_gives_the_local_results_also_after_a_worker_is_killed(tmp_path):
+def test_dask_gives_the_local_results_also_after_a_worker_is_killed(tmp_path, blank_figures):
     shutil.copy(ROOT / "bcnoise/experts/bundled/Pendulum-v1.safetensors", "expert.safetensors")
     sweep = {"env": "Pendulum-v1", "expert": "expert.safetensors", "sigmas": [0, 0.3], "episodes": 25, "seeds": 10}
     study = STUDY | {"methods": "dart", "sigmas": 0.5, "seeds": 1}

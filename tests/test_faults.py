@@ -16,6 +16,8 @@ from bcnoise.files import new_folder, working_in
 from bcnoise.runs import Run
 from bcnoise.seeds import derive_seed
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 @pytest.mark.parametrize("name", ["collect", "dart", "sweep"])
 def test_killed_commands_resume_to_the_same_result(name):

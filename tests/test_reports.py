@@ -114,7 +114,7 @@ def test_a_comparison_ranks_on_shared_episodes_and_keeps_names_as_text(browser, 
     assert low < runs["wobbly"]["metrics"]["clean"]["gap"]["low"] < 0 < 1 < high  # no gap is lost to the log axis
 
 
-def test_the_snapshots_of_a_run_are_compared(pendulum_run):
+def test_the_snapshots_of_a_run_are_compared(pendulum_run, blank_figures):
     runs = bcnoise.evaluate(pendulum_run, snapshots=True, episodes=2, sigma=0, workers=1)["runs"]
     errors = {run["settings"]["updates"]: run["metrics"]["clean"]["epsilon"] for run in runs}
     assert sorted(errors) == [510, 1005, 1500] and errors[1500] < errors[510]
@@ -151,7 +151,9 @@ def test_tensorboard_has_curves_a_layout_and_a_row_of_results(pendulum_run):
     assert parse_session_start_info_plugin_data(content).hparams["sigma"].number_value == 0.3
 
 
-def test_monitoring_can_be_turned_off():
+def test_monitoring_can_be_turned_off(
+    blank_figures,
+):
     path = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", monitor_episodes=0, **QUICK | {"steps": 10})["path"]
     tags = EventAccumulator(f"{path}/tensorboard").Reload().Tags()["scalars"]
     assert {tag.partition("/")[0] for tag in tags} == {"loss", "final"}

@@ -23,6 +23,8 @@ from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
 from bcnoise.workflows.cloning import clone
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def cloned(env_id="Pendulum-v1", expert=None, **flags):
     """The imitator and its episodes, with no folder and no report."""

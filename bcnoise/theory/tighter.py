@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import erf, logsumexp
+from scipy.special import erf
 
 from bcnoise.spaces import Array
 
@@ -54,7 +54,7 @@ def lower_confidence_bound(log_samples: Array, delta: float) -> float:
 
     def excess_wealth(log_mean: float) -> float:
         wealth = np.logaddexp(kept, staked - log_mean).sum(axis=1)
-        return float(logsumexp(wealth)) + math.log(delta / len(_BETS))
+        return float(np.logaddexp.reduce(wealth)) + math.log(delta / len(_BETS))
 
     if excess_wealth(_LOG_TINY) <= 0:
         return 0.0

@@ -151,9 +151,7 @@ def test_tensorboard_has_curves_a_layout_and_a_row_of_results(pendulum_run):
     assert parse_session_start_info_plugin_data(content).hparams["sigma"].number_value == 0.3
 
 
-def test_monitoring_can_be_turned_off(
-    blank_figures,
-):
+def test_monitoring_can_be_turned_off(blank_figures):
     path = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", monitor_episodes=0, **QUICK | {"steps": 10})["path"]
     tags = EventAccumulator(f"{path}/tensorboard").Reload().Tags()["scalars"]
     assert {tag.partition("/")[0] for tag in tags} == {"loss", "final"}

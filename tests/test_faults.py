@@ -47,10 +47,11 @@ def test_a_run_stopped_at_each_snapshot_ends_with_the_same_policy(method, monkey
         assert Path("stopped", name).read_bytes() == Path("whole", name).read_bytes()
 
 
-def test_ctrl_c_stops_training_and_prints_the_command_that_resumes():
+def test_ctrl_c_stops_training_and_prints_the_command_that_resumes(request):
     folder = Path("my run")
     words = "train --env toy:Clock-v0 --expert toy:follow --steps 100000000 --snapshots 0 --workers 2"
     command = start([*words.split(), "--out", str(folder)], folder)
+    request.addfinalizer(command.kill)  # it would train for hours
     while not list(Path("data").glob("*/shard-00008.safetensors")):
         assert command.poll() is None
         time.sleep(0.05)

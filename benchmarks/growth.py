@@ -1,6 +1,7 @@
 """Time and memory at ten times the usual size, and training on 2 GB of episodes. Needs 2 GB of disk."""
 
 import json
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -23,13 +24,25 @@ steps = bcnoise.collect(env="Pendulum-v1", sigma=0.1, episodes={0}, workers=1)["
 print(1e6 * (time.perf_counter() - start) / steps)
 """
 _SIZES = {"usual": 200, "ten times": 2000}
+# A process's peak starts at its parent's size, so a small parent stands in between.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def run_with_peak(*words: str, folder: Path) -> tuple[str, float]:
+    """A new Python process's standard output, and its peak memory in MiB."""
+    printed, _, peak = run("-c", _PEAK, *words, folder=folder).rstrip().rpartition("\n")
+    return printed, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def ten_times(folder: Path) -> None:
     peaks = {}
 
     def collecting(name: str) -> float:
-        printed, peaks[name] = run("-c", _COLLECT.format(_SIZES[name]), folder=folder)
+        printed, peaks[name] = run_with_peak("-c", _COLLECT.format(_SIZES[name]), folder=folder)
         return float(printed)
 
     def training(name: str) -> float:
@@ -61,7 +74,8 @@ def two_gigabytes(folder: Path) -> None:
         ("2 GB, default budget", "--data large"),
         ("2 GB, all in memory", "--data large --memory-budget 4096"),
     ):
-        printed, peak = run(*f"-m bcnoise train --steps 5000 --accelerator cpu --json {flags}".split(), folder=folder)
+        command = f"-m bcnoise train --steps 5000 --accelerator cpu --json {flags}"
+        printed, peak = run_with_peak(*command.split(), folder=folder)
         print(f"  {name:<34}{peak:>10,.0f}  {json.loads(printed)['train']['validation_rmse']:.4f}", flush=True)
 
 

@@ -1,7 +1,6 @@
 """Interleaved repeats, and subprocesses that are measured from outside."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -41,16 +40,12 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def run(*words: object, folder: Path = ROOT, python: Path | str = sys.executable) -> tuple[str, float]:
-    """A new Python process's standard output, and its peak memory in MiB."""
-    command = [str(python), *map(str, words)]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as child:
-        assert child.stdout is not None
-        printed = child.stdout.read()
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, command)
-    return printed, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def run(*words: object, folder: Path = ROOT, python: Path | str = sys.executable) -> str:
+    """A new Python process's standard output."""
+    done = subprocess.run([python, *map(str, words)], cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout
 
 
 def peer(name: str, folder: Path, job: str, **options: int) -> Any:
@@ -62,5 +57,5 @@ def peer(name: str, folder: Path, job: str, **options: int) -> Any:
     assert isinstance(expert, MLP) and expert.activation == "tanh" and not expert.inputs.centre.any()
     np.savez(folder / "expert.npz", *(array for layer in expert.layers for array in layer))
     script = ROOT / "benchmarks/peers" / f"with_{name}.py"
-    printed, _ = run(script, job, json.dumps(options), folder=folder, python=python)
+    printed = run(script, job, json.dumps(options), folder=folder, python=python)
     return json.loads(printed.splitlines()[-1])

@@ -97,13 +97,13 @@ class EnvPoolEngine:
             raise InputError(f"EnvPool has no {env.id}. Use --engine gymnasium.")
         limit = {"max_episode_steps": env.horizon} if env.horizon else {}
         try:  # `env_seed` is the only way to seed each environment: `reset` ignores its seed
-            self._pool = envpool.make_gymnasium(
-                env.id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **limit, **env.kwargs
-            )
+            with warnings.catch_warnings(action="ignore"):  # it declares some float32 boxes in float64
+                self._pool = envpool.make_gymnasium(
+                    env.id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **limit, **env.kwargs
+                )
         except Exception as error:
             raise InputError(f"EnvPool cannot make {env.id} ({describe(error)}).") from error
-        with warnings.catch_warnings(action="ignore"):  # EnvPool declares some float32 boxes in float64
-            self._dtype, self._action_dtype = env.observation_dtype, self._pool.action_space.dtype
+        self._dtype, self._action_dtype = env.observation_dtype, self._pool.action_space.dtype
 
     def reset(self) -> Array:
         return np.array(self._pool.reset()[0], self._dtype)

@@ -3,7 +3,6 @@
 Box2D keeps state across `reset`, so that on a used environment a seed gives another episode.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -97,10 +96,9 @@ class EnvPoolEngine:
             raise InputError(f"EnvPool has no {env.id}. Use --engine gymnasium.")
         limit = {"max_episode_steps": env.horizon} if env.horizon else {}
         try:  # `env_seed` is the only way to seed each environment: `reset` ignores its seed
-            with warnings.catch_warnings(action="ignore"):  # it declares some float32 boxes in float64
-                self._pool = envpool.make_gymnasium(
-                    env.id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **limit, **env.kwargs
-                )
+            self._pool = envpool.make_gymnasium(
+                env.id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **limit, **env.kwargs
+            )
         except Exception as error:
             raise InputError(f"EnvPool cannot make {env.id} ({describe(error)}).") from error
         self._dtype, self._action_dtype = env.observation_dtype, self._pool.action_space.dtype

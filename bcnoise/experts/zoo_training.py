@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,16 @@ class _Progress(BaseCallback):
         return True
 
 
+@contextlib.contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Adam's averages for a dead ReLU decay to below 1e-38, where Intel's processors compute slowly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def train_agent(settings: ExpertSettings, env: Environment, folder: Path) -> list[Path]:
     """Write a zoo run under `folder` and return its checkpoints in order, the final agent last."""
     set_random_seed(settings.seed)
@@ -48,7 +58,7 @@ def train_agent(settings: ExpertSettings, env: Environment, folder: Path) -> lis
     assert experiment is not None  # None only during a hyperparameter search
     model = experiment[0]
     every = max(manager.n_timesteps // (_CHECKPOINTS * model.n_envs), 1)
-    with progress("Training the expert", manager.n_timesteps, "steps") as advance:
+    with progress("Training the expert", manager.n_timesteps, "steps") as advance, _without_denormals():
         saver = CheckpointCallback(every, manager.save_path, save_vecnormalize=True)
         # Not manager.learn, which takes Ctrl-C for the end of training.
         model.learn(manager.n_timesteps, callback=[*manager.callbacks, saver, _Progress(advance)])

@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from bcnoise.errors import InputError, UnconfirmedCodeError, reading
-from bcnoise.files import MAX_CONFIG_BYTES, Json, check_size, write_file
+from bcnoise.files import MAX_CONFIG_BYTES, Json, check_file_size, write_file
 from bcnoise.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -140,7 +140,7 @@ def _key(text: object) -> str:
 
 def read_config(path: Path) -> Json:
     with reading(path, "a YAML file of settings"):
-        check_size(path, path.stat().st_size, MAX_CONFIG_BYTES)
+        check_file_size(path, MAX_CONFIG_BYTES)
         values = yaml.load(path.read_bytes(), _Loader) or {}
         if not isinstance(values, dict):
             raise ValueError("it should have one `name: value` on each line")

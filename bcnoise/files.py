@@ -28,6 +28,10 @@ def check_size(what: object, size: int, limit: int) -> None:
         raise InputError(f"{what} holds {size / MIB:,.0f} MiB, past the limit of {limit // MIB:,} MiB.")
 
 
+def check_file_size(path: Path, limit: int) -> None:
+    check_size(path, path.stat().st_size, limit)
+
+
 def check_unpacked_size(what: object, archive: zipfile.ZipFile, limit: int) -> None:
     check_size(what, sum(member.file_size for member in archive.infolist()), limit)
 
@@ -43,7 +47,7 @@ def check_format(path: Path, record: Mapping[str, Any]) -> None:
 def read_json(path: Path, what: str) -> Json:
     """A JSON file that bcnoise wrote, with its format version checked."""
     with reading(path, what):
-        check_size(path, path.stat().st_size, MAX_JSON_BYTES)
+        check_file_size(path, MAX_JSON_BYTES)
         record: Json = json.loads(path.read_bytes())
         check_format(path, record)
         return record

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from bcnoise.errors import reading
-from bcnoise.files import FORMAT, MAX_MODEL_BYTES, Json, check_format, check_size, write_file
+from bcnoise.files import FORMAT, MAX_MODEL_BYTES, Json, check_file_size, check_format, write_file
 from bcnoise.spaces import Array, Spaces
 
 Act = Callable[[Array, Array], Array]
@@ -196,7 +196,7 @@ class MLP:
 
 def read_policy(path: Path) -> MLP:
     with reading(path, "a bcnoise policy"):
-        check_size(path, path.stat().st_size, MAX_MODEL_BYTES)
+        check_file_size(path, MAX_MODEL_BYTES)
         with safetensors.safe_open(path, "numpy") as file:
             if "bcnoise" not in (file.metadata() or {}):
                 raise ValueError("it is a safetensors file of another program")

@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from bcnoise.errors import InputError
+
 Array = NDArray[Any]
 Part = tuple[tuple[str, ...], tuple[int, ...]]
 
@@ -98,6 +100,10 @@ class Spaces:
             mine, theirs = ([".".join(keys) for keys, _ in spaces.parts] for spaces in (self, other))
             return f"the observation keys {mine}, not {theirs}"
         return None
+
+    def check_fit(self, owner: object, other: "Spaces", other_owner: object) -> None:
+        if difference := self.mismatch(other):
+            raise InputError(f"{owner} does not fit {other_owner}: it has {difference}.")
 
     def to_json(self) -> dict[str, Any]:
         """An infinite bound is written as null."""

@@ -12,7 +12,7 @@ import numpy as np
 from bcnoise.datasets.episode import Episode
 from bcnoise.datasets.recordings import Recordings, as_floats, cut_episodes, one_episode
 from bcnoise.errors import InputError, reading, require
-from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_size, check_unpacked_size
+from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_file_size, check_size, check_unpacked_size
 
 _NAMES = {
     "observations": ("observations", "observation", "obs", "states"),
@@ -114,7 +114,7 @@ def read_imitation(folder: Path) -> Recordings:
     arrow = require("pyarrow", "minari")
     episodes: list[Episode] = []
     with reading(folder, "the imitation library's trajectories"):
-        check_size(folder / "state.json", (folder / "state.json").stat().st_size, MAX_JSON_BYTES)
+        check_file_size(folder / "state.json", MAX_JSON_BYTES)
         names = [entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]]
         size = 0
         for name in names:

@@ -15,7 +15,7 @@ import numpy as np
 from bcnoise.datasets.csv_columns import Columns, check_columns, find_columns
 from bcnoise.datasets.recordings import Recordings, cut_episodes, narrowed
 from bcnoise.errors import InputError, reading
-from bcnoise.files import MAX_DATA_BYTES, check_size
+from bcnoise.files import MAX_DATA_BYTES, check_file_size
 from bcnoise.settings import ImportSettings
 from bcnoise.spaces import Array
 
@@ -31,7 +31,7 @@ Row = tuple[int, list[str]]  # line number and cells
 
 def read_csv(path: Path, settings: ImportSettings) -> Recordings:
     with reading(path, "CSV"), path.open(encoding=settings.encoding, newline="") as file:
-        check_size(path, path.stat().st_size, MAX_DATA_BYTES)
+        check_file_size(path, MAX_DATA_BYTES)
         try:
             rows, header, columns = _from_header_on(file, settings)
             check_columns(header, columns, settings)

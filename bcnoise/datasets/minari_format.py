@@ -20,7 +20,7 @@ from bcnoise.datasets.recordings import Recordings, one_episode
 from bcnoise.datasets.store import Dataset
 from bcnoise.envs import describe_spaces
 from bcnoise.errors import InputError, reading, require
-from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_size
+from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_file_size, check_size
 from bcnoise.spaces import Array
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def read_minari(folder: Path) -> Recordings:
     """`folder` is the one that holds metadata.json."""
     storage_type = require("minari.dataset.minari_storage", "minari").MinariStorage
     with reading(folder, "a Minari dataset"):
-        check_size(folder / "metadata.json", (folder / "metadata.json").stat().st_size, MAX_JSON_BYTES)
+        check_file_size(folder / "metadata.json", MAX_JSON_BYTES)
         check_size(folder, sum(file.stat().st_size for file in folder.rglob("*")), MAX_DATA_BYTES)
         metadata = storage_type.read_raw_metadata(folder)
         if not {"observation_space", "action_space"} <= metadata.keys():

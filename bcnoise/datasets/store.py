@@ -20,7 +20,7 @@ from bcnoise.files import (
     MAX_DATA_BYTES,
     MIB,
     Json,
-    check_size,
+    check_file_size,
     library_versions,
     read_json,
     write_file,
@@ -180,7 +180,7 @@ def _entries(file: Any) -> list[_Entry]:
 
 def _read_shard(path: Path, spaces: Spaces) -> list[Episode]:
     with reading(path, "a shard"), safetensors.safe_open(path, "np") as file:
-        check_size(path, path.stat().st_size, MAX_DATA_BYTES)
+        check_file_size(path, MAX_DATA_BYTES)
         entries = _entries(file)
         edges = [0, *itertools.accumulate(entry.steps for entry in entries)]
         shapes = {

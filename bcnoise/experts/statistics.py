@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bcnoise.errors import InputError, reading
-from bcnoise.files import MIB, check_size
+from bcnoise.files import MIB, check_file_size
 from bcnoise.policy import Scaling
 from bcnoise.spaces import Array
 
@@ -68,7 +68,7 @@ def _numbers(value: Any) -> Array:
 def read_statistics(path: Path) -> tuple[Scaling, float | None] | None:
     """The scaling of observations and their clipping limit, or None if only rewards were normalised."""
     with reading(path, "VecNormalize statistics"), path.open("rb") as file:
-        check_size(path, path.stat().st_size, _MAX_BYTES)
+        check_file_size(path, _MAX_BYTES)
         saved = _Unpickler(file).load().state
         if not saved["norm_obs"]:
             return None

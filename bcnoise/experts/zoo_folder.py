@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from bcnoise.errors import InputError, reading
-from bcnoise.files import MAX_CONFIG_BYTES, check_size
+from bcnoise.files import MAX_CONFIG_BYTES, check_file_size
 
 _CHECKPOINT = re.compile(r"(.+)_(\d+_steps)")
 _STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")  # the zoo's name, and the hub's
@@ -59,6 +59,6 @@ def _choose_archive(folder: Path) -> Path:
 def _read_zoo_yaml(path: Path) -> dict[str, Any]:
     """The zoo tags its files as Python objects. BaseLoader ignores tags, and builds only text and lists."""
     with reading(path, "the zoo's YAML"):
-        check_size(path, path.stat().st_size, MAX_CONFIG_BYTES)
+        check_file_size(path, MAX_CONFIG_BYTES)
         content = yaml.load(path.read_bytes(), yaml.BaseLoader)
         return dict(content[0] if isinstance(content, list) else content or {})

@@ -32,8 +32,8 @@ def import_data(settings: ImportSettings) -> Json:
     spaces = Spaces.unbounded(*sizes[0], episodes[0].labels.dtype)
     if recordings.spaces and recordings.spaces.sizes == sizes[0]:
         spaces = recordings.spaces
-    if env and (difference := spaces.mismatch(env.spaces)):
-        raise InputError(f"{settings.source} does not fit {env.id}: it has {difference}.")
+    if env:
+        spaces.check_fit(settings.source, env.spaces, env.id)
     if settings.sigma is not None:
         episodes = _under_noise(episodes, Noise(sigma=settings.sigma))
 

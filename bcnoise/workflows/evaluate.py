@@ -140,8 +140,7 @@ def _check_same_source(settings: EvalSettings, policies: list[Stored], dataset: 
 
 def _check_fit(policies: list[Stored], spaces: Spaces, owner: object) -> None:
     for stored in policies:
-        if difference := stored.policy.spaces.mismatch(spaces):
-            raise InputError(f"{stored.name} does not fit {owner}: it has {difference}.")
+        stored.policy.spaces.check_fit(stored.name, spaces, owner)
 
 
 def _assess(stored: Stored, trial: _Trial, workers: Workers) -> Candidate:

@@ -67,6 +67,5 @@ def _environment(stored: Stored, settings: ExportSettings) -> Environment | None
     if env_id is None:
         return None
     env = open_environment(env_id, stored.origin.settings.get("env_kwargs"))
-    if difference := stored.policy.spaces.mismatch(env.spaces):
-        raise InputError(f"{stored.name} does not fit {env.id}: it has {difference}.")
+    stored.policy.spaces.check_fit(stored.name, env.spaces, env.id)
     return env

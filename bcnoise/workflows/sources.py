@@ -77,8 +77,8 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
         log.warning("Going on without the dataset's %s. %s", "expert" if env else "environment", error)
     if given.expert is not None and env is None:
         raise InputError("--expert needs an environment to act in: give --env too.")
-    if env and (difference := dataset.spaces.mismatch(env.spaces)):
-        raise InputError(f"{dataset.folder} does not fit {env.id}: it has {difference}.")
+    if env:
+        dataset.spaces.check_fit(dataset.folder, env.spaces, env.id)
     recorded = dataset.manifest.expert
     if expert and recorded and recorded.get("fingerprint") != expert.fingerprint:
         log.warning("The expert %s is not the one that labelled %s.", expert.spec, dataset.folder)

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 import safetensors.numpy
 
+from bcnoise.activations import ACTIVATIONS
 from bcnoise.errors import reading
 from bcnoise.files import FORMAT, MAX_MODEL_BYTES, Json, check_file_size, check_format, write_file
 from bcnoise.spaces import Array, Spaces
@@ -30,44 +31,6 @@ class Actor(Protocol):
 class Policy(Actor, Protocol):
     def __call__(self, observations: Any) -> Array:
         """Actions in the environment's units and inside its box, for one raw observation or a batch."""
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))
-
-
-def _elu(x: Array, slope: float = 1.0) -> Array:
-    return np.asarray(np.maximum(x, 0) + slope * np.expm1(np.minimum(x, 0)))
-
-
-def _gelu(x: Array) -> Array:
-    from scipy.special import ndtr
-
-    return np.asarray(x * ndtr(x))
-
-
-# By the name of the torch.nn module, with its default arguments.
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "tanh": np.tanh,
-    "relu": lambda x: np.maximum(x, 0),
-    "silu": lambda x: x * _sigmoid(x),
-    "gelu": _gelu,
-    "elu": _elu,
-    "celu": _elu,
-    "selu": lambda x: 1.0507009873554805 * _elu(x, 1.6732632423543772),
-    "leakyrelu": lambda x: np.maximum(x, 0.01 * x),
-    "relu6": lambda x: np.clip(x, 0, 6),
-    "sigmoid": _sigmoid,
-    "logsigmoid": lambda x: -np.logaddexp(-x, 0),
-    "softplus": lambda x: np.logaddexp(x, 0),
-    "softsign": lambda x: x / (1 + np.abs(x)),
-    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
-    "hardtanh": lambda x: np.clip(x, -1, 1),
-    "hardsigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
-    "hardswish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
-    "tanhshrink": lambda x: x - np.tanh(x),
-    "identity": lambda x: x,
-}
 
 
 @dataclass(frozen=True, eq=False)

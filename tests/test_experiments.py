@@ -14,8 +14,9 @@ from conftest import ROOT, python
 from pytest import approx
 
 import bcnoise
-from bcnoise.reporting.experiment_text import study_finding, sweep_finding
+from bcnoise.reporting.study_text import study_finding
 from bcnoise.reporting.sweep_report import sweep_chart
+from bcnoise.reporting.sweep_text import sweep_finding
 from bcnoise.workflows.sweep import largest_sigma
 
 # The expert plays the upper bound and is paid the action, so noise costs it σ / √(2π) at each of ten steps.

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from bcnoise.activations import ACTIVATIONS
 from bcnoise.envs import Environment
 from bcnoise.errors import InputError, reading
 from bcnoise.experts.statistics import read_statistics
 from bcnoise.experts.zoo_folder import SavedAgent
 from bcnoise.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
-from bcnoise.policy import ACTIVATIONS, MLP, Layer, Scaling
+from bcnoise.policy import MLP, Layer, Scaling
 from bcnoise.spaces import Array, Spaces
 
 log = logging.getLogger(__name__)

@@ -29,6 +29,10 @@ def filled_table(header: Sequence[str], rows: Sequence[Sequence[str]], text: Seq
     )
 
 
+def failed_tasks(names: Sequence[str]) -> list[Block]:
+    return [f"These tasks failed and are left out: {', '.join(names)}."] if names else []
+
+
 def lookup(record: Mapping[str, Any] | None, path: str) -> Any:
     """The value at a path such as "clean.gap.mean", or None if any part of it is null."""
     value: Any = record

@@ -6,8 +6,8 @@ import numpy as np
 
 from bcnoise.files import Json
 from bcnoise.reporting.charts import GREY, Chart, error_bars, house_style, legend_below, panels, series_style
-from bcnoise.reporting.experiment_text import METHODS, study_finding, study_tables
 from bcnoise.reporting.page import Sections, write_csv, write_page
+from bcnoise.reporting.study_text import METHODS, study_finding, study_tables
 from bcnoise.reporting.tensorboard import Board
 
 _LABELS = {

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from bcnoise.files import Json
 from bcnoise.reporting.charts import Chart, house_style, limits, panels, series_style, short
-from bcnoise.reporting.experiment_text import curve_names, sweep_finding, sweep_tables
 from bcnoise.reporting.page import Sections, write_csv, write_page
+from bcnoise.reporting.sweep_text import curve_names, sweep_finding, sweep_tables
 from bcnoise.reporting.tensorboard import Board
 
 

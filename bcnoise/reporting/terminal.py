@@ -10,10 +10,12 @@ from rich.text import Text
 
 from bcnoise.files import Json
 from bcnoise.noise import Noise
-from bcnoise.reporting import experiment_text as words
 from bcnoise.reporting.comparison_text import describe_comparison
 from bcnoise.reporting.document import MISSING, Block, Table, interval, lookup, number
 from bcnoise.reporting.run_text import describe_run
+from bcnoise.reporting.study_text import study_finding, study_tables
+from bcnoise.reporting.sweep_text import sweep_finding, sweep_tables
+from bcnoise.reporting.theory_text import theory_finding, theory_tables
 
 
 def show(command: str, result: Json) -> None:
@@ -102,7 +104,7 @@ _DESCRIPTIONS: dict[str, Callable[[Json], list[Block]]] = {
     "data export": lambda result: [f"Wrote {result['episodes']:,} episodes for Minari."],
     "expert train": _expert,
     "export": _export,
-    "sweep": lambda result: [words.sweep_finding(result), *words.sweep_tables(result)],
-    "study": lambda result: [words.study_finding(result), *words.study_tables(result)],
-    "theory": lambda result: [words.theory_finding(result), *words.theory_tables(result)],
+    "sweep": lambda result: [sweep_finding(result), *sweep_tables(result)],
+    "study": lambda result: [study_finding(result), *study_tables(result)],
+    "theory": lambda result: [theory_finding(result), *theory_tables(result)],
 }

@@ -7,8 +7,8 @@ from scipy.stats import norm
 
 from bcnoise.files import Json
 from bcnoise.reporting.charts import GREY, Chart, house_style, legend_below, logarithmic, panels, series_style
-from bcnoise.reporting.experiment_text import theory_finding, theory_tables
 from bcnoise.reporting.page import Sections, write_csv, write_page
+from bcnoise.reporting.theory_text import theory_finding, theory_tables
 from bcnoise.theory import paper
 from bcnoise.theory.examples import GAMMA, L_P, L_R, example2_value
 from bcnoise.theory.tighter import gaussian_tv

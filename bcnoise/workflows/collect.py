@@ -1,6 +1,7 @@
 """`bcnoise collect`."""
 
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
+from bcnoise.datasets.summary import summarise
 from bcnoise.experts.loading import absolute_spec
 from bcnoise.files import Json
 from bcnoise.noise import Noise
@@ -8,7 +9,6 @@ from bcnoise.processes import Workers
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import stream
 from bcnoise.settings import CollectSettings
-from bcnoise.workflows.data import summarise
 from bcnoise.workflows.setting_up import check_same_expert, environment_for, resumable_folder, tried_expert
 
 

@@ -1,16 +1,16 @@
 """`bcnoise data import`, `export` and `info`."""
 
 import logging
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from bcnoise.configuration import names_code
-from bcnoise.datasets.episode import STEP_FIELDS, Episode
+from bcnoise.datasets.episode import Episode
 from bcnoise.datasets.importing import read_recordings
 from bcnoise.datasets.minari_format import write_minari
 from bcnoise.datasets.store import Dataset, new_manifest, open_dataset
+from bcnoise.datasets.summary import summarise
 from bcnoise.envs import open_environment
 from bcnoise.errors import InputError, require
 from bcnoise.files import FORMAT, Json, new_folder, working_in
@@ -71,39 +71,3 @@ def export_data(settings: DatasetExportSettings) -> Json:
 
 def describe_data(settings: DatasetInfoSettings) -> Json:
     return summarise(open_dataset(settings.dataset))
-
-
-def summarise(dataset: Dataset) -> Json:
-    lengths, returns, terminated = [], [], []
-    fields = dict.fromkeys((*STEP_FIELDS, "final_observation", "terminated", "seed"))
-    groups: Counter[tuple[str | None, str | None, Noise | None]] = Counter()
-    for episode in dataset:
-        lengths.append(len(episode))
-        returns.append(episode.total_reward)
-        terminated.append(bool(episode.terminated))
-        fields = {name: None for name in fields if getattr(episode, name) is not None}
-        groups[episode.actor, episode.purpose, episode.noise_law] += 1
-
-    def spread(values: list[float | None] | list[int]) -> Json | None:
-        if not values or None in values:
-            return None
-        array = np.array(values)
-        return {"mean": float(array.mean()), "min": array.min().item(), "max": array.max().item()}
-
-    return {
-        **dataset.manifest.model_dump(include={"format", "env", "expert", "engine"}),
-        "complete": dataset.complete,
-        "episodes": len(dataset),
-        "steps": sum(lengths),
-        "observation_size": dataset.spaces.observation_size,
-        "action_size": dataset.spaces.action_size,
-        "fields": list(fields),
-        "length": spread(lengths),
-        "return": spread(returns),
-        "terminated": sum(terminated) if "terminated" in fields else None,
-        "groups": [
-            {"actor": actor, "purpose": purpose, "noise": None if law is None else law.to_json(), "episodes": count}
-            for (actor, purpose, law), count in groups.items()
-        ],
-        "path": str(dataset.folder),
-    }

@@ -1,17 +1,17 @@
 """What several commands do before their work: open the environment, and claim a folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bcnoise.configuration import command_line, write_config
+from bcnoise.config_file import write_config
+from bcnoise.configuration import command_line
 from bcnoise.envs import Environment, open_environment
 from bcnoise.errors import InputError
 from bcnoise.experts.loading import Expert, open_expert
-from bcnoise.files import FORMAT, new_folder, read_json, working_in, write_json
+from bcnoise.files import new_folder, working_in
 from bcnoise.rollout.parallel import try_out
-from bcnoise.settings import Output, Simulation, StudySettings, SweepSettings
-from bcnoise.tasks import Outcomes, Task, connect, run_tasks
+from bcnoise.settings import Output, Simulation
 
 
 def environment_for(env_id: str, settings: Simulation) -> Environment:
@@ -46,21 +46,3 @@ def check_same_expert(folder: Path, stored: object, current: object) -> None:
         error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
         error.add_note("Restore it, or start anew with --config in place of --resume.")
         raise error
-
-
-def check_scheduler(settings: SweepSettings | StudySettings) -> None:
-    if settings.scheduler:
-        connect(settings.scheduler).close()
-
-
-def run_experiment(
-    folder: Path, tasks: Mapping[str, Task], experts: list[Expert], settings: SweepSettings | StudySettings
-) -> Outcomes:
-    record = folder / "tasks" / "experts.json"
-    fingerprints = [expert.fingerprint for expert in experts]
-    if record.exists():
-        check_same_expert(folder, read_json(record, "a list of experts").get("fingerprints"), fingerprints)
-    else:
-        record.parent.mkdir(exist_ok=True)
-        write_json(record, {"format": FORMAT, "fingerprints": fingerprints})
-    return run_tasks(tasks, record.parent, settings.workers, settings.scheduler)

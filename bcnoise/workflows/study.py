@@ -5,30 +5,24 @@ from functools import partial
 
 import numpy as np
 
-from bcnoise.configuration import CONFIG, command_line, stored_settings, validate
+from bcnoise.configuration import validate
 from bcnoise.datasets.episode import Episode
 from bcnoise.evaluation.benchmark import Protocol
 from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score, student_interval
 from bcnoise.experts.loading import absolute_spec
-from bcnoise.files import FORMAT, Json, write_json
+from bcnoise.files import Json
 from bcnoise.policy import Actor
 from bcnoise.processes import Workers
 from bcnoise.reporting.study_report import write_study_report
 from bcnoise.rollout.actors import RandomActor
 from bcnoise.rollout.parallel import measure_returns
-from bcnoise.runs import METRICS
 from bcnoise.seeds import derive_seed
 from bcnoise.settings import StudySettings, TrainSettings
 from bcnoise.tasks import Task
 from bcnoise.training.fit import check_accelerator
 from bcnoise.workflows.cloning import clone
-from bcnoise.workflows.setting_up import (
-    check_scheduler,
-    environment_for,
-    resumable_folder,
-    run_experiment,
-    tried_expert,
-)
+from bcnoise.workflows.experiments import Experiment, run_experiment
+from bcnoise.workflows.setting_up import environment_for, tried_expert
 
 Arm = tuple[str, float, int]  # method, σ, demonstrations
 
@@ -37,7 +31,6 @@ def study(given: StudySettings) -> Json:
     env = environment_for(given.env, given)
     expert = tried_expert(given.expert, env)
     settings = given.model_copy(update={"env": env.id, "expert": absolute_spec(given.expert)})
-    check_scheduler(settings)
     if not settings.scheduler:
         check_accelerator(settings.accelerator)
 
@@ -49,16 +42,12 @@ def study(given: StudySettings) -> Json:
     for repeat, arm in itertools.product(range(settings.seeds), arms):
         tasks[_task_name(arm, repeat)] = partial(_run_arm, _settings_of(arm, repeat, settings), expert.policy, protocol)
 
-    with resumable_folder("study", settings, "checkpoints", f"study-{env.name}") as folder:
-        outcomes = run_experiment(folder, tasks, [expert], settings)
-        result = {"format": FORMAT, "env": env.id, "expert": expert.to_json()}
-        result["evaluation"] = {"episodes": settings.eval_episodes, "seed": settings.seed, "engine": env.engine}
-        result |= _summarise(arms, outcomes.results, settings) | {"failed": sorted(outcomes.failures)}
-        command = command_line("study", "--config", folder / CONFIG, settings)
-        write_study_report(folder, result, stored_settings(settings), command)
-        write_json(folder / METRICS, result)
-        outcomes.raise_failures()
-    return result | {"path": str(folder)}
+    def summarise(results: dict[str, Json]) -> Json:
+        evaluation = {"episodes": settings.eval_episodes, "seed": settings.seed, "engine": env.engine}
+        return {"env": env.id, "expert": expert.to_json(), "evaluation": evaluation} | _compare(arms, results, settings)
+
+    experiment = Experiment("study", f"study-{env.name}", [expert], tasks, summarise, write_study_report)
+    return run_experiment(experiment, settings)
 
 
 def _task_name(arm: Arm, repeat: int) -> str:
@@ -86,7 +75,7 @@ def _run_arm(settings: TrainSettings, expert: Actor, protocol: Protocol) -> Json
     }
 
 
-def _summarise(arms: list[Arm], results: dict[str, Json], settings: StudySettings) -> Json:
+def _compare(arms: list[Arm], results: dict[str, Json], settings: StudySettings) -> Json:
     expert = bootstrap_interval(np.array(results["expert"]["returns"])) if "expert" in results else None
     random = float(np.mean(results["random"]["returns"])) if "random" in results else None
 

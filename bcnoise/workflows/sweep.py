@@ -6,28 +6,21 @@ from functools import partial
 
 import numpy as np
 
-from bcnoise.configuration import CONFIG, command_line, stored_settings
 from bcnoise.envs import Environment, family
 from bcnoise.errors import InputError
 from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score
 from bcnoise.experts.loading import Expert, absolute_spec, recorded_environment
-from bcnoise.files import FORMAT, Json, write_json
+from bcnoise.files import Json
 from bcnoise.noise import Noise
 from bcnoise.reporting.sweep_report import write_sweep_report
 from bcnoise.rollout.actors import RandomActor
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import measure_returns
-from bcnoise.runs import METRICS
 from bcnoise.settings import SweepSettings
 from bcnoise.spaces import Array
 from bcnoise.tasks import Task
-from bcnoise.workflows.setting_up import (
-    check_scheduler,
-    environment_for,
-    resumable_folder,
-    run_experiment,
-    tried_expert,
-)
+from bcnoise.workflows.experiments import Experiment, run_experiment
+from bcnoise.workflows.setting_up import environment_for, tried_expert
 
 Cell = tuple[Environment, Expert]
 
@@ -35,24 +28,12 @@ Cell = tuple[Environment, Expert]
 def sweep(given: SweepSettings) -> Json:
     envs = list({env.id: env for env in (environment_for(env_id, given) for env_id in given.env)}.values())
     cells = list(_pair_up(envs, given.expert))
-    check_scheduler(given)
     filled = {"env": tuple(env.id for env in envs), "expert": tuple(map(absolute_spec, given.expert))}
     settings = given.model_copy(update=filled)
     name = f"sweep-{envs[0].name}" if len(envs) == 1 else "sweep"
-    with resumable_folder("sweep", settings, "checkpoints", name) as folder:
-        outcomes = run_experiment(folder, dict(_tasks(cells, settings)), [e for _, e in cells], settings)
-        result = {
-            "format": FORMAT,
-            "evaluation": {key: getattr(settings, key) for key in ("noise", "episodes", "seeds", "seed", "engine")},
-            "keep": settings.keep,
-            "curves": [_curve(number, cell, outcomes.results, settings) for number, cell in enumerate(cells)],
-            "failed": sorted(outcomes.failures),
-        }
-        command = command_line("sweep", "--config", folder / CONFIG, settings)
-        write_sweep_report(folder, result, stored_settings(settings), command)
-        write_json(folder / METRICS, result)
-        outcomes.raise_failures()
-    return result | {"path": str(folder)}
+    experts, tasks = [expert for _, expert in cells], dict(_tasks(cells, settings))
+    summarise = partial(_summarise, cells, settings)
+    return run_experiment(Experiment("sweep", name, experts, tasks, summarise, write_sweep_report), settings)
 
 
 def _pair_up(envs: list[Environment], specs: tuple[str, ...]) -> Iterator[Cell]:
@@ -81,6 +62,14 @@ def _tasks(cells: list[Cell], settings: SweepSettings) -> Iterator[tuple[str, Ta
 
 def _task_name(curve: int, sigma: float, repeat: int) -> str:
     return f"curve{curve}-sigma{sigma!r}-seed{repeat}"
+
+
+def _summarise(cells: list[Cell], settings: SweepSettings, results: dict[str, Json]) -> Json:
+    return {
+        "evaluation": {key: getattr(settings, key) for key in ("noise", "episodes", "seeds", "seed", "engine")},
+        "keep": settings.keep,
+        "curves": [_curve(number, cell, results, settings) for number, cell in enumerate(cells)],
+    }
 
 
 def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSettings) -> Json:

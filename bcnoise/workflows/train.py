@@ -1,18 +1,16 @@
 """`bcnoise train`: collect, fit, evaluate, report."""
 
-import itertools
 import logging
 import os
 import shlex
 from dataclasses import replace
-from functools import lru_cache
 
-from bcnoise.configuration import CONFIG, code_flags, command_line, stored_settings
+from bcnoise.config_file import CONFIG, stored_settings
+from bcnoise.configuration import code_flags, command_line
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
 from bcnoise.errors import InputError
 from bcnoise.evaluation.assessment import Assessment
 from bcnoise.evaluation.benchmark import Benchmark, Protocol, premises_for
-from bcnoise.evaluation.samples import action_errors, rmse
 from bcnoise.files import FORMAT, Json, library_versions, new_folder, read_json, write_json
 from bcnoise.noise import Noise
 from bcnoise.policy import MLP
@@ -27,6 +25,7 @@ from bcnoise.settings import TrainSettings
 from bcnoise.training.fit import check_accelerator, read_checkpoint, snapshot_updates
 from bcnoise.workflows.cloning import Clone, clone
 from bcnoise.workflows.monitoring import Monitor
+from bcnoise.workflows.origin import origin_of, with_origin
 from bcnoise.workflows.setting_up import check_same_expert, resumable_folder
 from bcnoise.workflows.sources import Sources, open_sources
 
@@ -53,7 +52,7 @@ def train(given: TrainSettings) -> Json:
         cloned = clone(settings, sources.spaces, dataset, sources.collector, workers, monitor.observer, checkpoint)
         if sources.stored is None:
             dataset.finish()
-        imitator = _with_origin(cloned, sources, dataset)
+        imitator = with_origin(cloned, sources, dataset)
         imitator.save(run.policy)
 
         benchmark, assessment = _evaluate(run, imitator, cloned, sources, workers)
@@ -106,7 +105,7 @@ def _monitor(
     done = checkpoint["bcnoise"]["updates"] if checkpoint else 0
     snapshots = snapshot_updates(settings.steps, settings.snapshots)
     return Monitor(
-        run, board, done, snapshots, lambda state: _origin(sources, dataset, state["noise"]), benchmark, workers
+        run, board, done, snapshots, lambda state: origin_of(sources, dataset, state["noise"]), benchmark, workers
     )
 
 
@@ -136,42 +135,3 @@ def _evaluate(
         words = shlex.join([str(run.folder), *code_flags(stored_settings(sources.settings))])
         error.add_note(f"The imitator is saved. Evaluate it with: bcnoise eval {words}")
         raise
-
-
-def _with_origin(cloned: Clone, sources: Sources, dataset: Dataset) -> MLP:
-    origin = _origin(sources, dataset, cloned.noise.to_json())
-    errors = action_errors(cloned.imitator, cloned.data.held_out())
-    origin["train"]["validation_rmse"] = rmse(errors) if errors else None
-    return replace(cloned.imitator, origin=origin | {"updates": sources.settings.steps})
-
-
-def _origin(sources: Sources, dataset: Dataset, noise: Json) -> Json:
-    """All that `eval` needs to know of a policy file that has left its folder."""
-    settings = sources.settings
-    count = min(len(dataset), settings.episodes or 0)
-    labels, digests = _census(dataset, count)
-    known = sources.stored_noise
-    return {
-        "env": settings.env,
-        "expert": sources.expert_record,
-        "train": {
-            "method": settings.method,
-            "noise": noise if sources.stored is None else None if known is None else known.to_json(),
-            "episodes": count,
-            "labels": labels,
-            "seed": settings.seed,
-            "validation_rmse": None,
-        },
-        "settings": {key: value for key, value in stored_settings(settings).items() if key != "workers"},
-        "trained_on": digests,
-    }
-
-
-@lru_cache(maxsize=1)  # every snapshot asks, and the answer takes a pass over the dataset
-def _census(dataset: Dataset, count: int) -> tuple[int, list[str]]:
-    """The labels in the first `count` episodes, and digests that know them again, also after an export."""
-    labels, digests = 0, set()
-    for episode in itertools.islice(dataset, count):
-        labels += len(episode)
-        digests |= {episode.identity, episode.content_digest}
-    return labels, sorted(digests)

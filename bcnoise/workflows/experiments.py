@@ -1,0 +1,47 @@
+"""What sweeps and studies share: run the tasks, then summarise and report those that finished."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bcnoise.config_file import CONFIG, stored_settings
+from bcnoise.configuration import command_line
+from bcnoise.experts.loading import Expert
+from bcnoise.files import FORMAT, Json, read_json, write_json
+from bcnoise.runs import METRICS
+from bcnoise.settings import StudySettings, SweepSettings
+from bcnoise.tasks import Task, connect, run_tasks
+from bcnoise.workflows.setting_up import check_same_expert, resumable_folder
+
+
+@dataclass(frozen=True)
+class Experiment:
+    command: str
+    name: str  # of its default folder
+    experts: Sequence[Expert]
+    tasks: Mapping[str, Task]
+    summarise: Callable[[dict[str, Json]], Json]  # from the results of the tasks that finished, by name
+    write_report: Callable[[Path, Json, Json, str], None]  # folder, result, settings, command
+
+
+def run_experiment(experiment: Experiment, settings: SweepSettings | StudySettings) -> Json:
+    if settings.scheduler:  # one that cannot be reached is refused before a folder is made
+        connect(settings.scheduler).close()
+    with resumable_folder(experiment.command, settings, "checkpoints", experiment.name) as folder:
+        _pin_experts(folder, experiment.experts)
+        outcomes = run_tasks(experiment.tasks, folder / "tasks", settings.workers, settings.scheduler)
+        result = {"format": FORMAT, **experiment.summarise(outcomes.results), "failed": sorted(outcomes.failures)}
+        command = command_line(experiment.command, "--config", folder / CONFIG, settings)
+        experiment.write_report(folder, result, stored_settings(settings), command)
+        write_json(folder / METRICS, result)
+        outcomes.raise_failures()
+    return result | {"path": str(folder)}
+
+
+def _pin_experts(folder: Path, experts: Sequence[Expert]) -> None:
+    record, fingerprints = folder / "tasks" / "experts.json", [expert.fingerprint for expert in experts]
+    if record.exists():
+        check_same_expert(folder, read_json(record, "a list of experts").get("fingerprints"), fingerprints)
+    else:
+        record.parent.mkdir(exist_ok=True)
+        write_json(record, {"format": FORMAT, "fingerprints": fingerprints})

@@ -113,6 +113,11 @@ def test_an_envpool_episode_depends_on_its_seed_alone():
     assert collected(env=LANDER, engine="envpool", episodes=1).manifest.engine == "envpool"
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_envpool_gives_no_warning_about_its_own_spaces():
+    assert len(collected(env="Pendulum-v1", engine="envpool", episodes=1)[0]) == 200
+
+
 @pytest.mark.parametrize(
     ("env_id", "episodes", "target"), [("Pendulum-v1", 200, -190), (LANDER, 50, 260), ("BipedalWalker-v3", 12, 280)]
 )

@@ -3,6 +3,7 @@
 Box2D keeps state across `reset`, so that on a used environment a seed gives another episode.
 """
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -101,7 +102,10 @@ class EnvPoolEngine:
             )
         except Exception as error:
             raise InputError(f"EnvPool cannot make {env.id} ({describe(error)}).") from error
-        self._dtype, self._action_dtype = env.observation_dtype, self._pool.action_space.dtype
+        with warnings.catch_warnings():  # EnvPool builds each space on first use, some from float64 bounds
+            warnings.filterwarnings("ignore", ".*precision lowered")
+            _, actions = self._pool.observation_space, self._pool.action_space
+        self._dtype, self._action_dtype = env.observation_dtype, actions.dtype
 
     def reset(self) -> Array:
         return np.array(self._pool.reset()[0], self._dtype)

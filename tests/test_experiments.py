@@ -35,6 +35,7 @@ def test_the_sweep_measures_a_known_cost():
         cost = 10 * point["sigma"] / math.sqrt(2 * math.pi)
         half = 1.96 * point["sigma"] * math.sqrt(10 * (1 / 2 - 1 / (2 * math.pi)) / 400)
         assert point["return"]["mean"] == approx(10 - cost, abs=1.5 * half)
+        assert point["drop"]["mean"] == approx(cost, abs=1.5 * half)
         assert point["drop"]["high"] - point["drop"]["low"] == approx(2 * half, rel=0.15)
         assert point["normalized_score"] == approx(1 - cost / 10, abs=0.01)
     assert curve["largest_sigma"] == 0.1
@@ -112,6 +113,14 @@ def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
     shown = [episode.total_reward for episode in bcnoise.load_dataset(*Path("data").iterdir())]
     assert noisy["runs"][0]["demonstration_return"] == approx(sum(shown) / 4)
     assert len(list(Path("study/figures").glob("*.pdf"))) == 3
+
+
+def test_daggers_demonstration_return_counts_only_the_experts_episodes(blank_figures):
+    # The expert earns 0 + 1 + … + 9 in every episode, and an imitator after ten updates does not.
+    study = STUDY | {"methods": "dagger", "sigmas": 0, "seeds": 1, "expert": "toy:tick", "env_kwargs": {}}
+    (arm,) = bcnoise.study(**study)["arms"]
+    assert arm["demonstration_return"]["mean"] == 45
+    assert arm["collection_return"]["mean"] != approx(45, abs=0.1)
 
 
 @contextlib.contextmanager

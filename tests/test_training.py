@@ -21,6 +21,7 @@ from bcnoise.spaces import Spaces
 from bcnoise.training import network
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
+from bcnoise.training.module import initial_layers
 from bcnoise.workflows.cloning import clone
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -124,6 +125,32 @@ def test_a_dataset_beyond_the_memory_budget_is_learnt_as_well():
         errors.append(np.sqrt(np.mean((imitator(xs.reshape(-1, 1)) - np.sin(xs.reshape(-1, 1))) ** 2)))
     assert data.turns > 4
     assert max(errors) < 0.02
+
+
+def test_a_round_starts_from_the_last_imitator_though_the_scalings_change():
+    def data(centre, spread):
+        xs = np.random.default_rng(0).normal(centre, spread, (10, 50, 1)).astype(np.float32)
+        return TrainingData([Episode(x, 2 * x) for x in xs], 10, Spaces.unbounded(1, 1), 0, 2**20)
+
+    standing_still = Fitting(steps=2, lr=1e-12, hidden=(8,), accelerator="cpu")
+    first = fit(data(0, 1), standing_still, 0, range(1))
+    second = fit(data(3, 5), standing_still, 0, range(1, 2), first)
+    xs = np.linspace(-2, 2, 9)[:, None]
+    assert second.inputs.scale > 4 * first.inputs.scale
+    assert_allclose(second(xs), first(xs), atol=1e-4)
+
+
+def test_each_seed_has_its_own_initial_weights():
+    first, again, other = (initial_layers([3, 4, 2], seed)[0][0] for seed in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert (first != other).all()
+
+
+def test_every_update_draws_a_new_batch(monkeypatch):
+    seen, forward = [], network.forward
+    monkeypatch.setattr(network, "forward", lambda *given: seen.append(given[-1].numpy().tobytes()) or forward(*given))
+    cloned("toy:Clock-v0", "toy:follow", steps=300)
+    assert len(set(seen)) == len(seen) == 300
 
 
 def test_dart_recovers_a_known_anisotropic_error():

@@ -112,6 +112,10 @@ def one(observation):
     return [1.0]
 
 
+def tick(observation):
+    return observation[1:]
+
+
 def two_values(observation):
     return [1.0, 2.0]
 

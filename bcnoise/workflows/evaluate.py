@@ -28,7 +28,10 @@ def evaluate(given: EvalSettings) -> Json:
         trial = open_trial(settings, policies, workers)
         if trial.env:
             policies = [replace(p, policy=fitted_to(p.policy, trial.env.spaces)) for p in policies]
-        candidates = [_assess(stored, trial, workers) for stored in policies]
+        candidates = [
+            _assess(stored, trial, workers, f"Running policy {number}/{len(policies)}")
+            for number, stored in enumerate(policies, 1)
+        ]
 
     folder = new_folder(settings.out, "checkpoints", f"eval-{policies[0].name}" if len(policies) == 1 else "compare")
     with working_in(folder):
@@ -56,8 +59,8 @@ def _as_used(settings: EvalSettings, trial: Trial) -> EvalSettings:
     return settings.model_copy(update=used | {"runs": runs, "data": settings.data and settings.data.absolute()})
 
 
-def _assess(stored: Stored, trial: Trial, workers: Workers) -> Candidate:
-    assessment = trial.benchmark.assess(stored.policy, workers, f"Running {stored.name[-14:]}")
+def _assess(stored: Stored, trial: Trial, workers: Workers, description: str) -> Candidate:
+    assessment = trial.benchmark.assess(stored.policy, workers, description)
     metrics = trial.heading | {"train": stored.origin.train, "evaluation": trial.evaluation} | assessment.metrics
     settings = stored.origin.settings | {"updates": stored.origin.updates}
     return Candidate(stored.name, metrics, assessment, stored.history(), settings)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from PIL import Image
 
@@ -94,12 +95,16 @@ def reference():
 
 
 @pytest.fixture(scope="session")
-def pendulum_run(tmp_path_factory):
-    """A short run that tests read and never change."""
-    with contextlib.chdir(tmp_path_factory.mktemp("pendulum")):
-        options = QUICK | {"steps": 1500, "episodes": 40, "eval_episodes": 30, "lr": 0.01}
-        result = bcnoise.train(env="Pendulum-v1", sigma=0.3, success_return=-400, snapshots=3, **options)
-        return Path(result["path"]).absolute()
+def pendulum_run(tmp_path_factory, worker_id):
+    """A short run that tests read and never change. The first of pytest's workers to need it trains it for all."""
+    own = tmp_path_factory.getbasetemp()
+    home = (own if worker_id == "master" else own.parent) / "pendulum"
+    home.mkdir(exist_ok=True)
+    with FileLock(home / "lock"), contextlib.chdir(home):
+        if not Path("checkpoints").exists():
+            options = QUICK | {"steps": 1500, "episodes": 40, "eval_episodes": 30, "lr": 0.01}
+            bcnoise.train(env="Pendulum-v1", sigma=0.3, success_return=-400, snapshots=3, **options)
+        return next((home / "checkpoints").iterdir())
 
 
 class Planted:

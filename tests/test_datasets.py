@@ -120,7 +120,7 @@ def as_csv(path, episodes):
     return path
 
 
-def test_a_robots_recordings_are_cloned_and_certified_with_no_expert_and_no_environment(imported, cli):
+def test_a_robots_recordings_are_cloned_and_certified_with_no_expert_and_no_environment(imported, cli, blank_figures):
     episodes = bcnoise.load_dataset(bcnoise.collect(env="Pendulum-v1", sigma=1, episodes=60, workers=1)["path"])
     shown = imported(as_csv("shown.csv", episodes[:20]), "--sigma", 1).folder
     result = bcnoise.train(data=shown, out="run", **QUICK | {"steps": 1500, "lr": 0.01})
@@ -153,7 +153,7 @@ def test_an_error_under_undeclared_noise_is_not_reported_as_clean(imported):
     assert result["clean"] is result["noisy"] is None and result["train"]["validation_rmse"] > 0
 
 
-def test_with_an_environment_and_no_expert_only_the_imitator_is_run(imported):
+def test_with_an_environment_and_no_expert_only_the_imitator_is_run(imported, blank_figures):
     episodes = bcnoise.load_dataset(bcnoise.collect(env="Pendulum-v1", episodes=20, workers=1)["path"])
     result = bcnoise.train(data=imported(as_csv("in.csv", episodes)).folder, env="Pendulum-v1", **QUICK)
     clean = result["clean"]

@@ -188,7 +188,7 @@ def held_out(**flags):
     return bcnoise.collect(**{"env": "Pendulum-v1", "sigma": 0.3, "episodes": 4, "workers": 1} | flags)["path"]
 
 
-def test_certifying_from_data_makes_no_environment(pendulum_run, monkeypatch):
+def test_certifying_from_data_makes_no_environment(pendulum_run, monkeypatch, blank_figures):
     data = held_out(episodes=150)
     monkeypatch.setattr("gymnasium.make", None)
     result = bcnoise.evaluate(pendulum_run, data=data, workers=1)

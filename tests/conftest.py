@@ -101,10 +101,10 @@ def pendulum_run(tmp_path_factory, worker_id):
     home = (own if worker_id == "master" else own.parent) / "pendulum"
     home.mkdir(exist_ok=True)
     with FileLock(home / "lock"), contextlib.chdir(home):
-        if not Path("checkpoints").exists():
+        if not any(home.glob("checkpoints/*/metrics.json")):
             options = QUICK | {"steps": 1500, "episodes": 40, "eval_episodes": 30, "lr": 0.01}
             bcnoise.train(env="Pendulum-v1", sigma=0.3, success_return=-400, snapshots=3, **options)
-        return next((home / "checkpoints").iterdir())
+        return next(home.glob("checkpoints/*/metrics.json")).parent
 
 
 class Planted:

@@ -39,4 +39,4 @@ def sweep_chart(result: Json) -> Chart:
             axes.fill_between(sigmas, low, high, color=style["color"], alpha=0.18, linewidth=0)
         axes.set_title(short(env))
         axes.legend()
-    return Chart("sweep", figure, "The expert's mean return against the noise, with 95% bootstrap intervals.")
+    return Chart("sweep", figure, "The expert's mean return against the noise, with 95% intervals.")

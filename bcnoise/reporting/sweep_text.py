@@ -41,5 +41,5 @@ def sweep_tables(result: Json) -> list[Block]:
         ]
         blocks.append(filled_table([f"{name} on {curve['env']}", "return", "drop, paired", "score"], rows))
     count = result["evaluation"]["episodes"] * result["evaluation"]["seeds"]
-    note = f"Estimates from {count:,} episodes at each level, with 95% bootstrap intervals. The score is 0 for "
+    note = f"Estimates from {count:,} episodes at each level, with 95% intervals. The score is 0 for "
     return [*blocks, note + "random actions and 1 for the expert without noise.", *failed_tasks(result["failed"])]

@@ -43,6 +43,7 @@ def test_a_seed_still_gives_the_episodes_that_it_gave():
 
 
 def test_a_format_1_policy_acts():
+    assert bcnoise.load_policy("run").fingerprint == "68ec4484d8a59e2e"
     assert_allclose(bcnoise.load_policy("run")([[1, 0, 0], [0, 1, -2]]), [[-0.32894883], [-1.915781]], atol=1e-6)
     assert bcnoise.load_policy("run/snapshots/step-0000100.safetensors")([1, 0, 0])[0] == approx(-0.3545599, abs=1e-6)
 
@@ -53,6 +54,21 @@ def test_a_format_1_run_is_evaluated_and_resumed():
     for result in (evaluated, bcnoise.train(resume="run")):
         assert result["clean"]["gap"] == approx({"mean": 4.08646, "low": -11.71803, "high": 19.89094}, abs=1e-3)
         assert result["theorem8"]["bound"] == approx(141175.1, rel=1e-4)
+
+
+def test_a_format_1_run_that_was_killed_ends_as_its_release_would_have_ended_it():
+    """DART, killed halfway through the second of four rounds. The values are those of the uninterrupted run."""
+    result = bcnoise.train(resume="killed")
+    assert_allclose(bcnoise.load_policy("killed")([[1, 0, 0], [0, 1, -2]]), [[-0.9191315], [-0.9729919]], atol=1e-4)
+    assert result["train"]["noise"]["covariance"] == [[approx(2.56875, abs=1e-3)]]
+    assert result["train"]["validation_rmse"] == approx(1.066823, abs=1e-3)
+    assert len(bcnoise.load_dataset("data/Pendulum-dart-sigma0.2-001")) == 8
+
+
+def test_a_format_1_study_is_read_from_its_tasks(monkeypatch):
+    monkeypatch.setattr("bcnoise.workflows.study.measure_returns", lambda _: pytest.fail("a task was run again"))
+    arms = bcnoise.study(resume="study")["arms"]
+    assert [arm["return"]["mean"] for arm in arms] == approx([-134.1674942, -132.1111089])
 
 
 def test_a_format_1_sweep_is_read_from_its_tasks(monkeypatch):

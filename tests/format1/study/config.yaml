@@ -1,0 +1,24 @@
+accelerator: auto
+activation: silu
+batch_size: 256
+clean_fraction: 0.0
+dart_prior: null
+engine: gymnasium
+env: Pendulum-v1
+env_kwargs: {}
+episodes: [8]
+eval_episodes: 4
+expert: bundled
+hidden: [4]
+lr: 0.01
+max_episode_steps: 20
+memory_budget: 512
+methods: [bc, dart]
+noise: gaussian
+rounds: 4
+seed: 0
+seeds: 2
+sigmas: [0.0]
+steps: 40
+threads: 1
+workers: 1

@@ -2,8 +2,8 @@
 
 import sys
 
-from bcnoise.cli import main
+from bcnoise.cli import run_program
 
 if __name__ == "__main__":
     command = "sweep" if "--sweep" in sys.argv else "eval"
-    sys.exit(main([command, *(word for word in sys.argv[1:] if word != "--sweep")]))
+    run_program([command, *(word for word in sys.argv[1:] if word != "--sweep")])

@@ -2,7 +2,7 @@
 
 import sys
 
-from bcnoise.cli import main
+from bcnoise.cli import run_program
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    run_program(["train", *sys.argv[1:]])

@@ -1,5 +1,3 @@
-import sys
+from bcnoise.cli import run_program
 
-from bcnoise.cli import main
-
-sys.exit(main())
+run_program()

@@ -45,12 +45,19 @@ def study(**flags: Any) -> dict[str, Any]:
     return _run("study", flags)
 
 
-def load_expert(spec: str | PathLike[str] | None = None, *, env: str, **env_kwargs: Any) -> Policy:
+def load_expert(
+    spec: str | PathLike[str] | None = None,
+    *,
+    env: str,
+    statistics: str | PathLike[str] | None = None,
+    **env_kwargs: Any,
+) -> Policy:
     """The expert that `--expert spec --env env` names. Further keywords go to the environment."""
     from bcnoise.envs import open_environment
     from bcnoise.experts.loading import open_expert
 
-    return open_expert(None if spec is None else str(spec), open_environment(env, env_kwargs)).policy
+    spec, statistics = (None if value is None else str(value) for value in (spec, statistics))
+    return open_expert(spec, open_environment(env, env_kwargs), statistics).policy
 
 
 def load_policy(run_or_file: str | PathLike[str]) -> MLP:

@@ -11,20 +11,24 @@ import sys
 import types
 import typing
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from bcnoise.configuration import POSITIONAL, flag
 from bcnoise.errors import InputError, RunError, UnconfirmedCodeError
+from bcnoise.files import Json
 from bcnoise.settings import Settings
+from bcnoise.streams import silence_closed_pipes, spell_out_what_cannot_be_printed, stdout_reserved
 from bcnoise.workflows import COMMANDS
 
+_READER_LEFT = 141  # as a shell reports a program that a closed pipe stopped
 _GROUPS = {"data": "Import, export or summarise a dataset.", "expert": "Train an expert."}
 _SECTIONS = {
     "Fitting": "training",
     "Demonstrating": "rounds and noise",
     "Assumptions": "what the bounds assume",
     "EnvironmentOptions": "environment",
+    "EnvironmentArguments": "environment",
 }
 
 
@@ -64,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_flags(parser: argparse.ArgumentParser, model: type[Settings], show_defaults: bool) -> None:
-    sections = {title: parser.add_argument_group(title) for title in _SECTIONS.values()}
+    sections = {title: parser.add_argument_group(title) for title in dict.fromkeys(_SECTIONS.values())}
     for owner in model.__mro__:  # a command's own settings first
         section = sections.get(_SECTIONS.get(owner.__name__, ""), parser)
         for name in vars(owner).get("__annotations__", ()):
@@ -95,12 +99,28 @@ def _shape_of(annotation: Any) -> dict[str, Any]:
     return {"action": "store_true"} if annotation is bool else {}
 
 
+def run_program(argv: Sequence[str] | None = None) -> NoReturn:
+    """`main` as the whole of a process. What a simulator prints as it is unloaded stays out of the result."""
+    status = main(argv)
+    os.dup2(2, 1)
+    sys.exit(status)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    spell_out_what_cannot_be_printed()
+    try:
+        return _run_command(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:
+        return _READER_LEFT
+    finally:
+        silence_closed_pipes()
+
+
+def _run_command(words: list[str]) -> int:
     try:
         flags = vars(build_parser().parse_args(words))
         command, as_json = flags.pop("command"), flags.pop("json", False)
-        with _notes_on_stderr(), _stdout_reserved():
+        with _notes_on_stderr(), stdout_reserved():
             result = COMMANDS[command].run(flags)
     except UnconfirmedCodeError as error:
         error.add_note(f"That is: bcnoise {shlex.join([*words, *error.flags])}")
@@ -116,13 +136,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"Error: {error}.{remedy}", error, 1)
     except KeyboardInterrupt as error:
         return _fail("Interrupted.", error, 130)
+    try:
+        _print_result(command, result, as_json)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what is left in the buffer would fail again at exit
+        return _fail(f"Error: the result is saved, and cannot be printed: {error}.", error, 1)
+    return 0
+
+
+def _print_result(command: str, result: Json, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(result, indent=2, allow_nan=False))
+        print(json.dumps(result, indent=2, allow_nan=False), flush=True)
     else:
         from bcnoise.reporting.terminal import show
 
         show(command, result)
-    return 0
 
 
 def _fail(message: str, error: BaseException, status: int) -> int:
@@ -144,17 +174,3 @@ def _notes_on_stderr() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
-
-
-@contextmanager
-def _stdout_reserved() -> Iterator[None]:
-    """What an environment or expert prints, from Python, C or a worker, goes to standard error."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(original, 1)
-        os.close(original)

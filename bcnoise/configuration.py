@@ -1,6 +1,7 @@
 """Flags, a configuration file and a stored command, merged into checked settings."""
 
 import difflib
+import json
 import re
 import shlex
 from collections.abc import Mapping
@@ -12,14 +13,15 @@ from pydantic import ValidationError
 from bcnoise.config_file import CONFIG, read_config, stored_settings
 from bcnoise.errors import InputError, UnconfirmedCodeError
 from bcnoise.files import Json
-from bcnoise.settings import Settings
+from bcnoise.settings import EnvironmentArguments, Settings
 
 S = TypeVar("S", bound=Settings)
 
 POSITIONAL = ("runs", "run", "source", "dataset")
 
 # These change where the work is done, not what it is, so a resumed command may change them.
-_PLACEMENT = {"workers", "scheduler", "accelerator", "resume"}
+# Another choice of --statistics is another expert, which its fingerprint shows.
+_PLACEMENT = {"workers", "parallel_episodes", "statistics", "scheduler", "accelerator", "resume"}
 # A config.yaml beside one of these was stored by a command, perhaps a stranger's.
 _STORED_BESIDE = ("run.json", "metrics.json", "policy.safetensors", "manifest.json", "tasks")
 
@@ -29,24 +31,49 @@ def flag(name: str) -> str:
 
 
 def names_code(spec: object) -> bool:
-    """Whether an environment id or expert spec has the form `module:name`."""
-    return isinstance(spec, str) and not spec.startswith("hf:") and bool(re.fullmatch(r"[^:/]+:[^\\]+", spec))
+    """Whether an expert spec has the form `module:name`, and is not a path that starts with a drive."""
+    if not isinstance(spec, str) or re.match(r"hf:|[A-Za-z]:/", spec):
+        return False
+    return bool(re.fullmatch(r"[^:/]+:[^\\]+", spec))
+
+
+def names_module(env_id: object) -> bool:
+    return isinstance(env_id, str) and ":" in env_id
+
+
+def names_path(key: str, value: object) -> bool:
+    """Whether an environment's argument could make it open a file, reach an address or import code."""
+    if isinstance(value, dict):
+        return any(names_path(str(name), inner) for name, inner in value.items())
+    if isinstance(value, list):
+        return any(names_path(key, inner) for inner in value)
+    if not isinstance(value, str) or not value:
+        return False
+    by_key = re.search(r"path|file|dir(ectory)?(?![a-z])|folder|ur[li](?![a-z])", key.lower())
+    return bool(by_key or re.search(r"[/\\:]|^[~.]\D|\.[A-Za-z]\w*$", value))
 
 
 def code_flags(values: Mapping[str, Any]) -> list[str]:
-    """The --env and --expert flags that repeat the `module:` names among `values`."""
+    """The flags that repeat the `module:` names, and the arguments that name a path, among `values`."""
     words = []
-    for name in ("env", "expert"):
+    for name, is_code in (("env", names_module), ("expert", names_code)):
         specs = values.get(name)
         specs = specs if isinstance(specs, list | tuple) else [specs]
-        if any(map(names_code, specs)):
+        if any(map(is_code, specs)):
             words += [flag(name), *map(str, specs)]
+    if names_path("", values.get("env_kwargs")):
+        words += [flag("env_kwargs"), json.dumps(values["env_kwargs"])]
     return words
 
 
 def check_confirmed(source: Path, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse to take a `module:` name from a stored file."""
-    if flags := code_flags({name: value for name, value in stored.items() if given.get(name) is None}):
+    """Refuse to take a `module:` name, or an argument that names a path, from a stored file."""
+    named = validate(EnvironmentArguments, {"env_kwargs": given.get("env_kwargs")}).env_kwargs
+    arguments = validate(EnvironmentArguments, {"env_kwargs": stored.get("env_kwargs")}).env_kwargs
+    unconfirmed = {name: stored.get(name) for name in ("env", "expert") if given.get(name) is None}
+    if any(names_path(key, value) for key, value in arguments.items() if key not in named):
+        unconfirmed["env_kwargs"] = arguments | named
+    if flags := code_flags(unconfirmed):
         raise UnconfirmedCodeError(source, flags)
 
 

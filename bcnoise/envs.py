@@ -2,12 +2,14 @@
 
 import difflib
 import importlib
-import logging
+import itertools
 import math
 import sys
-from collections.abc import Iterator, Mapping
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,17 +19,21 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.spaces import Box, Dict
 
+from bcnoise.conditions import Conditions
 from bcnoise.errors import InputError, describe, require
-from bcnoise.spaces import Part, Spaces, float_type
+from bcnoise.notices import warn
+from bcnoise.spaces import Array, Part, Spaces, float_type
 from bcnoise.theory import examples
-
-log = logging.getLogger(__name__)
 
 THEOREM4 = "bcnoise/Theorem4-v0"
 gymnasium.register(THEOREM4, "bcnoise.theory.examples:Theorem4Env", max_episode_steps=examples.HORIZON)
 
 # Pendulum's cost is θ² + 0.1 ω² + 0.001 u², with |θ| ≤ π, |ω| ≤ 8 and |u| ≤ 2.
 _REWARD_RANGES = {"Pendulum-v1": (-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0.0)}
+
+
+# Episodes that step together. EnvPool's cost is mostly for each call, so it takes more.
+_BLOCK_SIZES = {"gymnasium": 25, "envpool": 100}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +47,52 @@ class Environment:
     spaces: Spaces
     observation_dtype: np.dtype[Any]
     registration: EnvSpec
+    observation_box: tuple[Array, Array]  # flat
+    frame_rate: float | None
+    parallel_episodes: int | None = None
+    filmed: bool = False  # a single instance must be made ready to draw itself
+    cut_after: int | None = None  # steps after which the loop leaves an episode
+    seeded: bool = True  # whether the seed given to `reset` fixes the start
+    used_starts: frozenset[str] = frozenset()  # digests of the starts that a single instance passes over
 
     @property
     def name(self) -> str:
         return self.registration.name
 
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(env=self.id, env_kwargs=self.kwargs, max_episode_steps=self.horizon, engine=self.engine)
+
+    @property
+    def one_instance(self) -> bool:
+        return self.parallel_episodes == 1
+
+    @property
+    def block_size(self) -> int:
+        return self.parallel_episodes or _BLOCK_SIZES[self.engine]
+
+    @property
+    def well_known(self) -> bool:
+        """Gymnasium's and EnvPool's own environments follow their seeds, and their instances share nothing."""
+        own = str(self.registration.entry_point).startswith(("gymnasium.envs.", "bcnoise."))
+        return self.engine == "envpool" or (own and not self.registration.additional_wrappers)
+
     def make(self, **extra: Any) -> gymnasium.Env[Any, Any]:
         return _make(self.registration, self.horizon, self.kwargs | extra)
 
+    def kept_instance(self) -> gymnasium.Env[Any, Any]:
+        return _keep(self.registration, self.horizon, self.kwargs, self.filmed)
+
     def limited_to(self, steps: int) -> "Environment":
-        return replace(self, horizon=min(steps, self.horizon or steps))
+        return replace(self, cut_after=min(steps, self.cut_after or steps, self.horizon or steps))
+
+    def passing_over(self, starts: Iterable[str]) -> "Environment":
+        """An environment that seeds itself once begins every command with the same starts, which are then not new.
+
+        Where starts repeat anyway, there are few of them, and leaving some out would change the task.
+        """
+        used = [] if self.seeded else list(starts)
+        return self if len(set(used)) < len(used) else replace(self, used_starts=frozenset(used))
 
 
 def open_environment(
@@ -58,26 +100,101 @@ def open_environment(
     kwargs: Mapping[str, Any] | None = None,
     max_episode_steps: int | None = None,
     engine: str = "gymnasium",
+    parallel_episodes: int | None = None,
+    filmed: bool = False,
 ) -> Environment:
     """Find the environment, build it once, and refuse it unless it has continuous actions."""
+    full_id, registration = find_environment(env_id)
+    if _uses_mujoco(registration):
+        require("mujoco", "mujoco")
+    kwargs = dict(kwargs or {})
+    horizon = max_episode_steps or registration.max_episode_steps
+    kept = parallel_episodes == 1
+    try:
+        env = _keep(registration, horizon, kwargs, filmed) if kept else _make(registration, horizon, kwargs)
+    except Exception as error:
+        raise InputError(f"Cannot make {registration.id} ({describe(error)}).") from error
+    with nullcontext() if kept else env:
+        spaces, dtype = describe_spaces(registration.id, env.observation_space, env.action_space)
+        box, rate = gymnasium.spaces.flatten_space(env.observation_space), env.metadata.get("render_fps")
+    assert isinstance(box, Box)
+    return Environment(
+        full_id,
+        kwargs,
+        engine,
+        horizon,
+        spaces,
+        dtype,
+        registration,
+        (box.low, box.high),
+        rate,
+        parallel_episodes,
+        filmed,
+    )
+
+
+def find_environment(env_id: str) -> tuple[str, EnvSpec]:
+    """The id that will run, with its module if it has one, and its registration."""
     module, _, name = env_id.strip().rpartition(":")
     if module:
         import_user_module(module)
     registration = _find(name)
     if registration.id != name:
-        log.warning("%s is not current in Gymnasium: running %s.", name, registration.id)
-    if _uses_mujoco(registration):
-        require("mujoco", "mujoco")
-    kwargs = dict(kwargs or {})
-    horizon = max_episode_steps or registration.max_episode_steps
+        warn(f"{name} is not current in Gymnasium: running {registration.id}.")
+    return f"{module}:{registration.id}" if module else registration.id, registration
+
+
+class _Kept(threading.local):
+    """The instance that runs every episode under --parallel-episodes 1. While it is open, no other is."""
+
+    recipe: object = None
+    instance: gymnasium.Env[Any, Any] | None = None
+
+
+_kept = _Kept()
+
+
+def _keep(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any], filmed: bool) -> gymnasium.Env[Any, Any]:
+    kwargs = kwargs | {"render_mode": "rgb_array"} if filmed else kwargs
+    recipe = registration.id, horizon, repr(kwargs)
+    if _kept.instance is None or _kept.recipe != recipe:
+        _kept.instance, _kept.recipe = _make(registration, horizon, kwargs), recipe
+    return _kept.instance
+
+
+def close_kept_instance() -> None:
+    instance, _kept.instance = _kept.instance, None
+    if instance is not None:
+        instance.close()
+
+
+@contextmanager
+def keeping_one_instance() -> Iterator[None]:
+    """The span of a command, at whose end a device or a licence is given back."""
     try:
-        env = _make(registration, horizon, kwargs)
-    except Exception as error:
-        raise InputError(f"Cannot make {registration.id} ({describe(error)}).") from error
-    with env:
-        spaces, dtype = describe_spaces(registration.id, env.observation_space, env.action_space)
-    full_id = f"{module}:{registration.id}" if module else registration.id
-    return Environment(full_id, kwargs, engine, horizon, spaces, dtype, registration)
+        yield
+    finally:
+        close_kept_instance()
+
+
+def version_that_fits(env: Environment, sizes: tuple[int, int]) -> str | None:
+    """Advice that names another version with these numbers of observations and actions, if Gymnasium has one.
+
+    Ant, Humanoid, Reacher and InvertedDoublePendulum changed their observations in v5.
+    """
+    if not env.well_known:
+        return None
+    # Ant-v4 leaves out the contact forces that Ant-v3 had, unless it is asked for them.
+    choices = [{}, {"use_contact_forces": True}] if env.name == "Ant" else [{}]
+    versions = [spec for spec in gymnasium.registry.values() if (spec.namespace, spec.name) == (None, env.name)]
+    for spec, kwargs in itertools.product(reversed(versions), choices):
+        if spec.id == env.id or _only_raises(spec):
+            continue
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            if open_environment(spec.id, kwargs).spaces.sizes == sizes:
+                arguments = "".join(f" --env-kwargs {key}=true" for key in kwargs)
+                return f"It fits another version: give --env {spec.id}{arguments}"
+    return None
 
 
 def import_user_module(name: str) -> ModuleType:
@@ -108,8 +225,7 @@ def _find(env_id: str) -> EnvSpec:
     except gymnasium.error.Error:
         namespace, name, version = None, env_id, None
     found = gymnasium.registry.get(env_id)
-    # The MuJoCo v2 and v3 ids are still registered, with an entry point that only raises.
-    if found and getattr(found.entry_point, "__name__", "") != "_raise_mujoco_py_error":
+    if found and not _only_raises(found):
         return found
     latest = find_highest_version(namespace, name)
     if latest is not None and (version is None or version < latest):
@@ -120,19 +236,24 @@ def _find(env_id: str) -> EnvSpec:
     raise InputError(f"Unknown environment {env_id!r}. {advice}For your own, write module:Id-v0.")
 
 
+def _only_raises(registration: EnvSpec) -> bool:
+    """The MuJoCo v2 and v3 ids are still registered, with an entry point that only raises."""
+    return getattr(registration.entry_point, "__name__", "") == "_raise_mujoco_py_error"
+
+
 def _uses_mujoco(registration: EnvSpec) -> bool:
     return str(registration.entry_point).startswith("gymnasium.envs.mujoco")
 
 
-@cache
-def _log_mujoco_warning(message: str) -> None:
-    log.warning("MuJoCo: %s", message)
+def _warn_for_mujoco(message: str) -> None:
+    warn(f"MuJoCo: {message.partition(' Time =')[0]}")
 
 
 def _make(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    close_kept_instance()
     if _uses_mujoco(registration):
         # Otherwise MuJoCo repeats each warning for every episode, and in a file in the current directory.
-        require("mujoco", "mujoco").set_mju_user_warning(_log_mujoco_warning)
+        require("mujoco", "mujoco").set_mju_user_warning(_warn_for_mujoco)
     return gymnasium.make(registration, max_episode_steps=horizon, disable_env_checker=True, **kwargs)
 
 

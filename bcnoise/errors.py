@@ -17,11 +17,13 @@ class RunError(RuntimeError):
 
 
 class UnconfirmedCodeError(InputError):
-    """A stored file names code to import, and the user has not repeated the name."""
+    """A stored file names code to import or a path to open, and the user has not repeated the name."""
 
     def __init__(self, source: Path, flags: list[str]) -> None:
+        named = [] if flags[0] == "--env-kwargs" else ["code to import"]
+        named += ["a path for the environment to open"] if "--env-kwargs" in flags else []
         super().__init__(
-            f"{source} names code to import, which is done only when you name it yourself. "
+            f"{source} names {' and '.join(named)}, which is done only when you name it yourself. "
             f"If you trust it, add: {shlex.join(flags)}"
         )
         self.flags = flags
@@ -45,6 +47,24 @@ def reading(path: Path, what: str) -> Iterator[None]:
         raise InputError(f"Cannot read {what}: {error.filename or path} does not exist.") from error
     except Exception as error:
         raise InputError(f"Cannot read {path} as {what} ({describe(error)}).") from error
+
+
+@contextmanager
+def explaining_out_of_memory() -> Iterator[None]:
+    """torch reports a full GPU with a class of its own, and full main memory with a plain RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        on_gpu = type(error).__name__ == "OutOfMemoryError"
+        if isinstance(error, RunError) or not (on_gpu or "DefaultCPUAllocator" in str(error)):
+            raise
+        explained = RunError(
+            "Training ran out of memory. Lower --batch-size, --hidden or --memory-budget"
+            + (", free the GPU, or give --accelerator cpu." if on_gpu else ".")
+        )
+        for note in getattr(error, "__notes__", ()):
+            explained.add_note(note)
+        raise explained from error
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -77,6 +78,24 @@ def check_unused(out: Path | None) -> None:
         return
     if not out.is_dir() or any(not re.fullmatch(r"\.lock|\..+\.partial", p.name) for p in out.iterdir()):
         raise InputError(f"{out} already holds something, and nothing is overwritten. Choose another --out.")
+
+
+def check_writable(path: Path, remedy: str = "Choose another --out.") -> None:
+    """Refuse, before any long work and without making it, a folder that could not be made or written in."""
+    try:
+        nearest = next(folder for folder in (path, *path.absolute().parents) if os.path.lexists(folder))
+        with tempfile.TemporaryDirectory(dir=nearest, prefix=".", suffix=".partial") as scratch:
+            Path(scratch, path.resolve().name).write_bytes(b"probe")
+    except OSError as error:
+        raise InputError(f"Cannot write in {path}: {error.strerror}. {remedy}") from error
+
+
+def relative_path(path: Path, start: Path) -> str:
+    """Absolute where Windows has no relative path, from one drive to another."""
+    try:
+        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+    except ValueError:
+        return str(path.resolve())
 
 
 def new_folder(out: Path | None, parent: str, name: str) -> Path:

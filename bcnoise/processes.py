@@ -1,14 +1,22 @@
 """A pool of spawned processes that reports a death against the job that caused it and outlives nothing."""
 
+import contextlib
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
 from typing import Any, Self, TypeVar
+from warnings import catch_warnings, filterwarnings
+
+from loky import ProcessPoolExecutor, cpu_count
+from loky.backend.context import LokyContext
+from loky.backend.process import LokyProcess
 
 from bcnoise.errors import RunError
+from bcnoise.notices import warn_of_all, with_its_warnings
 
 T = TypeVar("T")
 
@@ -33,8 +41,6 @@ class Workers:
     """
 
     def __init__(self, count: int | None = 1) -> None:
-        from loky import cpu_count
-
         self._count = count or min(cpu_count(), _MOST_BY_DEFAULT)
         self._idle: list[Any] = []
         self._busy: dict[Future[Any], tuple[int, Any]] = {}
@@ -44,7 +50,7 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
-            executor.shutdown(kill_workers=True)
+            _stop(executor)
 
     def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
         """Each job's position, and its result or the exception that ended it."""
@@ -60,9 +66,12 @@ class Workers:
         while self._busy:
             future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
             position, executor = self._busy.pop(future)
-            outcome: Any = future.exception() or future.result()
+            outcome: Any = future.exception()
+            if outcome is None:
+                outcome, warnings = future.result()
+                warn_of_all(warnings)
             if isinstance(outcome, BrokenExecutor):
-                executor.shutdown(kill_workers=True)
+                _stop(executor)
                 outcome = _death(outcome)
             else:
                 self._idle.append(executor)
@@ -71,7 +80,7 @@ class Workers:
 
     def _fill(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
         while len(self._busy) < self._count and (entry := next(waiting, None)):
-            position, job = entry
+            position, job = entry[0], partial(with_its_warnings, entry[1])
             executor = self._idle.pop() if self._idle else _spawn()
             try:
                 future = executor.submit(job)
@@ -81,11 +90,28 @@ class Workers:
             self._busy[future] = position, executor
 
 
-def _spawn() -> Any:
-    from loky import ProcessPoolExecutor
+class _Process(LokyProcess):  # type: ignore[misc]
+    def kill(self) -> None:
+        """loky falls back on this where it has neither psutil nor pgrep, and its own processes cannot do it."""
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
+
+class _Context(LokyContext):  # type: ignore[misc]
+    Process = _Process
+
+
+def _spawn() -> Any:
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread)
+    return ProcessPoolExecutor(
+        1, context=_Context(), initializer=_start_worker, initargs=(os.getpid(),), env=one_thread
+    )
+
+
+def _stop(executor: Any) -> None:
+    with catch_warnings():  # without psutil or pgrep, loky kills the worker alone, and says so in a traceback
+        filterwarnings("ignore", "Failed to kill subprocesses")
+        executor.shutdown(kill_workers=True)
 
 
 def _death(error: BrokenExecutor) -> RunError:

@@ -17,9 +17,11 @@ def hidden_progress() -> Iterator[None]:
 
 
 @contextmanager
-def progress(description: str, total: int, unit: str, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(
+    description: str, total: int, unit: str, done: int = 0, hidden: bool = False
+) -> Iterator[Callable[[int], None]]:
     """Show a bar and give the function that advances it. Work nested inside shows no bar of its own."""
-    if _hidden.get() or done >= total:
+    if hidden or _hidden.get() or done >= total:
         yield lambda _: None
         return
     from rich.console import Console

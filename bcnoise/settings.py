@@ -78,14 +78,17 @@ class Output(Settings):
 class Seeded(Settings):
     seed: Count = Field(0, ge=0, lt=2**32, description="the root of every random stream")
     workers: Count | None = Field(None, ge=1, le=256, description="processes; if omitted, one for each core, up to 8")
+    parallel_episodes: Count | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        description="environments open at once in a worker; 1 means one instance in all, reset for each episode",
+    )
 
 
-class EnvironmentOptions(Settings):
+class EnvironmentArguments(Settings):
     env_kwargs: dict[str, JsonValue] = Field(
         {}, description="arguments of the environment, as KEY=VALUE or as one JSON object"
-    )
-    max_episode_steps: Count | None = Field(
-        None, ge=1, le=10_000_000, description="time limit; if omitted, the environment's own"
     )
 
     @field_validator("env_kwargs", mode="before")
@@ -105,6 +108,12 @@ class EnvironmentOptions(Settings):
             raise ValueError("it should look like g=5 wind=true, or '{\"g\": 5}'") from None
 
 
+class EnvironmentOptions(EnvironmentArguments):
+    max_episode_steps: Count | None = Field(
+        None, ge=1, le=10_000_000, description="time limit; if omitted, the environment's own"
+    )
+
+
 def _number_or(value: Any) -> Any:
     """YAML 1.1 reads 1e-3 as text."""
     try:
@@ -116,6 +125,16 @@ def _number_or(value: Any) -> Any:
 class Simulation(Output, Seeded, EnvironmentOptions):
     engine: Engine = Field("gymnasium", description="the implementation of the environment")
     noise: Law = Field("gaussian", description="the law of the noise")
+    statistics: Spec | None = Field(
+        None, description="an SB3 agent's VecNormalize file, or none; if omitted, the one that belongs to the agent"
+    )
+
+    @field_validator("statistics")
+    @classmethod
+    def _from_any_directory(cls, choice: str | None) -> str | None:
+        if choice is None:
+            return None
+        return "none" if choice.lower() == "none" else str(Path(choice).expanduser().absolute())
 
 
 class Fitting(Settings):
@@ -263,11 +282,13 @@ class ExpertSettings(Output, Seeded, EnvironmentOptions):
     )
 
 
-class ImportSettings(Output):
+class ImportSettings(Output, EnvironmentOptions):
     source: Location = Field(description="a Minari or imitation folder, an NPZ, HDF5 or CSV file, or a folder")
     env: str | None = Field(None, description="the environment that the episodes come from, if there is one")
     sigma: Sigma | None = Field(None, description="standard deviation of the recorded Gaussian noise draws")
-    observation_columns: Several[str] = Field((), description="CSV: names or patterns such as 'joint_*'")
+    observation_columns: Several[str] = Field(
+        (), description="CSV columns or robomimic keys: names, or patterns such as 'joint_*'"
+    )
     action_columns: Several[str] = Field((), description="CSV: the expert's actions, before any noise")
     noise_columns: Several[str] = Field((), description="CSV: the noise that was added to the actions")
     reward_column: str | None = Field(None, description="CSV: the reward")
@@ -284,7 +305,7 @@ class DatasetExportSettings(Output, DatasetInfoSettings):
     format: Annotated[Literal["minari"], _any_case] = Field("minari", description="the format to write")
 
 
-class ExportSettings(Output):
+class ExportSettings(Output, EnvironmentArguments):
     run: Location = Field(description="a run folder or policy file")
     env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
     format: Annotated[Literal["onnx", "sb3"], _any_case] = Field("onnx", description="the format to write")

@@ -2,8 +2,8 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,10 +12,9 @@ from typing import Any
 
 from bcnoise.errors import InputError, RunError, describe, require
 from bcnoise.files import FORMAT, Json, read_json, write_json
+from bcnoise.notices import warn, warn_of_all, with_its_warnings
 from bcnoise.processes import Workers
 from bcnoise.progress import hidden_progress, progress
-
-log = logging.getLogger(__name__)
 
 Task = Callable[[], Json]
 
@@ -55,18 +54,21 @@ def run_tasks(tasks: Mapping[str, Task], folder: Path, workers: int | None, sche
         for position, outcome in outcomes:
             name = missing[position]
             if isinstance(outcome, Exception):
-                log.warning("The task %s failed: %s", name, describe(outcome))
+                warn(f"The task {name} failed: {describe(outcome)}")
                 failures[name] = outcome
             else:
                 results[name] = {"format": FORMAT, **outcome}
                 write_json(paths[name], results[name])
             advance(1)
+    for name in tasks:
+        warn_of_all(results.get(name, {}).pop("warnings", []))
     return Outcomes(results, failures)
 
 
 def _run_alone(task: Task) -> Json:
     with _ONE_AT_A_TIME, hidden_progress():
-        return task()
+        result, warnings = with_its_warnings(task)
+    return result | {"warnings": warnings}
 
 
 def _locally(jobs: Sequence[Task], count: int | None) -> Generator[tuple[int, Json | Exception]]:
@@ -83,23 +85,46 @@ def connect(address: str) -> Any:
 
 
 def _on_cluster(jobs: Sequence[Task], address: str) -> Generator[tuple[int, Json | Exception]]:
-    with connect(address) as client:
-        prefix = f"bcnoise-{uuid.uuid4().hex}"
-        pending = {client.submit(job, key=f"{prefix}-{n}"): n for n, job in enumerate(jobs)}
-        while pending:
+    with _without_dasks_log(), connect(address) as client:
+        try:
+            yield from _as_completed(client, jobs)
+        except Exception as error:  # which class Dask raises depends on the moment at which the connection breaks
+            raise RunError(f"The Dask scheduler at {address} is gone or has no worker ({describe(error)}).") from error
+
+
+@contextmanager
+def _without_dasks_log() -> Iterator[None]:
+    """Its client logs a traceback for each attempt to reach a lost scheduler."""
+    require("distributed", "dask")  # which sets the levels
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado.application")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def _as_completed(client: Any, jobs: Sequence[Task]) -> Generator[tuple[int, Json | Exception]]:
+    prefix = f"bcnoise-{uuid.uuid4().hex}"
+    pending = {client.submit(job, key=f"{prefix}-{n}"): n for n, job in enumerate(jobs)}
+    while pending:
+        if client.status != "running":
+            raise ConnectionError("the connection was lost")
+        client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
+        try:
+            done = require("distributed", "dask").wait(list(pending), 5, "FIRST_COMPLETED").done
+        except TimeoutError:
+            continue
+        for future in done:
             try:
-                client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
-            except (OSError, RuntimeError) as error:
-                raise RunError(f"The Dask scheduler at {address} is gone or has no worker.") from error
-            try:
-                done = require("distributed", "dask").wait(list(pending), 5, "FIRST_COMPLETED").done
-            except TimeoutError:
+                outcome = future.result(timeout=5)
+            except TimeoutError:  # its worker died before the result was fetched, so it is run again
                 continue
-            for future in done:
-                try:
-                    outcome = future.result(timeout=5)
-                except TimeoutError:  # its worker died before the result was fetched, so it is run again
-                    continue
-                except Exception as error:
-                    outcome = error
-                yield pending.pop(future), outcome
+            except Exception as error:
+                if future.status != "error":  # the fault is not the task's
+                    raise
+                outcome = error
+            yield pending.pop(future), outcome

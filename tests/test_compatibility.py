@@ -67,7 +67,9 @@ def test_a_format_1_run_that_was_killed_ends_as_its_release_would_have_ended_it(
 
 def test_a_format_1_study_is_read_from_its_tasks(monkeypatch):
     monkeypatch.setattr("bcnoise.workflows.study.measure_returns", lambda _: pytest.fail("a task was run again"))
-    arms = bcnoise.study(resume="study")["arms"]
+    result = bcnoise.study(resume="study")
+    arms = result["arms"]
+    assert [arm["training_episodes"] for arm in arms] == [7, 5] and "different numbers" in result["warnings"][0]
     assert [arm["return"]["mean"] for arm in arms] == approx([-134.1674942, -132.1111089])
 
 

@@ -12,6 +12,7 @@ from pytest import approx
 from scipy import stats
 
 import bcnoise
+from bcnoise.datasets.episode import Episode
 from bcnoise.datasets.store import Dataset
 from bcnoise.envs import open_environment
 from bcnoise.evaluation import lipschitz
@@ -19,10 +20,11 @@ from bcnoise.evaluation.benchmark import Benchmark, Protocol
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval, student_interval
 from bcnoise.noise import Noise
-from bcnoise.policy import Scaling
+from bcnoise.policy import MLP, Scaling
 from bcnoise.processes import Workers
 from bcnoise.reporting import run_text
 from bcnoise.rollout.loop import run_episodes
+from bcnoise.spaces import Spaces
 from bcnoise.theory.tighter import lower_confidence_bound
 
 GAMMA, SIGMA = 0.9, 0.5
@@ -155,6 +157,25 @@ def test_l_pi_includes_the_normalisation():
     policy = replace(toy.linear_policy(env, [[1.5], [8]], [0]), inputs=Scaling(np.zeros(2), np.array([0.5, 2])))
     episodes = run_episodes(Protocol(env, 0, 2).rollout(policy, "expert"))
     assert lipschitz.policy_constant(policy, episodes) == approx(5)
+
+
+def test_l_pi_is_the_norm_of_the_jacobian_that_differences_give():
+    rng, env = np.random.default_rng(0), open_environment("toy:Lopsided-v0")
+    layers = [(rng.normal(size=shape), rng.normal(size=shape[1])) for shape in ((3, 6), (6, 5), (5, 2))]
+    scalings = Scaling(np.array([0, 7, 50.0]), np.array([0.5, 1, 2])), Scaling(np.array([50.0, 0]), np.array([9, 4.0]))
+    spaces = Spaces(env.spaces.parts, np.array([0, -2.0]), np.array([100, 2.0]))
+    policy = MLP(layers, "silu", *scalings, spaces, input_limit=1.5, output_limit=2, squash=True)
+    for state in rng.normal([0, 7, 50], 1, (30, 3)):
+        jacobian = [(policy(state + step) - policy(state - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+        found = lipschitz.policy_constant(policy, [Episode(state[None], np.zeros((1, 2)))])
+        assert found == approx(np.linalg.norm(jacobian, 2), abs=1e-4)
+
+
+def test_l_pi_of_wide_observations():
+    """Column by column, this would take a forward pass for each of 20,000 inputs."""
+    weights, spaces = np.full((20_000, 1), 0.01), Spaces.unbounded(20_000, 1)
+    policy = MLP([(weights, np.zeros(1))], "identity", *map(Scaling.identity, spaces.sizes), spaces)
+    assert lipschitz.policy_constant(policy, [Episode(np.zeros((500, 20_000)), np.zeros((500, 1)))]) == approx(2**0.5)
 
 
 def test_the_ceiling_on_alpha_uses_both_constants():

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import distributed
-from conftest import ROOT, python
+from conftest import ROOT, process, python
 from pytest import approx
 
 import bcnoise
@@ -93,6 +93,7 @@ def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
     result = bcnoise.study(out="study", **STUDY)
     arms = {(arm["method"], arm["sigma"]): arm for arm in result["arms"]}
     assert len(arms) == 6 and {arm["labels"] for arm in arms.values()} == {40}
+    assert {arm["training_episodes"] for arm in arms.values()} == {3}
     (seeds,) = {tuple(run["seed"] for run in arm["runs"]) for arm in arms.values()}
     assert len(set(seeds)) == 2
 
@@ -133,6 +134,27 @@ def dask_worker(address, folder):
             yield worker
         finally:
             worker.kill()
+
+
+def test_a_lost_scheduler_is_one_message_and_loses_no_finished_task(tmp_path, cli, blank_figures):
+    words = ["-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1", "--port", "0", "--no-dashboard"]
+    words += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
+    with subprocess.Popen([sys.executable, *words], stderr=subprocess.DEVNULL) as scheduler:
+        try:
+            with distributed.Client(scheduler_file="scheduler.json") as client:
+                address = client.scheduler.address
+            with dask_worker(address, tmp_path / "a"), ThreadPoolExecutor() as thread:
+                line = "sweep --env Pendulum-v1 --sigmas 0 --episodes 25 --seeds 300 --out remote --scheduler"
+                running = thread.submit(process, line, address)
+                while not list(Path("remote/tasks").glob("curve*")) and not running.done():
+                    time.sleep(0.01)
+                scheduler.kill()
+                outcome = running.result()
+        finally:
+            scheduler.kill()
+    assert outcome.status == 1 and "is gone" in outcome.err and "--resume remote" in outcome.err
+    assert "Traceback" not in outcome.err, outcome.err
+    assert list(Path("remote/tasks").glob("curve*"))
 
 
 def test_dask_gives_the_local_results_also_after_a_worker_is_killed(tmp_path, blank_figures):

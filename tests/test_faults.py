@@ -1,18 +1,22 @@
+import ntpath
 import os
 import random
 import resource
 import shlex
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from conftest import QUICK, process
+import torch
+from conftest import QUICK, process, python
 from kill_commands import kill_and_resume, start, wait_for_no_workers
 
 import bcnoise
-from bcnoise.files import new_folder, working_in
+from bcnoise.files import new_folder, relative_path, working_in
 from bcnoise.runs import Run
 from bcnoise.seeds import derive_seed
 
@@ -98,3 +102,64 @@ def test_a_folder_in_use_cannot_be_resumed_and_settings_cannot_change(cli):
     with working_in(Path("kept")):
         assert "Another bcnoise command" in cli("collect --resume kept").err
     assert "cannot change on --resume" in cli("collect --resume kept --sigma 0.3").err
+
+
+def test_a_full_gpu_is_one_message_that_says_how_to_go_on(cli, monkeypatch):
+    def fail(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("lightning.pytorch.Trainer.fit", fail)
+    outcome = cli("train --env toy:Clock-v0 --expert toy:one --episodes 2 --snapshots 0 --workers 1")
+    assert outcome.status == 1 and "--batch-size" in outcome.err and "--resume" in outcome.err
+
+
+def test_a_stray_checkpoint_is_not_resumed_under_slurm(monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    monkeypatch.setenv("SLURM_JOB_NAME", "job")
+    Path("hpc_ckpt_1.ckpt").write_text("another job's")
+    assert bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK)["clean"]["rmse"] < 0.05
+
+
+def test_help_and_results_are_spelled_out_where_greek_cannot_be_printed():
+    western = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
+    assert "discount factor of epsilon" in process("train --help", **western).text
+    assert "sigma = 0" in process("collect --env Pendulum-v1 --episodes 1 --workers 1", **western).text
+
+
+@pytest.mark.parametrize("flags", ["--json", "", "--help"])
+def test_a_closed_pipe_gives_no_traceback(flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "bcnoise", *f"collect --env Pendulum-v1 --episodes 1 --workers 1 {flags}".split()]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert "BrokenPipe" not in done.stderr and "Traceback" not in done.stderr
+    assert flags == "--help" or len(bcnoise.load_dataset(*Path("data").iterdir())) == 1
+
+
+def test_workers_are_stopped_with_neither_psutil_nor_pgrep():
+    script = "import sys; sys.modules['psutil'] = None; from bcnoise.cli import run_program; run_program()"
+    words = "collect --env Pendulum-v1 --episodes 30 --workers 2 --json"
+    outcome = python("-c", script, *words.split(), env=os.environ | {"PATH": ""})
+    assert outcome.json["episodes"] == 30 and "Traceback" not in outcome.err
+
+
+def test_a_simulators_printf_stays_out_of_the_json():
+    buffered = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    outcome = process("collect --env rigs:Chatty-v0 --expert rigs:halve --episodes 2 --workers 1 --json", env=buffered)
+    assert outcome.json["episodes"] == 2 and "ready" in outcome.err
+
+
+@pytest.mark.parametrize("flags", ["--out checkpoints/here", ""])
+def test_eval_finds_that_it_cannot_write_before_any_episode(cli, pendulum_run, monkeypatch, flags):
+    Path("checkpoints").touch()
+    monkeypatch.setattr("gymnasium.make", None)
+    outcome = cli(f"eval {flags}", pendulum_run)
+    assert outcome.status == 2 and "Cannot write in checkpoints" in outcome.err
+
+
+def test_windows_paths_are_paths(cli, monkeypatch):
+    assert "Cannot import c" in cli("collect --env Pendulum-v1 --expert c:act").err
+    assert "ppo.zip does not exist" in cli("collect --env Pendulum-v1 --expert C:/agents/ppo.zip").err
+    monkeypatch.setattr("os.path.relpath", lambda *_: ntpath.relpath("C:/data", "D:/run"))
+    assert relative_path(Path("data"), Path("run")) == str(Path("data").resolve())

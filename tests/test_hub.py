@@ -16,7 +16,8 @@ from stable_baselines3 import PPO
 COMMIT = "c0ffee00" * 5
 REPOSITORY = "sb3/ppo-LunarLanderContinuous-v2"
 SCRIPT = f"""
-import json, sys, bcnoise
+import json, sys, time, bcnoise
+time.sleep = lambda _: None  # between the client's retries
 def attempt(spec):
     try:
         return bcnoise.load_expert(spec, env="{LANDER}")(8 * [0.5]).tolist()
@@ -32,6 +33,10 @@ class Hub(BaseHTTPRequestHandler):
         files = self.server.files
         if "private/agent" in path:
             return self.reply(403, b"{}")
+        if "behind/login" in path:
+            return self.reply(200, b"<html>Please log in</html>", {"Content-Type": "text/html"})
+        if self.server.drops and "/resolve/" in path and self.command == "GET":
+            return self.reply(200, b"PK", {"Content-Length": 999})
         if REPOSITORY not in path:
             return self.reply(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         if found := re.fullmatch(f"/{REPOSITORY}/resolve/\\w+/(.+)", path):
@@ -49,6 +54,9 @@ class Hub(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_CONNECT(self):
+        self.reply(403, b"")
+
     def reply(self, status, content, headers=None):
         self.send_response(status)
         for name, value in {"Content-Length": len(content), **(headers or {})}.items():
@@ -64,17 +72,17 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.fetched = set()
+        server.fetched, server.drops = set(), False
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
 
 
-def attempts(hub, *specs, offline=False):
+def attempts(hub, *specs, offline=False, **variables):
     """In a new process, since the client reads its settings when it is imported."""
     env = {name: value for name, value in os.environ.items() if not re.match(r"HF_|.*_proxy$", name, re.I)}
     env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(Path("cache").absolute())}
-    return python("-c", SCRIPT, *specs, env=env | {"HF_HUB_OFFLINE": str(int(offline))}).json
+    return python("-c", SCRIPT, *specs, env=env | variables | {"HF_HUB_OFFLINE": str(int(offline))}).json
 
 
 def test_download_refusals_and_the_cache(hub):
@@ -86,6 +94,17 @@ def test_download_refusals_and_the_cache(hub):
         "train_eval_metrics.zip": b"not an agent",
         "replay.mp4": b"large",
     }
+    hub.drops = True
+    dropped, login = attempts(hub, "ppo", "hf:behind/login")
+    assert "Cannot download" in dropped and "interrupted" in dropped and "login page" in login
+    hub.drops = False
+    # The mock is the proxy too, and refuses to connect to itself.
+    proxy = {
+        "HTTPS_PROXY": f"http://127.0.0.1:{hub.server_port}",
+        "HF_ENDPOINT": f"https://127.0.0.1:{hub.server_port}",
+    }
+    assert "the proxy refused" in attempts(hub, "ppo", **proxy)[0]
+
     by_algorithm, by_name, missing, forbidden, malformed = attempts(
         hub, "ppo", f"hf:{REPOSITORY}", "sac", "hf:private/agent", "hf:a/b/c"
     )
@@ -97,5 +116,5 @@ def test_download_refusals_and_the_cache(hub):
     assert "hf:OWNER/REPO" in malformed
 
     cached, absent = attempts(hub, "ppo", "td3", offline=True)
-    assert cached == by_algorithm
+    assert cached == by_algorithm == attempts(hub, "ppo", **proxy)[0]
     assert "not in the cache" in absent and "offline" in absent

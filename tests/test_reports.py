@@ -1,4 +1,5 @@
 import csv
+import ctypes.util
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import toy
-from conftest import QUICK
+from conftest import QUICK, python
 from playwright.sync_api import sync_playwright
 from pytest import approx
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -97,7 +98,7 @@ def test_a_comparison_ranks_on_shared_episodes_and_keeps_names_as_text(browser, 
     monkeypatch.setattr(toy, "one", lambda observation: calls.append(1) or [1.0])
     monkeypatch.setattr(run_charts, "gap_against_epsilon", lambda given: drawn.extend(draw(given)) or drawn)
     text = cli(f"eval {CLOCK} --episodes 20 --sigma 0.5 --alpha 0.5 --out compared", *three_policies).text
-    assert len(calls) == 3 + 2 * 20 * 10  # a trial, then once without noise and once with
+    assert len(calls) == 3 * (4 + 3 * 10) + 2 * 20 * 10  # the check, then once without noise and once with
     assert f"{HOSTILE} has the highest return, 10.0. These episodes cannot tell it apart from wobbly." in text
 
     runs = {run["name"]: run for run in json.loads(Path("compared/metrics.json").read_text())["runs"]}
@@ -180,6 +181,27 @@ def test_videos_show_both_policies_from_the_same_start_with_no_display(cli, monk
             np.argwhere(r[:, :480]).mean(axis=0) - np.argwhere(r[:, -480:]).mean(axis=0) for r in rod[[0, -1]]
         )
         assert np.linalg.norm(first) < 5 and np.linalg.norm(last) > 30
+
+
+MUJOCO_VIDEO = """
+import bcnoise, numpy as np, toy
+from pathlib import Path
+from bcnoise.envs import open_environment
+env = open_environment("InvertedPendulum-v5")
+toy.linear_policy(env, np.zeros((4, 1)), [3]).save(Path("falls.safetensors"))
+toy.linear_policy(env, np.zeros((4, 1)), [0]).save(Path("waits.safetensors"))
+flags = dict(env=env.id, episodes=2, max_episode_steps=10, alpha=1, workers=1, video=True)
+bcnoise.evaluate("falls.safetensors", expert="waits.safetensors", out="filmed", **flags)
+"""
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("OSMesa") and not os.environ.get("CI"), reason="there is no OSMesa")
+def test_a_mujoco_video_goes_on_after_one_side_has_ended():
+    assert python("-c", MUJOCO_VIDEO, env=os.environ | {"MUJOCO_GL": "osmesa"}).status == 0
+    about, *frames = imageio_ffmpeg.read_frames("filmed/worst.mp4")
+    pictures = np.array([np.frombuffer(f, np.uint8) for f in frames]).reshape(11, *about["size"][::-1], 3)
+    brightness = pictures[:, 40:, :480].mean(axis=(1, 2, 3))
+    assert brightness[0] > 1 and brightness == approx(brightness[0], rel=0.1)
 
 
 def test_numbers_are_rounded_so_that_guarantees_hold():

@@ -119,20 +119,19 @@ def test_envpool_gives_no_warning_about_its_own_spaces():
 
 
 @pytest.mark.parametrize(
-    ("env_id", "episodes", "target"), [("Pendulum-v1", 200, -190), (LANDER, 50, 260), ("BipedalWalker-v3", 12, 280)]
+    ("env_id", "episodes", "target", "floor"),
+    [("Pendulum-v1", 200, -190, -190), (LANDER, 50, 260, 260), ("BipedalWalker-v3", 25, 280, 245)],
 )
-def test_bundled_experts_are_good_on_both_engines(env_id, episodes, target):
+def test_bundled_experts_are_good_on_both_engines(env_id, episodes, target, floor):
+    """Scatter counts against the expert. The walker now and then falls, so few episodes put its floor lower."""
     expert = bcnoise.load_expert(env=env_id)
     assert expert.origin["command"].startswith(f"bcnoise expert train --env {env_id} --algo ppo --seed ")
     assert expert.origin["episodes"] == 200 and expert.origin["return"]["mean"] >= target
-    means, margins = [], []
-    for engine in ("gymnasium", "envpool"):
-        rollout = Protocol(open_environment(env_id, engine=engine), 7, episodes).rollout(expert, "expert")
-        returns = measure_returns(rollout)["returns"]
-        means.append(np.mean(returns))
-        margins.append(1.96 * np.std(returns, ddof=1) / np.sqrt(episodes))
-    assert means[0] + margins[0] >= target
-    assert abs(means[0] - means[1]) <= sum(margins)
+    protocols = [Protocol(open_environment(env_id, engine=name), 7, episodes) for name in ("gymnasium", "envpool")]
+    returns = np.array([measure_returns(protocol.rollout(expert, "expert"))["returns"] for protocol in protocols])
+    assert returns.mean() - 1.96 * returns.std(ddof=1) / np.sqrt(returns.size) >= floor
+    medians = np.median(returns, axis=1)
+    assert medians.min() >= target and np.ptp(medians) < 10
 
 
 def test_acting_collecting_and_help_need_no_torch():

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
-from conftest import LANDER, Planted
+from conftest import LANDER, QUICK, Planted
 from numpy.testing import assert_allclose
 from sb3_contrib import ARS, TQC, TRPO, RecurrentPPO
 from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3
@@ -94,6 +94,87 @@ def test_saved_statistics_are_applied_and_missing_ones_are_refused():
     env.save("vecnormalize.pkl")
     expected = agent.predict(env.normalize_obs(observations()), deterministic=True)[0]
     assert_allclose(bcnoise.load_expert("agent.zip", env="Pendulum-v1")(observations()), expected, atol=1e-5)
+
+
+def trained(algorithm, name, normalised=None):
+    """What an agent does with raw observations, after a few steps that leave their traces in its archive."""
+    env = DummyVecEnv([lambda: gymnasium.make("Pendulum-v1")])
+    env = VecNormalize(env) if normalised else env
+    options = {"n_steps": 8, "batch_size": 8} if algorithm is PPO else {"buffer_size": 10}
+    agent = algorithm("MlpPolicy", env, seed=len(name), policy_kwargs=dict(SMALL), **options).learn(8)
+    agent.save(name)
+    if normalised:
+        env.save(normalised)
+    return agent.predict(env.normalize_obs(observations()) if normalised else observations(), deterministic=True)[0]
+
+
+def acts(name, **flags):
+    return bcnoise.load_expert(name, env="Pendulum-v1", **flags)(observations())
+
+
+def test_statistics_are_applied_to_the_agent_that_they_belong_to_whatever_their_name(cli, caplog):
+    expected = {
+        "first": trained(PPO, "first", "vec_normalize.pkl"),
+        "second": trained(SAC, "second", "whatever.pkl"),
+        "raw": trained(SAC, "raw"),
+    }
+    for name, actions in expected.items():
+        assert_allclose(acts(name), actions, atol=1e-5)
+    assert "second sees its observations normalised with whatever.pkl" in caplog.text
+
+    line = "collect --env Pendulum-v1 --episodes 1 --workers 1 --json --expert"
+    second, raw = cli(line, "second").json, cli(line, "raw").json
+    assert second["expert"]["statistics"].endswith("whatever.pkl") and second["warnings"] == []
+    assert "statistics" not in raw["expert"] and "vec_normalize.pkl" in raw["warnings"][0]
+    assert cli(line, "raw", "--statistics", "none").json["warnings"] == []
+    assert "not one" in cli(line, "bundled", "--statistics", "whatever.pkl").err
+
+
+def test_doubtful_statistics_are_never_applied_unless_they_are_chosen(blank_figures):
+    own = trained(SAC, "lost", "vecnormalize.pkl")
+    raw = trained(SAC, "agent")
+    Path("lost.zip").rename("lost.old")
+    assert "not clear whether vecnormalize.pkl belongs" in refusal("Pendulum-v1")
+    assert_allclose(acts("agent", statistics="none"), raw, atol=1e-5)
+    Path("lost.old").rename("lost.zip")
+    Path("elsewhere").mkdir()
+    Path("vecnormalize.pkl").rename("elsewhere/moved.pkl")
+    assert_allclose(acts("lost", statistics="elsewhere/moved.pkl"), own, atol=1e-5)
+
+    flags = {"env": "Pendulum-v1", "max_episode_steps": 5, "snapshots": 0, "steps": 1}
+    run = bcnoise.train(expert="lost.zip", statistics="elsewhere/moved.pkl", **QUICK | flags)
+    again = bcnoise.evaluate(run["path"], workers=1)
+    assert again["expert"] == run["expert"] and again["warnings"] == []
+
+
+def test_another_observation_box_is_warned_of(caplog):
+    saved(PPO, "Pendulum-v1")
+    acts("agent")
+    assert "observation box" not in caplog.text
+    saved(PPO, gymnasium.wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1")))
+    acts("agent")
+    assert "another observation box" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("name", "kwargs", "advice"),
+    [
+        ("Reacher", {}, "--env Reacher-v4."),
+        ("Ant", {}, "--env Ant-v4."),
+        ("Ant", {"use_contact_forces": True}, "--env Ant-v4 --env-kwargs use_contact_forces=true."),
+    ],
+)
+def test_an_agent_for_an_earlier_version_is_told_which(name, kwargs, advice):
+    saved(PPO, gymnasium.make(f"{name}-v4", **kwargs), policy_kwargs=dict(SMALL))
+    assert advice in refusal(f"{name}-v5")
+
+
+def test_the_zoos_settings_for_an_earlier_version_are_used(cli):
+    outcome = cli("expert train --env Hopper-v5 --algo td3 --timesteps 20 --eval-episodes 2 --workers 1 --json")
+    assert "tuned for Hopper-v4" in outcome.err and outcome.json["warnings"] == []
+    (config,) = Path(outcome.json["path"]).rglob("config.yml")
+    assert "learning_starts\n    - 10000" in config.read_text()
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ from bcnoise.training import network
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
 from bcnoise.training.module import initial_layers
-from bcnoise.workflows.cloning import clone
+from bcnoise.workflows import cloning
+from bcnoise.workflows.cloning import clone, plan_rounds
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -91,7 +92,7 @@ def test_training_validation_monitoring_and_evaluation_share_no_episode(monkeypa
     monkeypatch.setattr(toy.Clock, "reset", lambda self, seed, **_: started.append(seed) or reset(self, seed=seed))
     for seed in (1, 2):
         bcnoise.train(env="toy:Clock-v0", expert="toy:follow", seed=seed, monitor_episodes=4, **QUICK | {"steps": 10})
-    assert len(set(started)) == 2 * (20 + 4 + 10) + 1  # and one trial of the expert
+    assert len(set(started)) == 2 * (20 + 4 + 10) + 3  # and those of the check
     dataset = bcnoise.load_dataset("data/Clock-bc-sigma0-001")
     assert [e.purpose for e in dataset] == 18 * ["training"] + 2 * ["validation"]
     assert not {e.seed for e in dataset} & {derive_seed(1, "evaluation", index) for index in range(10)}
@@ -177,6 +178,23 @@ def test_darts_next_round_uses_the_error_on_the_validation_episodes():
     assert episodes[10].noise_law.covariance[0][0] == approx(variance, rel=1e-4)
     assert np.var([e.noise for e in episodes[10:]]) == approx(variance, rel=0.1)
     assert len({e.seed for e in episodes}) == 20
+
+
+@pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
+@pytest.mark.parametrize(("episodes", "trained_on"), [(8, 7), (12, 11), (50, 45), (200, 180)])
+def test_every_method_trains_on_as_many_episodes(method, episodes, trained_on):
+    plan = plan_rounds(TrainSettings(env="E", method=method, episodes=episodes))
+    assert sum(slot.purpose == "training" for round_ in plan for slot in round_.slots) == trained_on
+    assert plan[-1].fitted == episodes
+
+
+def test_dart_fits_its_noise_to_an_episode_that_joins_training_only_afterwards(monkeypatch):
+    fitted = []
+    monkeypatch.setattr(cloning, "fit", lambda data, *rest: fitted.append((data, fit(data, *rest))) or fitted[-1][1])
+    _, episodes = cloned(method="dart", rounds=3, sigma=0.3, episodes=6, steps=30)
+    assert [data.training for data, _ in fitted] == [[0], [0, 2], [0, 2, 3, 4, 5]]
+    variance = np.mean((fitted[1][1](episodes[3].observations) - episodes[3].labels) ** 2)
+    assert episodes[4].noise_law.covariance[0][0] == approx(variance, rel=1e-4)
 
 
 def test_in_dagger_the_imitator_acts_and_the_expert_labels():

@@ -3,39 +3,51 @@
 import json
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bcnoise.datasets.episode import Episode
-from bcnoise.datasets.recordings import Recordings, as_floats, cut_episodes, one_episode
+from bcnoise.datasets.episode_ends import NO_ENDS, Ends, as_rows, ends_from_marks, is_by_episode, with_jumps
+from bcnoise.datasets.recordings import Recordings, Taken, as_floats, cut_episodes, one_episode
+from bcnoise.datasets.robomimic import demonstrations, read_robomimic
 from bcnoise.errors import InputError, reading, require
 from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_file_size, check_size, check_unpacked_size
+from bcnoise.notices import warn
+from bcnoise.settings import ImportSettings
+from bcnoise.spaces import Array
 
-_NAMES = {
+_FIELDS = {
     "observations": ("observations", "observation", "obs", "states"),
     "labels": ("actions", "action", "acts"),
     "executed": ("executed", "executed_actions"),
     "noise": ("noise",),
     "rewards": ("rewards", "reward", "rews"),
-    "final_observation": ("next_observations", "next_obs"),
-    "terminals": ("terminals", "terminations", "terminated", "terminal", "dones", "done"),
-    "timeouts": ("timeouts", "truncations", "truncated"),
-    "starts": ("episode_starts",),
-    "episode": ("episode", "episodes", "episode_ids"),
-    "indices": ("indices",),
+    "final_observation": ("next_observations", "next_observation", "next_obs", "next_states"),
 }
+# With a value for each step.
+_MARKS = {
+    "terminals": ("terminals", "terminations", "terminated", "terminal", "is_terminal"),
+    "dones": ("dones", "done"),
+    "timeouts": ("timeouts", "timeout", "truncations", "truncated"),
+    "lasts": ("episode_terminals", "is_last"),
+    "starts": ("episode_starts", "is_first"),
+    "episode": ("episode", "episodes", "episode_ids", "episode_id", "episode_index"),
+}
+# With a value for each episode.
+_EXTENTS = {"indices": ("indices", "episode_ends"), "lengths": ("lengths", "episode_lengths", "traj_lengths")}
+_NAMES = _FIELDS | _MARKS | _EXTENTS
 
 
-def read_npz(path: Path) -> Recordings:
+def read_npz(path: Path, settings: ImportSettings) -> Recordings:
     with reading(path, "NumPy arrays"):
         with zipfile.ZipFile(path) as archive:
             check_unpacked_size(path, archive, MAX_DATA_BYTES)
             check_size(path, sum(_declared_bytes(archive, name) for name in archive.namelist()), MAX_DATA_BYTES)
         with np.load(path, allow_pickle=False) as file:
-            return _from_arrays(path, {name: file[key] for name, key in _find(path, list(file)).items()})
+            return _from_arrays(path, list(file), lambda key: file[key])
 
 
 def _declared_bytes(archive: zipfile.ZipFile, name: str) -> int:
@@ -47,13 +59,15 @@ def _declared_bytes(archive: zipfile.ZipFile, name: str) -> int:
     return math.prod(shape) * dtype.itemsize
 
 
-def read_hdf5(path: Path) -> Recordings:
+def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
     h5py = require("h5py", "minari")
     with reading(path, "HDF5 arrays"), h5py.File(path, "r") as file:
         if "episode_0" in file:
             raise InputError(f"{path} is part of a Minari dataset: give the dataset's folder.")
         check_hdf5(path, file)
-        return _from_arrays(path, {name: file[key][()] for name, key in _find(path, list(file)).items()})
+        if demonstrations(file):
+            return read_robomimic(path, file, settings)
+        return _from_arrays(path, list(file), lambda key: file[key][()])
 
 
 def check_hdf5(path: Path, file: Any) -> None:
@@ -82,31 +96,61 @@ def _find(path: Path, keys: list[str]) -> dict[str, str]:
     return found
 
 
-def _from_arrays(path: Path, arrays: Mapping[str, Any]) -> Recordings:
-    tables = {name: as_floats(path, name, values) for name, values in arrays.items() if name != "indices"}
-    marks = {
-        name: tables.pop(name).ravel() for name in ("terminals", "timeouts", "starts", "episode") if name in tables
-    }
-    steps = len(tables["labels"])
-    ends = np.zeros(steps, bool)
-    if "indices" in arrays:  # the imitation library's older form, with one `terminal` for each episode
-        ends[[*(np.asarray(arrays["indices"], int) - 1), -1]] = True
-        if "terminals" in marks:
-            per_episode, marks["terminals"] = marks["terminals"], np.zeros(steps)
-            marks["terminals"][ends] = per_episode
-    elif np.ndim(arrays["labels"]) > 2:
+def _from_arrays(path: Path, keys: list[str], read: Callable[[str], Any]) -> Recordings:
+    names = _find(path, keys)
+    arrays = {role: np.asarray(read(key)) for role, key in names.items()}
+    if is_by_episode(arrays):
+        if mask := next((key for key in keys if key.lower() in ("mask", "valid")), None):
+            names["mask"], arrays["mask"] = mask, np.asarray(read(mask))
+        arrays, ends = as_rows(path, arrays)
+    else:
+        _check_rows(path, arrays)
+        ends = _ends_from_extents(path, arrays, names)
+    tables = {role: as_floats(path, names.get(role, role), arrays[role]) for role in _FIELDS if role in arrays}
+    marks = {role: as_floats(path, names[role], arrays[role]).ravel() for role in _MARKS if role in arrays}
+    if "indices" in arrays and len(marks.get("terminals", ())) == ends.last_steps.sum():
+        # The imitation library's older form has one `terminal` for each episode.
+        per_episode, marks["terminals"] = marks["terminals"], np.zeros(len(ends.last_steps))
+        marks["terminals"][ends.last_steps] = per_episode
+
+    marked = ends_from_marks(path, marks, names, len(tables["labels"]))
+    ends = Ends(ends.last_steps | marked.last_steps, ends.found_by + marked.found_by)
+    if "final_observation" in names:
+        ends = with_jumps(path, ends, tables["observations"], tables["final_observation"], names["final_observation"])
+    terminal = "terminals" if "terminals" in marks else "dones"
+    fields = {role: [names[role]] for role in _FIELDS if role in names}
+    fields |= {"terminated": [names[terminal]]} if terminal in marks else {}
+    taken = Taken(fields, ", ".join(ends.found_by) or NO_ENDS, [key for key in keys if key not in names.values()])
+    return Recordings(cut_episodes(path, tables, ends.last_steps, marks.get(terminal)), taken)
+
+
+def _check_rows(path: Path, arrays: dict[str, Array]) -> None:
+    observations, labels = arrays["observations"], arrays["labels"]
+    if labels.ndim > 2:
         raise InputError(
-            f"{path}: actions has the shape {np.shape(arrays['labels'])}. Give one row for each step, "
-            "with terminals or timeouts to mark where episodes end."
+            f"{path}: actions has the shape {labels.shape}, and the rewards or flags are not of episodes × steps. "
+            "Give them all that shape, or all a row for each step."
         )
-    for name, values in marks.items():
-        if len(values) != steps:
-            raise InputError(f"{path}: there are {len(values)} values of {name} for {steps} actions.")
-        if name in ("starts", "episode"):
-            ends[:-1] |= (values[1:] if name == "starts" else np.diff(values)) != 0
-        else:
-            ends |= values != 0
-    return Recordings(cut_episodes(path, tables, ends, marks.get("terminals")))
+    like_a_grid = labels.ndim == 2 and observations.ndim == 3 and observations.shape[1] - labels.shape[1] in (0, 1)
+    if like_a_grid and labels.shape[1] > 1 and arrays.keys() == {"observations", "labels"}:
+        warn(
+            f"{path} is read as {len(labels):,} steps of {labels.shape[1]:,} actions each. If it holds episodes × "
+            "steps, give actions a third axis."
+        )
+
+
+def _ends_from_extents(path: Path, arrays: dict[str, Array], names: dict[str, str]) -> Ends:
+    steps = len(as_floats(path, names["labels"], arrays["labels"]))
+    ends, found_by = np.zeros(steps, bool), []
+    for role in (role for role in _EXTENTS if role in arrays):
+        stops = np.asarray(np.cumsum(arrays[role]) if role == "lengths" else arrays[role], int).ravel()
+        if len(stops) == steps and set(stops.tolist()) <= {0, 1}:  # a flag for each step after all
+            stops = np.flatnonzero(stops) + 1
+        if ((stops < 1) | (stops > steps)).any():
+            raise InputError(f"{path}: {names[role]} does not divide {steps} steps into episodes.")
+        ends[[*(stops - 1), -1]] = True
+        found_by.append(names[role])
+    return Ends(ends, found_by)
 
 
 def read_imitation(folder: Path) -> Recordings:
@@ -116,12 +160,13 @@ def read_imitation(folder: Path) -> Recordings:
     with reading(folder, "the imitation library's trajectories"):
         check_file_size(folder / "state.json", MAX_JSON_BYTES)
         names = [entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]]
-        size = 0
+        size, columns = 0, []
         for name in names:
             for batch in arrow.ipc.open_stream(folder / Path(name).name):
                 size += batch.nbytes
                 check_size(folder, size, MAX_DATA_BYTES)
-                wanted = [key for key in ("obs", "acts", "rews", "terminal") if key in batch.schema.names]
+                columns = batch.schema.names
+                wanted = [key for key in ("obs", "acts", "rews", "terminal") if key in columns]
                 for at in range(len(batch)):
                     (row,) = batch.select(wanted).slice(at, 1).to_pylist()
                     arrays = {
@@ -130,7 +175,10 @@ def read_imitation(folder: Path) -> Recordings:
                         "rewards": row.get("rews"),
                     }
                     episodes.append(one_episode(f"{folder}, trajectory {len(episodes)}", arrays, row.get("terminal")))
-    return Recordings(episodes)
+    roles = {"observations": "obs", "labels": "acts", "rewards": "rews", "terminated": "terminal"}
+    fields = {role: [name] for role, name in roles.items() if name in columns}
+    unused = [name for name in columns if name not in roles.values()]
+    return Recordings(episodes, Taken(fields, "a row for each trajectory", unused))
 
 
 def _exact(rows: list[Any]) -> Any:

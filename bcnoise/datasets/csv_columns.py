@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
+from bcnoise.datasets.column_names import matching
 from bcnoise.settings import ImportSettings
 
 _VECTOR = r"(?:{})s?[ _.\[-]*(\d*)\]?"
@@ -12,6 +12,7 @@ _PATTERNS = {
     "labels": _VECTOR.format("action|act|label"),
     "executed": _VECTOR.format("executed|executed[ _]action"),
     "noise": _VECTOR.format("noise"),
+    "final_observation": _VECTOR.format("next[ _]?(?:obs|observation|state)"),
     "rewards": r"rewards?()",
     "episode": r"episode(?:[ _]?(?:id|index|number))?()",
     "step": r"(?:time[ _]?)?step()",
@@ -27,8 +28,8 @@ def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
     """Positions by role. Numbered columns go by their numbers, and named ones by the order of the flag."""
     names = [name.strip().lower() for name in header]
     named = {
-        role: [at for pattern in patterns for at in _matching(names, pattern)]
-        for role, patterns in _requested(settings).items()
+        role: [at for pattern in patterns for at in matching(names, pattern)]
+        for role, patterns in requested_columns(settings).items()
     }
     taken = {at for positions in named.values() for at in positions}
     usual = {
@@ -40,9 +41,9 @@ def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
 
 def check_columns(header: Sequence[str], columns: Columns, settings: ImportSettings) -> None:
     """Raises ValueError where the header could be read in more than one way."""
-    names, requested = [name.strip().lower() for name in header], _requested(settings)
+    names, requested = [name.strip().lower() for name in header], requested_columns(settings)
     for pattern in (pattern for patterns in requested.values() for pattern in patterns):
-        if not _matching(names, pattern):
+        if not matching(names, pattern):
             raise ValueError(f"no column matches {pattern!r}; the columns are {', '.join(header)}")
     used = [names[at] for positions in columns.values() for at in positions]
     if repeated := [name for name in used if used.count(name) > 1 or names.count(name) > 1]:
@@ -51,7 +52,7 @@ def check_columns(header: Sequence[str], columns: Columns, settings: ImportSetti
         listed = ", ".join(header[at].strip() for at in positions)
         if role in _SINGLE and len(positions) > 1:
             raise ValueError(f"the columns {listed} have the same meaning; keep one")
-        if role not in requested:
+        if role not in requested and role != "final_observation":
             numbers = sorted(number for number, at in _numbered(names, _PATTERNS[role]) if at in positions)
             if numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
                 raise ValueError(
@@ -60,7 +61,7 @@ def check_columns(header: Sequence[str], columns: Columns, settings: ImportSetti
                 )
 
 
-def _requested(settings: ImportSettings) -> dict[str, Sequence[str]]:
+def requested_columns(settings: ImportSettings) -> dict[str, Sequence[str]]:
     flags = {
         "observations": settings.observation_columns,
         "labels": settings.action_columns,
@@ -73,12 +74,3 @@ def _requested(settings: ImportSettings) -> dict[str, Sequence[str]]:
 
 def _numbered(names: Sequence[str], pattern: str) -> list[tuple[int, int]]:
     return [(int(found[1] or 0), at) for at, name in enumerate(names) if (found := re.fullmatch(pattern, name))]
-
-
-def _matching(names: Sequence[str], pattern: str) -> list[int]:
-    """A name, or a pattern whose matches come in natural order (j2 before j10), whatever the file's."""
-    pattern = pattern.strip().lower()
-    if pattern in names:
-        return [names.index(pattern)]
-    matches = [at for at, name in enumerate(names) if fnmatchcase(name, pattern)]
-    return sorted(matches, key=lambda at: re.sub(r"\d+", lambda digits: digits[0].zfill(12), names[at]))

@@ -1,7 +1,7 @@
 """One episode, as collected or imported."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,13 @@ class Episode:
     def __repr__(self) -> str:
         return f"Episode({len(self)} steps, seed={self.seed}, actor={self.actor}, purpose={self.purpose})"
 
+    def with_columns(self, order: list[int] | None) -> "Episode":
+        """The same episode with its observations' columns in another order."""
+        if order is None:
+            return self
+        final = None if self.final_observation is None else self.final_observation[order]
+        return replace(self, observations=self.observations[:, order], final_observation=final)
+
     @property
     def total_reward(self) -> float | None:
         return None if self.rewards is None else float(self.rewards.sum())
@@ -53,6 +60,20 @@ class Episode:
     @property
     def content_digest(self) -> str:
         return _digest(b"".join(a.astype(np.float32).tobytes() for a in (self.observations, self.labels)))
+
+    @property
+    def start_digest(self) -> str:
+        return digest_of_start(self.observations[0])
+
+    @property
+    def course_digest(self) -> str:
+        """Equal for episodes in which the same things were seen, done and earned."""
+        arrays = (self.observations, self.executed, self.rewards)
+        return _digest(b"".join(array.tobytes() for array in arrays if array is not None))
+
+
+def digest_of_start(observation: Array) -> str:
+    return _digest(observation.astype(np.float32).tobytes())
 
 
 def _digest(content: bytes) -> str:

@@ -1,11 +1,15 @@
-"""Choose the reader for a file or folder."""
+"""Choose the reader for a file or folder, and join the files of a folder."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from bcnoise.datasets.arrays import read_hdf5, read_imitation, read_npz
+from bcnoise.datasets.column_names import in_order_of
 from bcnoise.datasets.csv_format import read_csv
+from bcnoise.datasets.episode import Episode
+from bcnoise.datasets.episode_ends import NO_ENDS
 from bcnoise.datasets.minari_format import read_minari
-from bcnoise.datasets.recordings import Recordings
+from bcnoise.datasets.recordings import Recordings, Taken
 from bcnoise.datasets.store import MANIFEST
 from bcnoise.errors import InputError
 from bcnoise.settings import ImportSettings
@@ -37,7 +41,32 @@ def read_recordings(source: Path, settings: ImportSettings) -> Recordings:
         inner = next(source.glob("**/data/metadata.json"), None)
         example = f", such as {inner.parent.parent}" if inner else ""
         raise InputError(f"{source} holds no recordings. Give {_FORMATS}{example}.")
-    return Recordings([episode for file in files for episode in _read_file(file, settings).episodes])
+    return _joined([_read_file(file, settings) for file in files])
+
+
+def _joined(files: list[Recordings]) -> Recordings:
+    """The first file's order of named columns holds for all."""
+    first = files[0].taken
+    episodes = [episode for file in files for episode in _in_order(file, first)]
+    ends = dict.fromkeys(file.taken.episode_ends for file in files if file.taken.episode_ends != NO_ENDS)
+    unused = dict.fromkeys(name for file in files for name in file.taken.unused)
+    return Recordings(
+        episodes, replace(first, episode_ends=", ".join(["the end of each file", *ends]), unused=list(unused))
+    )
+
+
+def _in_order(file: Recordings, first: Taken) -> list[Episode]:
+    episodes = file.episodes
+    for field in ("observations", "labels", "executed", "noise"):
+        own, wanted = file.taken.fields.get(field, []), first.fields.get(field, [])
+        if not (file.taken.by_column and first.by_column and 1 < len(own) == len(wanted)):
+            continue
+        order = in_order_of(own, wanted)
+        if field == "observations":
+            episodes = [episode.with_columns(order) for episode in episodes]
+        else:
+            episodes = [replace(episode, **{field: getattr(episode, field)[:, order]}) for episode in episodes]
+    return episodes
 
 
 def _read_file(path: Path, settings: ImportSettings) -> Recordings:
@@ -45,6 +74,6 @@ def _read_file(path: Path, settings: ImportSettings) -> Recordings:
     if suffix in _TEXT:
         return read_csv(path, settings)
     if suffix in _ARRAYS:
-        return _ARRAYS[suffix](path)
+        return _ARRAYS[suffix](path, settings)
     reason = "loading a pickle would run code from it" if suffix in (".pkl", ".pickle") else "its kind is unknown"
     raise InputError(f"Cannot import {path}: {reason}. Give {_FORMATS}.")

@@ -5,7 +5,6 @@ row t + 1 belongs to step t, and row 0, that of the reset, is zero.
 """
 
 import json
-import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +13,17 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from bcnoise.conditions import Conditions, own_arguments
+from bcnoise.configuration import names_module
 from bcnoise.datasets.arrays import check_hdf5
 from bcnoise.datasets.episode import Episode
-from bcnoise.datasets.recordings import Recordings, one_episode
+from bcnoise.datasets.recordings import Recordings, Taken, one_episode
 from bcnoise.datasets.store import Dataset
 from bcnoise.envs import describe_spaces
 from bcnoise.errors import InputError, reading, require
 from bcnoise.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_file_size, check_size
-from bcnoise.spaces import Array
-
-log = logging.getLogger(__name__)
+from bcnoise.notices import warn
+from bcnoise.spaces import Array, Spaces
 
 _INFOS = {"executed": "executed_action", "noise": "noise"}
 _FILLED = "bcnoise_filled"  # in the metadata: what Minari requires and the episodes did not have
@@ -49,6 +49,7 @@ def read_minari(folder: Path) -> Recordings:
         order = _key_order(json.loads(metadata["observation_space"]))
         spaces = replace(spaces, parts=tuple(sorted(spaces.parts, key=lambda part: order.index(part[0]))))
         episodes, size, filled = [], 0, metadata.get(_FILLED, [])
+        info_keys: dict[str, None] = {}
         for index in range(storage.total_episodes):
             (raw,), (about,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
             steps, infos = len(raw["actions"]), raw["infos"] or {}
@@ -64,8 +65,37 @@ def read_minari(folder: Path) -> Recordings:
             episodes.append(replace(episode, seed=about.get("seed")))
             size += episode.observations.nbytes + episode.labels.nbytes
             check_size(folder, size, MAX_DATA_BYTES)
-        env_id = json.loads(metadata["env_spec"])["id"] if metadata.get("env_spec") else None
-    return Recordings(episodes, spaces, env_id)
+            info_keys |= dict.fromkeys(infos)
+        spec = json.loads(metadata.get("env_spec") or "{}")
+        threshold = spec.get("reward_threshold")
+        taken = _taken(spaces, filled, list(info_keys))
+        return Recordings(episodes, taken, spaces, _conditions(folder, spec), threshold and float(threshold))
+
+
+def _conditions(folder: Path, spec: Json) -> Conditions:
+    """The entry point is never used: the id is looked up among the environments that the user has."""
+    if not spec or names_module(spec["id"]):
+        return Conditions()
+    if wrappers := [str(wrapper["name"]) for wrapper in spec.get("additional_wrappers") or ()]:
+        warn(
+            f"{folder} was recorded behind the wrappers {', '.join(wrappers)}, which are not applied here. If they "
+            f"change observations, actions or rewards, {spec['id']} is another task: register the wrapped "
+            "environment, and give that as --env."
+        )
+    arguments = own_arguments(spec["id"], spec.get("kwargs") or {})
+    return Conditions(env=spec["id"], env_kwargs=arguments, max_episode_steps=spec.get("max_episode_steps"))
+
+
+def _taken(spaces: Spaces, filled: list[str], info_keys: list[str]) -> Taken:
+    fields = {
+        "observations": [".".join(("observations", *keys)) for keys, _ in spaces.parts],
+        "labels": ["actions"],
+        **{name: [f"infos.{key}"] for name, key in _INFOS.items() if key in info_keys},
+        "rewards": ["rewards"],
+        "terminated": ["terminations"],
+    }
+    unused = [f"infos.{key}" for key in info_keys if key not in _INFOS.values()]
+    return Taken({name: fields[name] for name in fields if name not in filled}, "Minari's episodes", unused)
 
 
 def _key_order(space: Json) -> list[tuple[str, ...]]:
@@ -85,7 +115,7 @@ def write_minari(dataset: Dataset, folder: Path) -> None:
     required = ("rewards", "final_observation", "terminated")
     filled = sorted({name for episode in dataset for name in required if getattr(episode, name) is None})
     if filled:
-        log.warning("Minari requires what these episodes lack, so placeholders stand for: %s.", ", ".join(filled))
+        warn(f"Minari requires what these episodes lack, so placeholders stand for: {', '.join(filled)}.")
     manifest = dataset.manifest
     registration = gymnasium.registry.get(manifest.env or "")
     if registration is not None:

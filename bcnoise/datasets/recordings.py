@@ -1,21 +1,35 @@
 """What every importer produces, and the checks that they share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from bcnoise.conditions import Conditions
 from bcnoise.datasets.episode import Episode
 from bcnoise.errors import InputError
 from bcnoise.spaces import Array, Spaces
 
 
 @dataclass(frozen=True)
+class Taken:
+    """What an import made of its source, in the source's own names."""
+
+    fields: dict[str, list[str]]  # for each field of an episode, the arrays or columns that it came from
+    episode_ends: str  # how they were found
+    unused: list[str]
+    by_column: bool = False  # whether the observations' names are those of single columns
+
+
+@dataclass(frozen=True)
 class Recordings:
     episodes: list[Episode]
-    spaces: Spaces | None = None  # if the source describes them
-    env: str | None = None
+    taken: Taken
+    # If the source describes them:
+    spaces: Spaces | None = None
+    conditions: Conditions = field(default_factory=Conditions)
+    reward_threshold: float | None = None
 
 
 def as_floats(source: object, name: str, values: Any) -> Array:

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import json
-import logging
+import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, overload
@@ -12,6 +12,8 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, JsonValue, PositiveInt, TypeAdapter
 
+from bcnoise.conditions import Conditions
+from bcnoise.datasets.column_names import order_for
 from bcnoise.datasets.episode import STEP_FIELDS, Episode
 from bcnoise.envs import Environment
 from bcnoise.errors import InputError, reading
@@ -27,9 +29,8 @@ from bcnoise.files import (
     write_json,
 )
 from bcnoise.noise import Noise
+from bcnoise.notices import warn
 from bcnoise.spaces import Spaces
-
-log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
 _SHARD_BYTES = 16 * MIB
@@ -38,15 +39,30 @@ _ARRAYS = (*STEP_FIELDS, "final_observation")
 
 class Manifest(BaseModel):
     format: int = FORMAT
+    id: str | None = None  # tells it from any other dataset that comes to have its folder's name
     env: str | None = None
     env_kwargs: dict[str, JsonValue] = {}
     max_episode_steps: int | None = None
     engine: str | None = None
     reward_threshold: float | None = None
     expert: dict[str, str] | None = None
+    expert_scatter: float | None = None  # if the expert has randomness of its own
+    parallel_episodes: int | None = None  # as the user gave it
+    statistics: str | None = None  # likewise
+    observation_columns: list[str] | None = None  # as the imported file names them
+    warnings: list[str] = []  # of the command that wrote it, which hold for whatever is made from it
     spaces: Json
     versions: dict[str, str]
     episodes: int | None = None  # set last, so None marks a dataset whose writer has not finished
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions.model_validate(self.model_dump(include=set(Conditions.model_fields)))
+
+    @property
+    def knows_time_limit(self) -> bool:
+        """An engine is recorded if the environment was opened, and then no limit means that it has none."""
+        return self.max_episode_steps is not None or self.engine is not None
 
 
 class _Entry(BaseModel):
@@ -65,7 +81,7 @@ _ENTRIES = TypeAdapter(list[_Entry])
 
 
 def new_manifest(spaces: Spaces, env: Environment | None = None, expert: Json | None = None) -> Manifest:
-    manifest = Manifest(spaces=spaces.to_json(), versions=library_versions(), expert=expert)
+    manifest = Manifest(id=uuid.uuid4().hex, spaces=spaces.to_json(), versions=library_versions(), expert=expert)
     if env is not None:
         manifest.env, manifest.env_kwargs, manifest.engine = env.id, env.kwargs, env.engine
         manifest.max_episode_steps = env.horizon
@@ -81,6 +97,8 @@ class Dataset(Sequence[Episode]):
         with reading(folder / MANIFEST, "a dataset's manifest"):
             self.manifest = Manifest.model_validate(read_json(folder / MANIFEST, "a dataset's manifest"))
             self.spaces = Spaces.from_json(self.manifest.spaces)
+        self.observation_columns = self.manifest.observation_columns
+        self._order: list[int] | None = None
         self._starts = [0]  # the position of each shard's first episode, and then the length
         self._loaded: tuple[int, list[Episode]] = -1, []
         for number in range(sum(1 for _ in folder.glob("shard-*.safetensors"))):
@@ -117,8 +135,16 @@ class Dataset(Sequence[Episode]):
         position = range(len(self))[position]
         number = bisect.bisect_right(self._starts, position) - 1
         if self._loaded[0] != number:
-            self._loaded = number, _read_shard(self._path(number), self.spaces)
+            episodes = _read_shard(self._path(number), self.spaces)
+            self._loaded = number, [episode.with_columns(self._order) for episode in episodes]
         return self._loaded[1][position - self._starts[number]]
+
+    def arrange_for(self, spaces: Spaces, columns: Sequence[str] | None = None) -> None:
+        """Read named columns in the order of a Dict's keys, or of other `columns` with the same names."""
+        own = self.manifest.observation_columns
+        if own and not self.spaces.keyed:
+            self._order, self._loaded = order_for(own, spaces, columns), (-1, [])
+            self.observation_columns = [own[at] for at in self._order]
 
     def extend(self, episodes: Iterable[Episode]) -> None:
         """Add episodes. They are on disk when this returns."""
@@ -153,7 +179,7 @@ def open_dataset(folder: Path) -> Dataset:
         )
     dataset = Dataset(folder)
     if not dataset.complete:
-        log.warning("%s is unfinished: reading the %d episodes that it has.", folder, len(dataset))
+        warn(f"{folder} is unfinished: reading the {len(dataset)} episodes that it has.")
     return dataset
 
 

@@ -29,6 +29,8 @@ def summarise(dataset: Dataset) -> Json:
 
     return {
         **dataset.manifest.model_dump(include={"format", "env", "expert", "engine"}),
+        "conditions": dataset.manifest.conditions.model_dump(),
+        "warnings": dataset.manifest.warnings,
         "complete": dataset.complete,
         "episodes": len(dataset),
         "steps": sum(lengths),

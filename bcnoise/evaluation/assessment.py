@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.datasets.episode import Episode
 from bcnoise.evaluation import bounds, samples
 from bcnoise.evaluation.bounds import Premises
-from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score
+from bcnoise.evaluation.intervals import difference_interval, mean_interval, normalized_score
 from bcnoise.evaluation.samples import Returns
 from bcnoise.files import Json
 from bcnoise.noise import Noise
@@ -22,6 +23,7 @@ class Pair:
     imitator: Returns | None = None
     errors: Sequence[Array] = ()  # along the expert's episodes
     seeds: Sequence[int | None] = ()  # of the imitator's episodes
+    floor: float | None = None  # the scatter of a random expert's labels
 
     def __bool__(self) -> bool:
         return self.imitator is not None or len(self.errors) > 0
@@ -33,13 +35,22 @@ class Assessment:
     clean: Pair = field(default_factory=Pair)
     noisy: Pair = field(default_factory=Pair)
 
+    def warn_of_few_starts(self, env_id: str | None) -> None:
+        if returns := self.clean.imitator or self.noisy.expert:
+            warn_of_few_starts(env_id, returns.starts, returns.courses)
+
 
 def pair_up(
-    imitator: MLP, expert: Returns | None, labelled: Sequence[Episode], own: Sequence[Episode], gamma: float
+    imitator: MLP,
+    expert: Returns | None,
+    labelled: Sequence[Episode],
+    own: Sequence[Episode],
+    gamma: float,
+    floor: float | None,
 ) -> Pair:
     """`labelled` are the expert's episodes, and `own` the imitator's."""
     returns = Returns.of(own, gamma) if own else None
-    return Pair(expert, returns, samples.action_errors(imitator, labelled), [episode.seed for episode in own])
+    return Pair(expert, returns, samples.action_errors(imitator, labelled), [episode.seed for episode in own], floor)
 
 
 def clean_metrics(pair: Pair, random_return: float | None, gamma: float) -> Json:
@@ -74,11 +85,21 @@ def noisy_metrics(pair: Pair, episodes: Sequence[Episode], noise: Noise, premise
 
 def _shared_metrics(pair: Pair, gamma: float) -> Json:
     expert, imitator, errors = pair.expert, pair.imitator, pair.errors
-    return {
-        "expert": expert and bootstrap_interval(expert.total),
-        "imitator": imitator and bootstrap_interval(imitator.total),
-        "gap": expert and imitator and bootstrap_interval(expert.total - imitator.total),
-        "discounted_gap": expert and imitator and bootstrap_interval(expert.discounted - imitator.discounted),
+    metrics: Json = {
+        "expert": expert and mean_interval(expert.sample()),
+        "imitator": imitator and mean_interval(imitator.sample()),
+        "gap": None,
+        "discounted_gap": None,
+        "paired": None,
+        "starts": len(set(either.starts)) if (either := imitator or expert) else None,
         "epsilon": samples.epsilon(errors, gamma) if errors else None,
         "rmse": samples.rmse(errors) if errors else None,
+        "rmse_floor": pair.floor if errors else None,
     }
+    if expert and imitator:
+        metrics["gap"] = difference_interval(expert.sample(), imitator.sample())
+        metrics["discounted_gap"] = difference_interval(
+            expert.sample(discounted=True), imitator.sample(discounted=True)
+        )
+        metrics["paired"] = expert.sample().paired_with(imitator.sample())
+    return metrics

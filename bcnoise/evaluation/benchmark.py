@@ -1,6 +1,6 @@
 """The expert's side of an evaluation, rolled out once, against which any number of imitators is held."""
 
-import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,18 +15,19 @@ from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.samples import Returns
 from bcnoise.files import Json
 from bcnoise.noise import Noise
+from bcnoise.notices import warn
 from bcnoise.policy import MLP, Actor
 from bcnoise.processes import Workers
 from bcnoise.rollout.actors import RandomActor
-from bcnoise.rollout.loop import Rollout
+from bcnoise.rollout.expert_check import scatter
+from bcnoise.rollout.loop import Rollout, replay
 from bcnoise.rollout.parallel import gather
 from bcnoise.seeds import Purpose
 from bcnoise.settings import Assumptions
 from bcnoise.theory.paper import critical_exponent
 
-log = logging.getLogger(__name__)
-
 _MOST_REPLAYS = 100
+_STEPS_FOR_SCATTER = 5000
 
 
 def premises_for(
@@ -64,9 +65,16 @@ class Protocol:
         try:
             (episodes,) = gather([self.rollout(RandomActor(self.env.spaces), "random")], workers, "Random baseline")
         except InputError as error:
-            log.warning("There is no score, since the environment cannot take random actions. %s", error)
+            warn(f"There is no score, since the environment cannot take random actions. {error}")
             return None
         return float(np.mean([episode.total_reward or 0.0 for episode in episodes]))
+
+
+def _scatter(expert: Actor, episodes: Sequence[Episode]) -> float:
+    """Ask the expert again along some of its episodes."""
+    mean_length = sum(map(len, episodes)) / len(episodes)
+    asked = episodes[: math.ceil(_STEPS_FOR_SCATTER / mean_length)]
+    return scatter([episode.labels for episode in asked], [replay(expert, episode) for episode in asked])
 
 
 @dataclass(frozen=True)
@@ -81,8 +89,10 @@ class Benchmark:
     noisy_returns: Returns | None = None
     random_return: float | None = None
     l_p: float | None = None
+    clean_floor: float | None = None  # the scatter of a random expert's labels
+    noisy_floor: float | None = None
 
-    def with_expert(self, expert: Actor, workers: Workers) -> "Benchmark":
+    def with_expert(self, expert: Actor, workers: Workers, random: bool = False) -> "Benchmark":
         """Roll the expert out, with and without noise."""
         protocol, gamma = self.protocol, self.premises.gamma
         assert protocol is not None
@@ -91,6 +101,7 @@ class Benchmark:
         noisy_returns = Returns.of(noisy, gamma) if noisy else None
         if noisy_returns:
             self.premises.check(noisy_returns)
+        estimates_alpha = self.alpha is None and protocol.env.seeded
         replays = min(protocol.episodes, _MOST_REPLAYS)
         return replace(
             self,
@@ -99,15 +110,17 @@ class Benchmark:
             clean_returns=Returns.of(clean, gamma),
             noisy_returns=noisy_returns,
             random_return=protocol.random_return(workers),
-            l_p=None if self.alpha else lipschitz.dynamics_constant(rollouts[0], clean, replays, workers),
+            l_p=lipschitz.dynamics_constant(rollouts[0], clean, replays, workers) if estimates_alpha else None,
+            clean_floor=_scatter(expert, clean) if random else None,
+            noisy_floor=_scatter(expert, noisy) if random and noisy else None,
         )
 
     def assess(self, imitator: MLP, workers: Workers, description: str = "Running the imitator") -> Assessment:
         rollouts = self.protocol.rollouts(imitator, "imitator", self.noise) if self.protocol else []
         own_clean, own_noisy = [*gather(rollouts, workers, description), [], []][:2]
         gamma = self.premises.gamma
-        clean = pair_up(imitator, self.clean_returns, self.clean, own_clean, gamma)
-        noisy = pair_up(imitator, self.noisy_returns, self.noisy, own_noisy, gamma)
+        clean = pair_up(imitator, self.clean_returns, self.clean, own_clean, gamma, self.clean_floor)
+        noisy = pair_up(imitator, self.noisy_returns, self.noisy, own_noisy, gamma, self.noisy_floor)
         measured = clean_metrics(clean, self.random_return, gamma) if clean else None
         parts = noisy_metrics(noisy, self.noisy, self.noise, self.premises)
         alpha = self._alpha(imitator)
@@ -127,6 +140,8 @@ class Benchmark:
             "episodes": protocol.episodes if protocol else len(self.clean) + len(self.noisy),
             "seed": protocol.seed if protocol else None,
             "engine": protocol.env.engine if protocol else None,
+            "run_conditions": {},
+            "unchecked": [],
         }
 
     def _alpha(self, imitator: MLP) -> Json | None:

@@ -1,5 +1,9 @@
 """Means with 95% intervals."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from scipy import stats
 
@@ -9,6 +13,51 @@ from bcnoise.spaces import Array
 CONFIDENCE = 0.95
 _RESAMPLES = 4000
 _FEW = 30
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A number for each episode, with what decides how those numbers may be compared and counted."""
+
+    values: Array
+    starts: Sequence[str] = ()  # digests; none in the tasks that the first release stored
+    courses: Sequence[str] = ()
+
+    @classmethod
+    def of_tasks(cls, results: Sequence[Json]) -> Self:
+        starts, courses = ([x for result in results for x in result.get(key, ())] for key in ("starts", "courses"))
+        values = np.concatenate([result["returns"] for result in results])
+        return cls(values, starts, courses) if len(starts) == len(values) else cls(values)
+
+    @property
+    def identical(self) -> bool:
+        """Whether it is one episode over and over, which is no more evidence than that episode once."""
+        return len(set(self.courses)) == 1
+
+    def paired_with(self, other: "Sample") -> bool:
+        return not self.starts or not other.starts or list(self.starts) == list(other.starts)
+
+
+def mean_interval(sample: Sample) -> Json:
+    return student_interval(sample.values[:1]) if sample.identical else bootstrap_interval(sample.values)
+
+
+def difference_interval(first: Sample, second: Sample) -> Json:
+    """Of the first mean less the second: paired if the episodes have the same starts, and else unpaired."""
+    if first.identical and second.identical:
+        return student_interval(first.values[:1] - second.values[:1])
+    if first.paired_with(second):
+        return bootstrap_interval(first.values - second.values)
+    return _unpaired_interval(first.values, second.values)
+
+
+def _unpaired_interval(first: Array, second: Array) -> Json:
+    """Each side's own interval, joined as independent errors are (the method of variance estimates recovery)."""
+    ours, theirs = bootstrap_interval(first), bootstrap_interval(second)
+    mean = ours["mean"] - theirs["mean"]
+    below = np.hypot(ours["mean"] - ours["low"], theirs["high"] - theirs["mean"])
+    above = np.hypot(ours["high"] - ours["mean"], theirs["mean"] - theirs["low"])
+    return {"mean": mean, "low": float(mean - below), "high": float(mean + above)}
 
 
 def bootstrap_interval(values: Array) -> Json:

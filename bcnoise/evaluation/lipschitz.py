@@ -1,24 +1,25 @@
 """Sampled Lipschitz constants. They are lower bounds, so the α that they give is a ceiling."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from bcnoise.activations import ACTIVATIONS
 from bcnoise.datasets.episode import Episode
 from bcnoise.policy import MLP
 from bcnoise.processes import Workers
+from bcnoise.progress import progress
 from bcnoise.rollout.actors import Replay
-from bcnoise.rollout.engines import BLOCK_SIZES
 from bcnoise.rollout.loop import Rollout, one_blas_thread
 from bcnoise.rollout.parallel import gather
 from bcnoise.seeds import generator
-from bcnoise.spaces import Array, Spaces
+from bcnoise.spaces import Array
 
 _REPLAYED_STEPS = 250
 _NUDGE = 0.02  # of the range of the executed actions
 _NEARBY = 0.05  # of the extent of the visited states
 _JACOBIAN_STATES = 2000
+_JACOBIAN_ENTRIES_AT_ONCE = 2_000_000
 
 
 def dynamics_constant(source: Rollout, episodes: Sequence[Episode], replays: int, workers: Workers) -> float | None:
@@ -28,11 +29,11 @@ def dynamics_constant(source: Rollout, episodes: Sequence[Episode], replays: int
     """
     rng = generator(source.seed, "nudges")
     env = source.env.limited_to(min(_REPLAYED_STEPS, max(map(len, episodes))))
-    assert env.horizon is not None
+    assert env.cut_after is not None
     originals = [episodes[n % len(episodes)] for n in range(replays)]
-    recorded = [e.executed[: env.horizon] for e in originals if e.executed is not None]
+    recorded = [e.executed[: env.cut_after] for e in originals if e.executed is not None]
     reach = np.ptp(np.concatenate(recorded), axis=0)
-    actions = np.stack([np.pad(a, ((0, env.horizon - len(a)), (0, 0)), "edge") for a in recorded], axis=1)
+    actions = Replay.of(originals, env.cut_after).actions
     for row, original in enumerate(recorded):
         time = int(len(original) * rng.random() ** 2)  # early ones leave more steps to follow
         nudge = _NUDGE * np.where(reach > 0, reach, 1) * rng.standard_normal(len(reach))
@@ -40,7 +41,7 @@ def dynamics_constant(source: Rollout, episodes: Sequence[Episode], replays: int
             nudge = -nudge
         actions[time, row] = env.spaces.clip(original[time] + nudge)
 
-    size, indices = BLOCK_SIZES[env.engine], [episode.index or 0 for episode in originals]
+    size, indices = env.block_size, [episode.index or 0 for episode in originals]
     rollouts = [
         Rollout(env, Replay(actions[:, n : n + size]), source.seed, source.purpose, indices[n : n + size])
         for n in range(0, replays, size)
@@ -70,15 +71,45 @@ def _largest_growth(original: Episode, nudged: Episode, nearby: float) -> float 
 
 
 def policy_constant(policy: MLP, episodes: Sequence[Episode]) -> float:
-    """L_π: the largest Jacobian norm on visited states, by central differences in float64."""
-    visited = np.concatenate([episode.observations for episode in episodes])
-    states = visited[:: len(visited) // _JACOBIAN_STATES + 1].astype(float)
-    spaces = Spaces(policy.spaces.parts, policy.spaces.low.astype(float), policy.spaces.high.astype(float))
-    precise = replace(policy, layers=[(w.astype(float), b.astype(float)) for w, b in policy.layers], spaces=spaces)
+    """L_π: the largest Jacobian norm on visited states."""
+    visited = [state for episode in episodes for state in episode.observations]
+    states = visited[:: len(visited) // _JACOBIAN_STATES + 1]
+    widest = max(max(weights.shape) for weights, _ in policy.layers)
+    size = max(_JACOBIAN_ENTRIES_AT_ONCE // (widest * policy.spaces.action_size), 1)
+    largest = 0.0
+    with one_blas_thread(), progress("Estimating α", len(states), "states", hidden=size >= len(states)) as advance:
+        for start in range(0, len(states), size):
+            jacobians = _jacobians(policy, np.array(states[start : start + size], float))
+            squared_norms = np.linalg.eigvalsh(jacobians @ jacobians.transpose(0, 2, 1))[:, -1]
+            largest = max(largest, float(squared_norms.max()))
+            advance(len(jacobians))
+    return float(np.sqrt(largest))
 
-    def slope(step: Array) -> Array:
-        return np.asarray((precise(states + step) - precise(states - step)) / (2 * step.sum()))
 
-    with one_blas_thread():
-        jacobians = np.stack([slope(step) for step in np.diag(1e-4 * policy.inputs.scale)], axis=2)
-        return float(np.linalg.norm(jacobians, 2, axis=(1, 2)).max())
+def _jacobians(policy: MLP, states: Array) -> Array:
+    """Of shape (states, actions, observations). The chain rule runs from the actions, since they are few."""
+
+    def within(values: Array, limit: float | None) -> tuple[Array, Array]:
+        """The clipped values, and the slope of the clipping."""
+        limit = limit or np.inf
+        return np.clip(values, -limit, limit), np.abs(values) < limit
+
+    activation, step = ACTIVATIONS[policy.activation], 1e-6
+    x, passed = within(policy.inputs.apply(states), policy.input_limit)
+    slopes = [passed / policy.inputs.scale]  # of what leads into each layer
+    for weights, biases in policy.layers[:-1]:
+        z = x @ weights + biases
+        x = activation(z)
+        slopes.append((activation(z + step) - activation(z - step)) / (2 * step))
+    weights, biases = policy.layers[-1]
+    x, last = within(x @ weights + biases, policy.output_limit)
+    if policy.squash:
+        x, last = np.tanh(x), last * (1 - np.tanh(x) ** 2)
+    actions = policy.outputs.undo(x)
+    last = last * policy.outputs.scale * ((policy.spaces.low < actions) & (actions < policy.spaces.high))
+
+    jacobians = last[:, :, None] * np.eye(policy.spaces.action_size)
+    for (weights, _), slope in zip(reversed(policy.layers), reversed(slopes), strict=True):
+        rows = jacobians.reshape(-1, weights.shape[1]) @ weights.T
+        jacobians = rows.reshape(len(states), -1, len(weights)) * slope[:, None, :]
+    return np.asarray(jacobians)

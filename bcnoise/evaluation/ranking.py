@@ -5,22 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from bcnoise.evaluation.assessment import Assessment
-from bcnoise.evaluation.intervals import bootstrap_interval, excludes_zero
+from bcnoise.evaluation.intervals import difference_interval, excludes_zero
 from bcnoise.files import Json
 
 
 def rank(assessments: Sequence[Assessment]) -> list[tuple[int, Json]]:
-    """Positions from the best down, each with its paired difference from the best.
+    """Positions from the best down, each with its difference from the best.
 
     The order is by return without noise or, if the imitators were not run, by their error.
     """
-    returns = [a.clean.imitator.total for a in assessments if a.clean.imitator is not None]
+    returns = [a.clean.imitator.sample() for a in assessments if a.clean.imitator is not None]
     if not returns:
         order = np.argsort([a.metrics["noisy"]["rmse"] for a in assessments], kind="stable").tolist()
-        return [(at, {"difference_from_best": None, "distinguishable": None}) for at in order]
-    order = np.argsort([-values.mean() for values in returns], kind="stable").tolist()
-    differences = {at: bootstrap_interval(returns[at] - returns[order[0]]) for at in order}
-    return [(at, {"difference_from_best": d, "distinguishable": excludes_zero(d)}) for at, d in differences.items()]
+        return [(at, {"difference_from_best": None, "distinguishable": None, "paired": None}) for at in order]
+    order = np.argsort([-sample.values.mean() for sample in returns], kind="stable").tolist()
+    differences = {at: difference_interval(returns[at], returns[order[0]]) for at in order}
+    paired = all(sample.paired_with(returns[0]) for sample in returns)
+    if not paired:  # the best is no sample apart from itself
+        differences[order[0]] = dict.fromkeys(("mean", "low", "high"), 0.0)
+    return [
+        (at, {"difference_from_best": d, "distinguishable": excludes_zero(d), "paired": paired})
+        for at, d in differences.items()
+    ]
 
 
 def differing(settings: Sequence[Json]) -> list[str]:

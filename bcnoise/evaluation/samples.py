@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from bcnoise.datasets.episode import Episode
+from bcnoise.evaluation.intervals import Sample
 from bcnoise.policy import MLP
 from bcnoise.rollout.loop import one_blas_thread
 from bcnoise.spaces import Array
@@ -19,6 +20,8 @@ class Returns:
     discounted: Array
     to_go: tuple[float, float]  # the extremes of the discounted return-to-go, the absorbing state's 0 included
     largest_reward: float
+    starts: Sequence[str]
+    courses: Sequence[str]
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], gamma: float) -> Self:
@@ -29,7 +32,12 @@ class Returns:
             to_go = list(itertools.accumulate(backwards, lambda later, now: now + gamma * later, initial=0.0))
             rows.append((episode.total_reward, to_go[-1], min(to_go), max(to_go), max(map(abs, backwards))))
         total, discounted, lowest, highest, largest = np.array(rows).T
-        return cls(total, discounted, (float(lowest.min()), float(highest.max())), float(largest.max()))
+        starts, courses = [e.start_digest for e in episodes], [e.course_digest for e in episodes]
+        extremes = float(lowest.min()), float(highest.max())
+        return cls(total, discounted, extremes, float(largest.max()), starts, courses)
+
+    def sample(self, discounted: bool = False) -> Sample:
+        return Sample(self.discounted if discounted else self.total, self.starts, self.courses)
 
 
 def action_errors(imitator: MLP, episodes: Iterable[Episode]) -> list[Array]:

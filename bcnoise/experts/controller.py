@@ -22,8 +22,8 @@ class Controller:
     episode until `reset`.
     """
 
-    def __init__(self, spec: str, spaces: Spaces) -> None:
-        self._spec, self._spaces = spec, spaces
+    def __init__(self, spec: str, spaces: Spaces, resets: bool = False) -> None:
+        self._spec, self._spaces, self._resets = spec, spaces, resets
         module_name, _, name = spec.partition(":")
         self._module = import_user_module(module_name)
         try:
@@ -35,13 +35,41 @@ class Controller:
         self._running: Callable[[Any], Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Controller, (self._spec, self._spaces)  # workers import it, so it need not be picklable
+        return Controller, (self._spec, self._spaces, self._resets)  # workers import it, so it need not be picklable
 
     @property
     def fingerprint(self) -> str:
         """Covers the name and its module's file, but not what that imports or reads."""
         file = getattr(self._module, "__file__", None)
         return hashlib.sha256(self._spec.encode() + (Path(file).read_bytes() if file else b"")).hexdigest()[:16]
+
+    @property
+    def is_class(self) -> bool:
+        return inspect.isclass(self._target)
+
+    @property
+    def _owner(self) -> Any:
+        """The object that holds the state of a method or a callable instance."""
+        return getattr(self._target, "__self__", self._target)
+
+    def resetting(self) -> "Controller | None":
+        """The controller with its own `reset()` called before each episode, if it has one."""
+        reset = getattr(self._owner, "reset", None)
+        if self.is_class or not callable(reset):
+            return None
+        try:
+            inspect.signature(reset).bind()
+        except (TypeError, ValueError):
+            return None
+        return Controller(self._spec, self._spaces, resets=True)
+
+    def remedy_for_state(self) -> str:
+        if self.is_class:
+            return "Keep the state in the instance, not in the class or the module."
+        kind = type(self._owner)
+        if self._owner is self._target and getattr(self._module, kind.__name__, None) is kind:
+            return f"Name its class, {self._module.__name__}:{kind.__name__}, which is made anew for each episode."
+        return "Name a class that holds the state, which is made anew for each episode."
 
     def reset(self) -> None:
         self._running = None
@@ -66,7 +94,9 @@ class Controller:
 
     def _new(self) -> Any:
         try:
-            return self._target() if inspect.isclass(self._target) else self._target
+            if self._resets:
+                self._owner.reset()
+            return self._target() if self.is_class else self._target
         except Exception as error:
             raise InputError(f"Cannot make the expert {self._spec}() ({describe(error)}).") from error
 

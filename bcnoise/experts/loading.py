@@ -1,6 +1,5 @@
 """Resolve an `--expert` spec, and check that the expert fits the environment."""
 
-import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -8,17 +7,16 @@ from typing import get_args
 import numpy as np
 
 from bcnoise.configuration import names_code
-from bcnoise.envs import Environment, family
+from bcnoise.envs import Environment, family, version_that_fits
 from bcnoise.errors import InputError
 from bcnoise.experts.controller import Controller
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.files import Json
+from bcnoise.notices import tell, warn
 from bcnoise.policy import MLP, Policy, read_policy
 from bcnoise.runs import POLICY
 from bcnoise.settings import Algorithm
 from bcnoise.spaces import Spaces
-
-log = logging.getLogger(__name__)
 
 BUNDLED = "bundled"
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
@@ -34,9 +32,13 @@ class Expert:
     spec: str
     fingerprint: str
     name: str  # short, for legends
+    statistics: str | None = None  # the file that an SB3 agent's observations are normalised with
+    scatter: float | None = None  # of its actions, if it has randomness of its own
+    doubts: tuple[str, ...] = ()  # the warnings from opening and checking it
 
     def to_json(self) -> Json:
-        return {"spec": self.spec, "fingerprint": self.fingerprint}
+        record = {"spec": self.spec, "fingerprint": self.fingerprint}
+        return record | {"statistics": self.statistics} if self.statistics else record
 
 
 def is_path(spec: str) -> bool:
@@ -62,18 +64,26 @@ def recorded_environment(spec: str) -> str | None:
     return _environment_of(read_policy(file)) if file else find_agent(path).env_id
 
 
-def open_expert(spec: str | None, env: Environment) -> Expert:
+def open_expert(spec: str | None, env: Environment, statistics: str | None = None) -> Expert:
     spec = spec or BUNDLED
+    if statistics and statistics.lower() != "none" and not _is_agent(spec):
+        raise InputError(f"--statistics is for Stable-Baselines3 agents, and the expert {spec} is not one.")
     if names_code(spec):
         controller = Controller(spec, env.spaces)
         return Expert(controller, spec, controller.fingerprint, spec)
-    network = _read_network(spec, env)
+    network = _read_network(spec, env, statistics)
     _check_shape(network, spec, env)
     made_for = _environment_of(network)
     if made_for and family(made_for) != family(env.id):
-        log.warning("The expert %s was made for %s, and is run on %s.", spec, made_for, env.id)
+        warn(f"The expert {spec} was made for {made_for}, and is run on {env.id}.")
     name = str(network.origin.get("algo", "")).upper() or Path(spec).name
-    return Expert(fitted_to(network, env.spaces), spec, network.fingerprint, name)
+    if applied := network.origin.get("statistics") if _is_agent(spec) else None:
+        tell(f"The expert {spec} sees its observations normalised with {applied}.")
+    return Expert(fitted_to(network, env.spaces), spec, network.fingerprint, name, applied)
+
+
+def _is_agent(spec: str) -> bool:
+    return spec != BUNDLED and not names_code(spec) and not (is_path(spec) and _policy_file(_existing(spec)))
 
 
 def fitted_to(network: MLP, spaces: Spaces) -> MLP:
@@ -82,7 +92,7 @@ def fitted_to(network: MLP, spaces: Spaces) -> MLP:
     return replace(network, spaces=Spaces(spaces.parts, low, high))
 
 
-def _read_network(spec: str, env: Environment) -> MLP:
+def _read_network(spec: str, env: Environment, statistics: str | None) -> MLP:
     if spec == BUNDLED:
         if not has_bundled_expert(env):
             raise InputError(f"No expert is bundled for {env.id}. {_FORMS}")
@@ -97,15 +107,19 @@ def _read_network(spec: str, env: Environment) -> MLP:
         path = hub.download(spec[3:]) if spec[:3] == "hf:" else hub.download_zoo_agent(spec.lower(), env.id)
     from bcnoise.experts.sb3 import read_agent
 
-    return read_agent(find_agent(path), env)
+    return read_agent(find_agent(path), env, statistics)
 
 
 def _check_shape(network: MLP, spec: str, env: Environment) -> None:
     if difference := network.spaces.mismatch(env.spaces):
-        raise InputError(f"The expert {spec} has the wrong shape for {env.id}: it has {difference}.")
+        advice = version_that_fits(env, network.spaces.sizes)
+        raise InputError(
+            f"The expert {spec} has the wrong shape for {env.id}: it has {difference}."
+            + (f" {advice}." if advice else "")
+        )
     own, given = (np.stack([spaces.low, spaces.high]) for spaces in (network.spaces, env.spaces))
     if network.spaces.bounded and not np.allclose(own, given):
-        log.warning("The expert %s was made for another action box than that of %s.", spec, env.id)
+        warn(f"The expert {spec} was made for another action box than that of {env.id}.")
 
 
 def _environment_of(network: MLP) -> str | None:

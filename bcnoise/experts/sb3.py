@@ -5,7 +5,6 @@ SB3's own loader unpickles classes, which runs code and, for the zoo's agents, n
 
 import io
 import json
-import logging
 import re
 import zipfile
 from collections.abc import Iterator
@@ -14,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from bcnoise.activations import ACTIVATIONS
-from bcnoise.envs import Environment
+from bcnoise.envs import Environment, version_that_fits
 from bcnoise.errors import InputError, reading
-from bcnoise.experts.statistics import read_statistics
-from bcnoise.experts.zoo_folder import SavedAgent
+from bcnoise.experts.normalisation import choose_statistics
+from bcnoise.experts.statistics import Statistics, read_statistics
+from bcnoise.experts.zoo_folder import UNSET, SavedAgent
 from bcnoise.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
+from bcnoise.notices import warn
 from bcnoise.policy import MLP, Layer, Scaling
 from bcnoise.spaces import Array, Spaces
-
-log = logging.getLogger(__name__)
 
 # For the module of each policy class: where its actor's layers are, in order, and its default activation.
 _ON_POLICY = "stable_baselines3.common.policies"
@@ -39,32 +38,33 @@ _HARMLESS = {
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "TimeLimit", "ClipAction"),
     *("FlattenObservation", "DelayedRewardWrapper", "TruncatedOnSuccessWrapper"),
 }
-_UNSET = (None, "", "null", "~", "None")
 
 
 class _UnsupportedError(Exception):
     """Completes the sentence "Cannot use AGENT: it ..."."""
 
 
-def read_agent(agent: SavedAgent, env: Environment) -> MLP:
+def read_agent(agent: SavedAgent, env: Environment, statistics: str | None = None) -> MLP:
+    """`statistics` is the user's choice, if there is one."""
     with reading(agent.archive, "a Stable-Baselines3 agent"), zipfile.ZipFile(agent.archive) as archive:
         check_unpacked_size(agent.archive, archive, MAX_MODEL_BYTES)
         data = json.loads(archive.read("data"))
         try:
             _check_wrappers(agent.config or {})
             _check_policy_class(data)
-            return _network(agent, data, _read_weights(agent, archive.read("policy.pth")), env)
+            return _network(agent, data, _read_weights(agent, archive.read("policy.pth")), env, statistics)
         except _UnsupportedError as error:
             raise InputError(f"Cannot use the agent {agent.archive}: it {error}.") from None
 
 
-def _network(agent: SavedAgent, data: Json, weights: dict[str, Array], env: Environment) -> MLP:
+def _network(agent: SavedAgent, data: Json, weights: dict[str, Array], env: Environment, choice: str | None) -> MLP:
     module, options = data["policy_class"]["__module__"], data.get("policy_kwargs") or {}
     places, default_activation = _ACTORS[module]
     activation = _activation(options.get("activation_fn"), default_activation)
     layers = [layer for place in places for layer in _layers(weights, place)]
     _check_spaces(data, (layers[0][0].shape[0], layers[-1][0].shape[1]), env)
     _warn_of_other_arguments(agent, env)
+    _warn_of_another_observation_box(agent, data["observation_space"], env)
 
     if module == _ON_POLICY:
         rescale = bool(options.get("squash_output"))
@@ -79,8 +79,12 @@ def _network(agent: SavedAgent, data: Json, weights: dict[str, Array], env: Envi
     clips_mean = "actor.latent_pi" in places and "actor.mu.0.weight" in weights
     output_limit = float(options.get("clip_mean", 2.0)) if clips_mean else None
 
-    inputs, input_limit = _normalisation(agent, data) or (Scaling.identity(env.spaces.observation_size), None)
-    origin = {"env": agent.env_id, "algo": agent.arguments.get("algo")}
+    file = choose_statistics(agent, data, choice)
+    statistics = read_statistics(file) if file else Statistics()
+    inputs, input_limit = statistics.scaling or Scaling.identity(env.spaces.observation_size), statistics.limit
+    if len(inputs.scale) != env.spaces.observation_size:
+        raise _UnsupportedError(f"has {env.spaces.observation_size} observations, and {file} has {len(inputs.scale)}")
+    origin = {"env": agent.env_id, "algo": agent.arguments.get("algo"), "statistics": statistics.scaling and str(file)}
     origin = {key: value for key, value in origin.items() if isinstance(value, str)}
     return MLP(layers, activation, inputs, outputs, env.spaces, input_limit, output_limit, squash, origin)
 
@@ -150,13 +154,13 @@ def _activation(text: object, default: str) -> str:
 
 
 def _check_wrappers(config: dict[str, Any]) -> None:
-    if config.get("frame_stack") not in (*_UNSET, "1"):
+    if config.get("frame_stack") not in (*UNSET, "1"):
         raise _UnsupportedError("was trained with a frame stack (frame_stack), which is not supported")
     for key in ("env_wrapper", "vec_env_wrapper"):
         wrappers = config.get(key)
         for wrapper in wrappers if isinstance(wrappers, list) else [wrappers]:
             name = next(iter(wrapper)) if isinstance(wrapper, dict) else wrapper
-            if name not in _UNSET and name.rpartition(".")[2] not in _HARMLESS:
+            if name not in UNSET and name.rpartition(".")[2] not in _HARMLESS:
                 raise _UnsupportedError(
                     f"was trained behind the wrapper {name}, which may change what it sees or does, and is "
                     "not applied here. Register the wrapped environment, and give the .zip and its "
@@ -169,48 +173,39 @@ def _check_spaces(data: Json, sizes: tuple[int, int], env: Environment) -> None:
         if not data[key][":type:"].endswith(".Box'>"):
             raise _UnsupportedError(f"has the {key} {data[key][':type:']}; a continuous Box is needed")
     if difference := Spaces.unbounded(*sizes).mismatch(env.spaces):
-        raise _UnsupportedError(
-            f"has the wrong shape for {env.id}: {difference}. It belongs to another environment, or was "
-            "trained behind a wrapper such as a time feature or a frame stack"
+        cause = version_that_fits(env, sizes) or (
+            "It belongs to another environment, or was trained behind a wrapper such as a time feature or a frame stack"
         )
+        raise _UnsupportedError(f"has the wrong shape for {env.id}: {difference}. {cause}")
     for key, bound in (("low", env.spaces.low), ("high", env.spaces.high)):
         text = data["action_space"][key]
-        saved = np.array(re.sub(r"[][,]", " ", str(text)).split(), float)
-        if not np.allclose(saved, bound, rtol=1e-5):
+        if not np.allclose(_saved_bound(text), bound, rtol=1e-5):
             raise _UnsupportedError(f"was trained with the action bound {key} = {text}, not {env.id}'s {bound}")
 
 
 def _warn_of_other_arguments(agent: SavedAgent, env: Environment) -> None:
     for saved in (agent.arguments.get("env_kwargs"), (agent.config or {}).get("env_kwargs")):
         if isinstance(saved, dict) and (missing := sorted(saved.keys() - env.kwargs.keys())):
-            log.warning("The agent was trained with environment arguments %s: see --env-kwargs.", missing)
+            warn(f"The agent was trained with environment arguments {missing}: see --env-kwargs.")
 
 
-def _normalisation(agent: SavedAgent, data: Json) -> tuple[Scaling, float | None] | None:
-    wanted = _was_normalised(agent, data)
-    if agent.statistics is None and wanted:
-        raise _UnsupportedError(
-            "was trained with VecNormalize, and its observation statistics are missing. "
-            "Put its vecnormalize.pkl beside it"
-        )
-    if agent.statistics is None and wanted is None:
-        log.warning(
-            "%s does not say whether it was trained with VecNormalize, and has no vecnormalize.pkl beside it: "
-            "giving it raw observations.",
-            agent.archive,
-        )
-    if agent.statistics is not None and wanted is False:
-        log.warning("Ignoring %s: the agent was trained on raw observations.", agent.statistics)
-    return read_statistics(agent.statistics) if agent.statistics and wanted is not False else None
+def _warn_of_another_observation_box(agent: SavedAgent, saved: Json, env: Environment) -> None:
+    """Such an agent was often trained behind a wrapper, which its archive does not record."""
+    if agent.config is not None and "gymnasium" not in saved[":type:"]:
+        return  # the zoo lists the wrappers, and Gymnasium has since given bounds to boxes that had none
+    for key, bound in zip(("low", "high"), env.observation_box, strict=True):
+        text = str(saved.get(key))
+        ours, theirs = (np.where(np.abs(x) < 1e30, x, np.sign(x) * np.inf) for x in (bound, _saved_bound(text)))
+        if "..." in text:  # NumPy prints only the ends of a long array
+            ours, theirs = ours[[0, -1]], theirs[[0, -1]]
+        if ours.shape == theirs.shape and not np.allclose(ours, theirs, rtol=1e-4):
+            warn(
+                f"{agent.archive} was saved with another observation box than that of {env.id}: its {key} is "
+                f"{' '.join(text.split())[:80]}. If it was trained behind a wrapper such as NormalizeObservation, "
+                "its actions here are wrong: register the wrapped environment, and give that as --env."
+            )
+            return
 
 
-def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
-    setting = (agent.config or {}).get("normalize")
-    if isinstance(setting, dict):
-        return setting.get("norm_obs") not in ("false", "False")
-    if isinstance(setting, str) and setting not in _UNSET:
-        return not re.fullmatch(r"false|.*norm_obs\W*false.*", setting, re.IGNORECASE | re.DOTALL)
-    # On-policy algorithms keep the raw observation only under VecNormalize; off-policy ones always do.
-    if data["policy_class"]["__module__"] in (_ON_POLICY, _ARS) and data.get("_last_obs") is not None:
-        return data.get("_last_original_obs") is not None
-    return False if agent.config is not None and agent.statistics is None else None
+def _saved_bound(text: object) -> Array:
+    return np.array(re.sub(r"[][,]|\.\.\.|None", " ", str(text)).split(), float)

@@ -1,6 +1,9 @@
 """Read the observation statistics in SB3's `vecnormalize.pkl` without running anything that it names."""
 
+import base64
+import io
 import pickle
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -65,16 +68,34 @@ def _numbers(value: Any) -> Array:
     return np.frombuffer(content, (">" if dtype.state[1] == ">" else "<") + kind).astype(float)
 
 
-def read_statistics(path: Path) -> tuple[Scaling, float | None] | None:
-    """The scaling of observations and their clipping limit, or None if only rewards were normalised."""
+@dataclass(frozen=True)
+class Statistics:
+    scaling: Scaling | None = None  # None if only rewards were normalised
+    limit: float | None = None  # clips the scaled observation
+    last_raw: Array | None = None  # the observations last seen before it was saved
+
+
+def read_statistics(path: Path) -> Statistics:
     with reading(path, "VecNormalize statistics"), path.open("rb") as file:
         check_file_size(path, _MAX_BYTES)
         saved = _Unpickler(file).load().state
         if not saved["norm_obs"]:
-            return None
+            return Statistics()
         if isinstance(saved["obs_rms"], dict):
             raise InputError(f"{path} has statistics of Dict observations, which are not supported.")
         moments = saved["obs_rms"].state
         scale = np.sqrt(_numbers(moments["var"]) + _numbers(saved["epsilon"]))
-        limit = float(_numbers(saved["clip_obs"])[0])
-        return Scaling(_numbers(moments["mean"]), scale), limit if np.isfinite(limit) else None
+        limit, last = float(_numbers(saved["clip_obs"])[0]), saved.get("old_obs")
+        return Statistics(
+            Scaling(_numbers(moments["mean"]), scale),
+            limit if np.isfinite(limit) else None,
+            None if last is None else _numbers(last),
+        )
+
+
+def saved_observations(entry: Any) -> Array | None:
+    """The numbers of a pickled array in an agent's `data`, or None if the entry is anything else."""
+    try:
+        return _numbers(_Unpickler(io.BytesIO(base64.b64decode(entry[":serialized:"]))).load())
+    except Exception:  # they serve only as evidence, and an unpickler can raise nearly anything
+        return None

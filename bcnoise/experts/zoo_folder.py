@@ -11,13 +11,14 @@ from bcnoise.errors import InputError, reading
 from bcnoise.files import MAX_CONFIG_BYTES, check_file_size
 
 _CHECKPOINT = re.compile(r"(.+)_(\d+_steps)")
-_STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")  # the zoo's name, and the hub's
+UNSET = (None, "", "null", "~", "None")
+STATISTICS_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")  # the zoo's name, and the hub's
 
 
 @dataclass(frozen=True)
 class SavedAgent:
     archive: Path
-    statistics: Path | None
+    statistics: Path | None  # a file whose name or place ties it to this agent
     config: dict[str, Any] | None  # the zoo's config.yml, with every scalar as text
     arguments: dict[str, Any]  # its args.yml, likewise
 
@@ -33,10 +34,11 @@ def find_agent(path: Path) -> SavedAgent:
     homes = [folder / archive.stem, folder]
     if checkpoint or archive.stem == "best_model":
         homes += [config.parent for config in folder.glob("*/config.yml")]
-    candidates = [folder / f"{archive.stem}_{name}" for name in _STATISTICS]
+    candidates = [folder / f"{archive.stem}_{name}" for name in STATISTICS_NAMES]
     if checkpoint:  # the final statistics are not those that an earlier checkpoint was trained with
         candidates.append(folder / "{}_vecnormalize_{}.pkl".format(*checkpoint.groups()))
-    candidates += [home / name for home in homes for name in _STATISTICS]
+    own_homes = [home for home in homes if home != folder or (home / "config.yml").exists()]
+    candidates += [home / name for home in own_homes for name in STATISTICS_NAMES]
     statistics = next((file for file in candidates if file.exists()), None)
     home = next((home for home in homes if (home / "config.yml").exists()), None)
     if home is None:

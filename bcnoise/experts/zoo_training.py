@@ -2,22 +2,23 @@
 
 import argparse
 import contextlib
-import logging
 from collections.abc import Callable, Iterator
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
 from stable_baselines3.common.utils import set_random_seed
 
-from bcnoise.envs import Environment
+from bcnoise.envs import Environment, family
 from bcnoise.errors import InputError, describe
+from bcnoise.files import write_file
+from bcnoise.notices import tell, warn
 from bcnoise.progress import progress
 from bcnoise.settings import ExpertSettings
-
-log = logging.getLogger(__name__)
 
 _CHECKPOINTS = 20
 
@@ -53,8 +54,6 @@ def train_agent(settings: ExpertSettings, env: Environment, folder: Path) -> lis
             experiment = manager.setup_experiment()
         except (AssertionError, ValueError) as error:
             raise InputError(f"rl-zoo3 cannot train {settings.algo} on {env.id} ({describe(error)}).") from error
-    if "Using 'default' hyperparameters" in (folder / "zoo.log").read_text(encoding="utf-8"):
-        log.warning("The zoo has no tuned %s settings for %s: using its defaults.", settings.algo, env.id)
     assert experiment is not None  # None only during a hyperparameter search
     model = experiment[0]
     every = max(manager.n_timesteps // (_CHECKPOINTS * model.n_envs), 1)
@@ -64,9 +63,26 @@ def train_agent(settings: ExpertSettings, env: Environment, folder: Path) -> lis
         model.learn(manager.n_timesteps, callback=[*manager.callbacks, saver, _Progress(advance)])
     with contextlib.redirect_stdout(None):
         manager.save_trained_model(model)
+    if model.env is not None:
+        model.env.close()
     run = Path(manager.save_path)
     saved = sorted(run.glob("rl_model_*_steps.zip"), key=lambda path: int(path.stem.split("_")[2]))
     return [*saved, run / f"{manager.env_name}.zip"]
+
+
+def _tuned_settings(algo: str, env: Environment) -> dict[str, Any]:
+    """The zoo lists its MuJoCo settings under earlier versions than the current ones."""
+    listed = yaml.safe_load((files("rl_zoo3") / "hyperparams" / f"{algo}.yml").read_bytes())
+    versions = sorted(name for name in listed if env.well_known and family(name) == env.name)
+    if env.registration.id in listed:
+        return dict(listed[env.registration.id])
+    if versions:
+        tell(f"Using the {algo} settings that the zoo tuned for {versions[-1]}.")
+        return dict(listed[versions[-1]])
+    if "default" not in listed:
+        raise InputError(f"rl-zoo3 has no {algo} settings for {env.id}. Choose another --algo.")
+    warn(f"The zoo has no tuned {algo} settings for {env.id}: using its defaults.")
+    return dict(listed["default"])
 
 
 def _manager(settings: ExpertSettings, env: Environment, folder: Path) -> ExperimentManager:
@@ -74,7 +90,13 @@ def _manager(settings: ExpertSettings, env: Environment, folder: Path) -> Experi
     kwargs: dict[str, Any] = dict(env.kwargs)
     if settings.max_episode_steps:
         kwargs["max_episode_steps"] = settings.max_episode_steps
-    flatten = {"env_wrapper": "gymnasium.wrappers.FlattenObservation"} if env.spaces.keyed else None
+    tuned = _tuned_settings(settings.algo, env)
+    changes: dict[str, Any] = {"env_wrapper": "gymnasium.wrappers.FlattenObservation"} if env.spaces.keyed else {}
+    if env.parallel_episodes and env.parallel_episodes < tuned.get("n_envs", 1):
+        changes["n_envs"] = env.parallel_episodes
+        warn(f"The zoo's settings were tuned for {tuned['n_envs']} environments at once, not {changes['n_envs']}.")
+    config = folder / "zoo.yml"
+    write_file(config, yaml.safe_dump({env_id: tuned}))
     return ExperimentManager(
         argparse.Namespace(algo=settings.algo, env=env_id, seed=settings.seed, env_kwargs=env.kwargs or None),
         settings.algo,
@@ -82,7 +104,8 @@ def _manager(settings: ExpertSettings, env: Environment, folder: Path) -> Experi
         str(folder),
         n_timesteps=settings.timesteps or 0,
         eval_freq=-1,
-        hyperparams=flatten,
+        hyperparams=changes,
+        config=str(config),
         env_kwargs=kwargs,
         seed=settings.seed,
         verbose=0,

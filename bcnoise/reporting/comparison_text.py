@@ -10,15 +10,21 @@ from bcnoise.reporting.document import (
     interval,
     lookup,
     number,
+    pairing,
     percent,
     rounded_up,
     score,
     setting,
 )
-from bcnoise.reporting.run_text import evaluation_noise
+from bcnoise.reporting.run_text import changed_conditions, evaluation_noise, on_episodes, unchecked
 
 
 def finding(result: Json) -> str:
+    changes = [changed_conditions(run["metrics"], run["name"]) for run in result["runs"]]
+    return " ".join([_leader(result), *filter(None, changes)])
+
+
+def _leader(result: Json) -> str:
     best, *others = result["runs"]
     episodes = result["evaluation"]["episodes"]
     if best["distinguishable"] is None:
@@ -32,7 +38,7 @@ def finding(result: Json) -> str:
         named = " or ".join(tied) if len(tied) <= 2 else f"{len(tied)} of the {len(others)} others"
         verdict = f"These episodes cannot tell it apart from {named}."
     mean = number(best["metrics"]["clean"]["imitator"]["mean"])
-    return f"On {episodes:,} episodes of {result['env']}, {best['name']} has the highest return, {mean}. {verdict}"
+    return f"{on_episodes(best['metrics'])}, {best['name']} has the highest return, {mean}. {verdict}"
 
 
 def label(run: Json) -> str:
@@ -56,7 +62,11 @@ def ranking(result: Json) -> list[Block]:
         ]
         for run in result["runs"]
     ]
-    table = filled_table(["Policy", "return J_I", "less the best's, paired", "verdict"], rows, (0, 3))
+    table = filled_table(
+        ["Policy", "return J_I", f"less the best's, {pairing(run['paired'] for run in result['runs'])}", "verdict"],
+        rows,
+        (0, 3),
+    )
     if not table.rows:
         return []
     note = "Brackets are 95% intervals, each on its own. The best of several is flattered by the choice: "
@@ -114,6 +124,7 @@ def bounds(result: Json) -> list[Block]:
         target = lookup(runs[0], "metrics.certificate.success_return")
         meaning = "" if target is None else f" Success is a return of {target:g}."
         blocks += [table, f"Each column of guarantees holds for all policies at once, with 95% confidence.{meaning}"]
+        blocks += unchecked(result)
     return blocks
 
 

@@ -1,7 +1,7 @@
 """What a result says, apart from where it is shown: the terminal and the page draw the same blocks."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +31,10 @@ def filled_table(header: Sequence[str], rows: Sequence[Sequence[str]], text: Seq
 
 def failed_tasks(names: Sequence[str]) -> list[Block]:
     return [f"These tasks failed and are left out: {', '.join(names)}."] if names else []
+
+
+def pairing(paired: Iterable[bool | None]) -> str:
+    return "unpaired" if False in paired else "paired"
 
 
 def lookup(record: Mapping[str, Any] | None, path: str) -> Any:

@@ -15,8 +15,16 @@ from bcnoise.reporting.document import Block, Table, setting
 Sections = Mapping[str, Sequence[Block | Chart]]
 
 
-def write_page(folder: Path, title: str, finding: str, sections: Sections, settings: Json, command: str) -> None:
-    """Call it inside `house_style`. Sections with nothing in them are left out."""
+def write_page(
+    folder: Path,
+    title: str,
+    warnings: Sequence[str],
+    finding: str,
+    sections: Sections,
+    settings: Mapping[str, Json],
+    command: str,
+) -> None:
+    """Call it inside `house_style`. `settings` are lists by heading. Whatever has nothing in it is left out."""
     (folder / "figures").mkdir(exist_ok=True)
     pictures = {}
     for chart in (block for blocks in sections.values() for block in blocks if isinstance(block, Chart)):
@@ -32,12 +40,15 @@ def write_page(folder: Path, title: str, finding: str, sections: Sections, setti
     templates.tests["table"] = lambda block: isinstance(block, Table)
     page = templates.get_template("report.html").render(
         title=title,
+        warnings=warnings,
         finding=finding,
         sections={heading: blocks for heading, blocks in sections.items() if blocks},
         pictures=pictures,
         command=command,
-        settings={name: setting(value) for name, value in sorted(settings.items())},
-        versions=library_versions(),
+        lists={
+            heading: {name: setting(value) for name, value in sorted(values.items())}
+            for heading, values in {**settings, "Library versions": library_versions()}.items()
+        },
     )
     write_file(folder / "report.html", page.encode(errors="backslashreplace"))
 

@@ -30,6 +30,10 @@ class Candidate:
         return [entry["update"] for entry in entries], [entry["values"][tag] for entry in entries]
 
 
+def _ends(estimate: Json) -> list[float]:
+    return [value for value in estimate.values() if value is not None]
+
+
 def distributions(candidates: Sequence[Candidate]) -> list[Chart]:
     charts = []
     for part in ("clean", "noisy"):
@@ -64,7 +68,7 @@ def gap_against_epsilon(candidates: Sequence[Candidate]) -> list[Chart]:
     for at, (candidate, part) in enumerate(zip(candidates, parts, strict=True)):
         style = series_style(at, linestyle="")
         error_bars(axes, [part["epsilon"]], [part["gap"]], label=short(candidate.name), **style)
-    errors, gaps = [part["epsilon"] for part in parts], [x for part in parts for x in part["gap"].values()]
+    errors, gaps = [part["epsilon"] for part in parts], [x for part in parts for x in _ends(part["gap"])]
     if len(candidates) == 1 and (earlier := candidates[0].curve("gap/mean")[1]):
         monitored = candidates[0].curve("error/epsilon")[1]
         axes.plot(monitored, earlier, "o", color=GREY, fillstyle="none", label="snapshots, on monitoring episodes")
@@ -99,7 +103,7 @@ def gap_against_bound(candidates: Sequence[Candidate]) -> list[Chart]:
     for at, (candidate, distance) in enumerate(zip(candidates, distances, strict=True)):
         if gap := candidate.metrics["noisy"]["discounted_gap"]:
             error_bars(axes, [distance], [gap], label=short(candidate.name), **series_style(at, linestyle=""))
-            heights += gap.values()
+            heights += _ends(gap)
     logarithmic(axes, "x", distances)
     logarithmic(axes, "y", heights)
     legend_below(figure, axes)

@@ -9,22 +9,30 @@ import numpy as np
 from bcnoise.files import Json
 from bcnoise.reporting import comparison_text, run_charts, run_text
 from bcnoise.reporting.charts import house_style
-from bcnoise.reporting.document import MISSING, Block, filled_table, number
+from bcnoise.reporting.document import MISSING, Block, Table, filled_table, lookup, number
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.run_charts import Candidate
 
+_OF_THE_EVALUATION = "Settings of this evaluation"
 
-def write_run_report(folder: Path, candidate: Candidate, command: str) -> None:
+
+def write_run_report(folder: Path, candidate: Candidate, command: str, evaluation: Json | None = None) -> None:
+    """`evaluation` has the settings of an evaluation that was made apart from the training."""
     metrics = candidate.metrics
     finding = " ".join(filter(None, (run_text.finding(metrics), run_text.claim(metrics))))
+    settings = {"Settings": candidate.settings}
+    if evaluation is not None:
+        settings = {_OF_THE_EVALUATION: evaluation, "Settings of the training run": candidate.settings}
     bounds = [*run_text.ladder(metrics), *run_text.certificate(metrics)]
     with house_style():
         sections = _sections([replace(candidate, name="imitator")], run_text.results(metrics), bounds, 5)
-        write_page(folder, candidate.name, finding, sections, candidate.settings, command)
+        write_page(folder, candidate.name, metrics["warnings"], finding, sections, settings, command)
     write_csv(folder, [{"name": candidate.name} | metrics])
 
 
-def write_comparison_report(folder: Path, result: Json, candidates: Sequence[Candidate], command: str) -> None:
+def write_comparison_report(
+    folder: Path, result: Json, candidates: Sequence[Candidate], command: str, evaluation: Json
+) -> None:
     """`candidates` are in the order of the result's `runs`."""
     runs = result["runs"]
     ranked = [replace(c, name=comparison_text.label(run)) for c, run in zip(candidates, runs, strict=True)]
@@ -33,7 +41,8 @@ def write_comparison_report(folder: Path, result: Json, candidates: Sequence[Can
     with house_style():
         sections = _sections(ranked, results, comparison_text.bounds(result), max(6 // len(runs), 1))
         title = f"{len(runs)} policies compared"
-        write_page(folder, title, comparison_text.finding(result), sections, shared, command)
+        settings = {_OF_THE_EVALUATION: evaluation, "Settings that the training runs share": shared}
+        write_page(folder, title, result["warnings"], comparison_text.finding(result), sections, settings, command)
     write_csv(folder, [{k: v for k, v in run.items() if k != "metrics"} | run["metrics"] for run in runs])
 
 
@@ -60,4 +69,7 @@ def _worst_episodes(candidates: Sequence[Candidate], count: int) -> list[Block]:
             expert = number(pair.expert.total[at]) if pair.expert else MISSING
             rows.append([candidate.name, str(pair.seeds[at]), number(pair.imitator.total[at]), expert])
     table = filled_table(["Policy", "seed", "return", "expert's return"], rows)
+    if any(lookup(candidate.metrics, "clean.paired") is False for candidate in candidates):
+        unpaired = Table(["Policy", "return"], [[row[0], row[2]] for row in rows])
+        return [unpaired, "Without noise. The environment ignores its seed, so they cannot be replayed."]
     return [table, "Without noise. To replay one, give its seed to the reset of a new environment."]

@@ -1,5 +1,6 @@
 """One imitator's metrics, in words and tables."""
 
+from bcnoise.conditions import all_in_words
 from bcnoise.evaluation.intervals import excludes_zero
 from bcnoise.files import Json
 from bcnoise.noise import Noise
@@ -11,6 +12,7 @@ from bcnoise.reporting.document import (
     interval,
     lookup,
     number,
+    pairing,
     percent,
     rounded_up,
     score,
@@ -25,13 +27,39 @@ def evaluation_noise(metrics: Json) -> Noise:
 
 
 def finding(metrics: Json) -> str:
-    clean, episodes = metrics["clean"] or {}, metrics["evaluation"]["episodes"]
+    return " ".join(filter(None, (_measured(metrics), changed_conditions(metrics))))
+
+
+def changed_conditions(metrics: Json, name: str = "the run") -> str | None:
+    if not (theirs := metrics["evaluation"]["run_conditions"]):
+        return None
+    return f"These results are for {_own_conditions(metrics)}, whereas {name} had {all_in_words(theirs)}."
+
+
+def _own_conditions(metrics: Json) -> str:
+    return all_in_words({name: metrics["conditions"][name] for name in metrics["evaluation"]["run_conditions"]})
+
+
+def on_episodes(metrics: Json) -> str:
+    """The opening of a sentence about the episodes without noise."""
+    clean, episodes = metrics["clean"], metrics["evaluation"]["episodes"]
+    if clean["starts"] != 1:
+        return f"On {episodes:,} new episodes of {metrics['env']}"
+    if clean["imitator"]["low"] is None:
+        return f"In the one episode that follows from the one start of {metrics['env']}"
+    return f"On {episodes:,} new episodes from the one start of {metrics['env']}"
+
+
+def _measured(metrics: Json) -> str:
+    clean = metrics["clean"] or {}
     if gap := clean.get("gap"):
         verdict = "these episodes cannot tell the two apart"
         if excludes_zero(gap):
             verdict = f"the {'expert' if gap['low'] > 0 else 'imitator'} is ahead by {number(abs(gap['mean']))}"
+        elif gap["low"] is None:
+            verdict = "that says nothing of other starts"
         return (
-            f"On {episodes:,} new episodes of {metrics['env']}, the imitator returns "
+            f"{on_episodes(metrics)}, the imitator returns "
             f"{number(clean['imitator']['mean'])} and the expert {number(clean['expert']['mean'])}: {verdict}."
         )
     error = clean.get("rmse") if clean.get("rmse") is not None else lookup(metrics, "noisy.rmse")
@@ -39,7 +67,7 @@ def finding(metrics: Json) -> str:
     held_out = "" if error is None else f"Its root mean squared error on held-out episodes is {number(error)}."
     if clean.get("imitator"):
         return (
-            f"On {episodes:,} new episodes of {metrics['env']}, the imitator returns "
+            f"{on_episodes(metrics)}, the imitator returns "
             f"{interval(clean['imitator'])}. There is no expert to run beside it. {held_out}"
         ).strip()
     return f"The imitator was not run, so its return is not measured. {held_out}".strip()
@@ -47,15 +75,17 @@ def finding(metrics: Json) -> str:
 
 def results(metrics: Json) -> list[Block]:
     """Returns, gaps and errors, with and without noise."""
+    paired = pairing(lookup(metrics, f"{part}.paired") for part in ("clean", "noisy"))
     rows = [
         [label, *(show(lookup(metrics, f"{part}.{key}")) for part in ("clean", "noisy"))]
         for label, key, show in (
             ("Expert's return J_E", "expert", interval),
             ("Imitator's return J_I", "imitator", interval),
-            ("Gap J_E − J_I, paired", "gap", interval),
+            (f"Gap J_E − J_I, {paired}", "gap", interval),
             (f"Discounted gap, γ = {metrics['gamma']:g}", "discounted_gap", interval),
             ("Score: 0 random, 1 expert", "normalized_score", score),
             ("Root MSE over all steps", "rmse", number),
+            ("Its floor: the expert's own scatter", "rmse_floor", number),
             ("Action error ε", "epsilon", number),
         )
     ]
@@ -125,7 +155,7 @@ def ladder(metrics: Json) -> list[Block]:
 def _about_theorem8(metrics: Json) -> str:
     theorem8, gap = metrics["theorem8"], lookup(metrics, "noisy.discounted_gap")
     sentences = []
-    if gap and (size := max(abs(gap["low"]), abs(gap["high"]))) > 0:
+    if gap and gap["low"] is not None and (size := max(abs(gap["low"]), abs(gap["high"]))) > 0:
         sentences.append(
             f"The Theorem 8 bound is {number(theorem8['bound'] / size)} times the far end of the measured "
             "discounted gap's interval."
@@ -151,8 +181,16 @@ def claim(metrics: Json) -> str | None:
         claims.append(f"trails the noisy expert's mean return by at most {rounded_up(found['gap_at_most'])}")
     if not claims:
         return None
-    opening = f"With 95% confidence, this imitator, run with {evaluation_noise(metrics)}, "
+    where = " from the one start" if metrics["noisy"]["starts"] == 1 else ""
+    if metrics["evaluation"]["run_conditions"]:
+        where += f" and with {_own_conditions(metrics)}"
+    opening = f"With 95% confidence, this imitator, run with {evaluation_noise(metrics)}{where}, "
     return opening + ". With 95% confidence, taken on its own, it ".join(claims) + "."
+
+
+def unchecked(metrics: Json) -> list[Block]:
+    assumed = metrics["evaluation"]["unchecked"]
+    return [f"This assumes what the data cannot show: {'; and '.join(assumed)}."] if assumed else []
 
 
 def certificate(metrics: Json) -> list[Block]:
@@ -160,7 +198,7 @@ def certificate(metrics: Json) -> list[Block]:
     found = metrics["certificate"]
     if found is None:
         return ["Uniform noise has an infinite KL, so it certifies nothing."] if metrics["theorem8"] else []
-    blocks: list[Block] = [sentence] if (sentence := claim(metrics)) else []
+    blocks: list[Block] = [sentence, *unchecked(metrics)] if (sentence := claim(metrics)) else []
     at_least = found["success_at_least"]
     if at_least is None:
         if found["gap_at_most"] is None:
@@ -181,6 +219,12 @@ def _advice(metrics: Json) -> str:
     if found["expert_success"] == 0:
         return (
             f"The noisy expert never reached {found['success_return']:g}: use less noise, or a lower --success-return."
+        )
+    if kl > 1 and (floor := metrics["noisy"]["rmse_floor"]) is not None:
+        return (
+            f"The error is large beside the noise (KL {number(kl)} in an episode; about 1 or less is needed). The "
+            f"expert's own scatter, about {number(floor)}, is a floor under the root MSE of "
+            f"{number(metrics['noisy']['rmse'])}. Make the expert deterministic, or use noise well above its scatter."
         )
     if kl > 1:
         return (

@@ -26,7 +26,15 @@ def write_study_report(folder: Path, result: Json, settings: Json, command: str)
     with house_style(), Board(folder) as board:
         charts = study_charts(result, measure) if arms else []
         sections: Sections = {"Results": study_tables(result), "Figures": charts}
-        write_page(folder, f"Study of {result['env']}", study_finding(result), sections, settings, command)
+        write_page(
+            folder,
+            f"Study of {result['env']}",
+            result["warnings"],
+            study_finding(result),
+            sections,
+            {"Settings": settings},
+            command,
+        )
         for chart in charts:
             board.add_picture(f"study/{chart.name}", chart.encode("png"))
         for arm in arms:

@@ -36,6 +36,7 @@ def study_tables(result: Json) -> list[Block]:
         rows = [
             [
                 arm_name(arm),
+                f"{arm['training_episodes']:,}",
                 f"{arm['labels']:,.0f}",
                 interval(arm["normalized_score"] or arm["return"]),
                 interval(arm["gain"]),
@@ -45,10 +46,11 @@ def study_tables(result: Json) -> list[Block]:
             if arm["episodes"] == size
         ]
         measure = "score" if result["arms"][0]["normalized_score"] else "return"
-        header = [f"{size:,} episodes", "labels", measure, "return less plain BC's", "demo return"]
+        header = [f"{size:,} episodes", "trained on", "labels", measure, "return less plain BC's", "demo return"]
         blocks.append(filled_table(header, rows))
     note = (
         "Estimates, with 95% Student intervals across training seeds, each on its own. The score is 0 for "
-        "random actions and 1 for the expert. The demo return is the expert's, while it demonstrated."
+        "random actions and 1 for the expert. The demo return is the expert's, while it demonstrated. The episodes "
+        "that were not trained on are for validation."
     )
     return [*blocks, note, *failed_tasks(result["failed"])]

@@ -13,7 +13,15 @@ def write_sweep_report(folder: Path, result: Json, settings: Json, command: str)
     with house_style(), Board(folder) as board:
         chart = sweep_chart(result)
         sections: Sections = {"Return against noise": [chart], "Results": sweep_tables(result)}
-        write_page(folder, "The expert under noise", sweep_finding(result), sections, settings, command)
+        write_page(
+            folder,
+            "The expert under noise",
+            result["warnings"],
+            sweep_finding(result),
+            sections,
+            {"Settings": settings},
+            command,
+        )
         board.add_picture("sweep/figure", chart.encode("png"))
         for curve, name in zip(result["curves"], curve_names(result), strict=True):
             for point in curve["points"]:

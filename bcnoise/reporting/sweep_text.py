@@ -1,7 +1,7 @@
 """A sweep, in words and tables."""
 
 from bcnoise.files import Json
-from bcnoise.reporting.document import MISSING, Block, failed_tasks, filled_table, interval, score
+from bcnoise.reporting.document import MISSING, Block, failed_tasks, filled_table, interval, pairing, score
 
 
 def curve_names(result: Json) -> list[str]:
@@ -39,7 +39,8 @@ def sweep_tables(result: Json) -> list[Block]:
             ]
             for point in curve["points"]
         ]
-        blocks.append(filled_table([f"{name} on {curve['env']}", "return", "drop, paired", "score"], rows))
+        drop = f"drop, {pairing(point['paired'] for point in curve['points'])}"
+        blocks.append(filled_table([f"{name} on {curve['env']}", "return", drop, "score"], rows))
     count = result["evaluation"]["episodes"] * result["evaluation"]["seeds"]
     note = f"Estimates from {count:,} episodes at each level, with 95% intervals. The score is 0 for "
     return [*blocks, note + "random actions and 1 for the expert without noise.", *failed_tasks(result["failed"])]

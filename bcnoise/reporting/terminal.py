@@ -1,5 +1,6 @@
 """Each command's result, for a person at a terminal."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,11 +12,22 @@ from rich.text import Text
 from bcnoise.files import Json
 from bcnoise.noise import Noise
 from bcnoise.reporting.comparison_text import describe_comparison
-from bcnoise.reporting.document import MISSING, Block, Table, interval, lookup, number
+from bcnoise.reporting.document import MISSING, Block, Table, interval, lookup, number, setting
 from bcnoise.reporting.run_text import describe_run
 from bcnoise.reporting.study_text import study_finding, study_tables
 from bcnoise.reporting.sweep_text import sweep_finding, sweep_tables
 from bcnoise.reporting.theory_text import theory_finding, theory_tables
+from bcnoise.streams import SPELLED_OUT
+
+_FIELD_NAMES = {
+    "observations": "Observations, in order",
+    "labels": "Actions, in order",
+    "executed": "Executed actions",
+    "noise": "Noise draws",
+    "rewards": "Rewards",
+    "final_observation": "Last observations",
+    "terminated": "Termination",
+}
 
 
 def show(command: str, result: Json) -> None:
@@ -23,6 +35,9 @@ def show(command: str, result: Json) -> None:
     prose_width = min(console.width, 100)
     if not console.is_terminal:
         console.width = 1000  # a table in a file is never folded
+    if not console.is_terminal and not os.path.sameopenfile(1, 2):  # or else standard error has shown them here
+        for text in result["warnings"]:
+            console.print(_printable(f"Warning: {text}", console), width=prose_width)
     for block in _DESCRIPTIONS[command](result):
         console.print()
         if isinstance(block, Table):
@@ -51,7 +66,7 @@ def _print_table(console: Console, table: Table) -> None:
 def _printable(text: str, console: Console) -> Text:
     """Names come from files, and must not steer the terminal; nor can every terminal print Greek."""
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return Text(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    return Text(text.encode(console.encoding, SPELLED_OUT).decode(console.encoding))
 
 
 def _evaluation(result: Json) -> list[Block]:
@@ -62,8 +77,13 @@ def _dataset(result: Json) -> list[Block]:
     def spread(values: Json | None) -> str:
         return MISSING if values is None else "mean {mean:,.5g}, from {min:,.5g} to {max:,.5g}".format(**values)
 
+    conditions = {
+        "arguments": result["conditions"]["env_kwargs"],
+        "time limit": result["conditions"]["max_episode_steps"],
+    }
     rows = [
         ("Environment", result["env"] or "unknown"),
+        *((name.capitalize(), setting(value)) for name, value in conditions.items() if value),
         ("Expert", lookup(result, "expert.spec") or "unknown"),
         ("Episodes", f"{result['episodes']:,}" + ("" if result["complete"] else " (unfinished)")),
         ("Steps", f"{result['steps']:,}"),
@@ -78,6 +98,22 @@ def _dataset(result: Json) -> list[Block]:
         about = ", ".join(filter(None, (group["actor"], group["purpose"], noise)))
         rows.append((f"{group['episodes']:,} episodes", about))
     return [Table(["Dataset", result["path"]], rows, (0, 1))]
+
+
+def _import(result: Json) -> list[Block]:
+    taken = result["taken"]
+    fields = dict(taken["fields"])
+    if taken["keys"]:
+        fields["observations"] = [
+            f"{name} as {key}" for name, key in zip(fields["observations"], taken["keys"], strict=True)
+        ]
+    rows = [(_FIELD_NAMES[field], ", ".join(names)) for field, names in fields.items()]
+    if taken["constant"]:
+        names = taken["fields"]["observations"]
+        named = len(names) == result["observation_size"]
+        rows.append(("Constant", ", ".join(names[at] if named else f"observation {at}" for at in taken["constant"])))
+    rows += [("Episode ends", taken["episode_ends"]), ("Not used", ", ".join(taken["unused"]) or "nothing")]
+    return [Table(["Taken", "from the source's"], rows, (0, 1)), *_dataset(result)]
 
 
 def _expert(result: Json) -> list[Block]:
@@ -99,7 +135,7 @@ _DESCRIPTIONS: dict[str, Callable[[Json], list[Block]]] = {
     "train": _evaluation,
     "eval": _evaluation,
     "collect": _dataset,
-    "data import": _dataset,
+    "data import": _import,
     "data info": _dataset,
     "data export": lambda result: [f"Wrote {result['episodes']:,} episodes for Minari."],
     "expert train": _expert,

@@ -23,7 +23,9 @@ def write_theory_report(folder: Path, result: Json, command: str) -> None:
             "Why Wasserstein, and why Hölder": [_distances(), _value_functions()],
             "Theorem 4's MDP": [_gap_against_error(result), *theory_tables(result)],
         }
-        write_page(folder, "The paper's worked examples", theory_finding(result), sections, {}, command)
+        write_page(
+            folder, "The paper's worked examples", result["warnings"], theory_finding(result), sections, {}, command
+        )
     write_csv(folder, result["points"])
 
 

@@ -1,5 +1,6 @@
 """Expert and imitator side by side, from the same start."""
 
+import io
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -15,20 +16,22 @@ from bcnoise.envs import Environment
 from bcnoise.errors import InputError, describe
 from bcnoise.evaluation.assessment import Assessment
 from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.notices import warn
 from bcnoise.policy import Actor
 from bcnoise.progress import progress
 from bcnoise.rollout.loop import Rollout, one_blas_thread, run_frames
-from bcnoise.spaces import Array
 
 _MOST_FRAMES_PER_SECOND = 30
 _WIDTH = 480  # of each side
 _CAPTION_HEIGHT = 32
 
-Frame = tuple[Array, float]
+Frame = tuple[bytes, float]  # a JPEG picture, and the return so far
 
 
 def check_renders(env: Environment, actor: Actor) -> None:
     """Refuse, before any long work, an environment that cannot draw itself here."""
+    if not env.seeded:
+        warn(f"{env.id} cannot repeat an episode, so the videos show new ones, not the typical and the worst.")
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     try:
@@ -47,17 +50,30 @@ def film_pair(folder: Path, protocol: Protocol, expert: Actor, imitator: Actor, 
     """Film the imitator's median and worst episodes without noise."""
     assert assessment.clean.imitator is not None
     order = np.argsort(assessment.clean.imitator.total, kind="stable").tolist()
-    with protocol.env.make() as instance:
-        rate = instance.metadata.get("render_fps") or _MOST_FRAMES_PER_SECOND
+    rate = protocol.env.frame_rate or _MOST_FRAMES_PER_SECOND
     every = math.ceil(rate / _MOST_FRAMES_PER_SECOND)
     with one_blas_thread(), progress("Filming", 2, "episodes") as advance:
         for name, index in (("typical", order[len(order) // 2]), ("worst", order[0])):
             sides = {
-                role: run_frames(replace(protocol.rollout(actor, role), indices=[index]), every)
+                role: iter(_film(replace(protocol.rollout(actor, role), indices=[index]), every))
                 for role, actor in (("expert", expert), ("imitator", imitator))
             }
             _encode(folder / f"{name}.mp4", _side_by_side(sides), rate / every)
             advance(1)
+
+
+def _film(rollout: Rollout, every: int) -> list[Frame]:
+    """One side is filmed to its end before the other starts: closing a MuJoCo renderer blacks out any other."""
+    frames = []
+    for picture, total in run_frames(rollout, every):
+        rows, columns = picture.shape[:2]
+        height = 2 * round(_WIDTH * rows / columns / 2)  # H.264 takes even sizes only
+        content = io.BytesIO()
+        Image.fromarray(picture.astype(np.uint8)).convert("RGB").resize((_WIDTH, height)).save(
+            content, "jpeg", quality=95
+        )
+        frames.append((content.getvalue(), total))
+    return frames
 
 
 def _side_by_side(sides: Mapping[str, Iterator[Frame]]) -> Iterator[Image.Image]:
@@ -66,11 +82,10 @@ def _side_by_side(sides: Mapping[str, Iterator[Frame]]) -> Iterator[Image.Image]
     shown: dict[str, Frame] = {}
     while fresh := {role: frame for role, frames in sides.items() if (frame := next(frames, None))}:
         shown |= fresh
-        rows, columns = shown["expert"][0].shape[:2]
-        height = 2 * round(_WIDTH * rows / columns / 2)  # H.264 takes even sizes only
+        height = Image.open(io.BytesIO(shown["expert"][0])).height
         canvas = Image.new("RGB", (2 * _WIDTH + 4, height + _CAPTION_HEIGHT), "#333333")
         for left, (role, (picture, total)) in zip((0, _WIDTH + 4), shown.items(), strict=True):
-            canvas.paste(Image.fromarray(picture.astype(np.uint8)).resize((_WIDTH, height)), (left, _CAPTION_HEIGHT))
+            canvas.paste(Image.open(io.BytesIO(picture)), (left, _CAPTION_HEIGHT))
             ImageDraw.Draw(canvas).text((left + 8, 5), f"{role}: return {total:,.0f}", "white", font)
         yield canvas
 

@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from bcnoise.datasets.episode import Episode
 from bcnoise.policy import Act
 from bcnoise.spaces import Array, Spaces
 
@@ -28,10 +30,26 @@ class RandomActor:
 
 
 @dataclass(frozen=True)
+class IdleActor:
+    """Takes the action nearest to zero, to try out an environment where there is no policy yet."""
+
+    spaces: Spaces
+
+    def begin(self, seeds: Sequence[int]) -> Act:
+        return lambda _, rows: self.spaces.clip(np.zeros((len(rows), self.spaces.action_size)))
+
+
+@dataclass(frozen=True)
 class Replay:
     """Plays back recorded actions, of shape (steps, episodes, dimensions)."""
 
     actions: Array
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], steps: int) -> Self:
+        """An episode that runs longer than it did repeats its last action."""
+        executed = [np.asarray(episode.executed)[:steps] for episode in episodes]
+        return cls(np.stack([np.pad(actions, ((0, steps - len(actions)), (0, 0)), "edge") for actions in executed], 1))
 
     def begin(self, seeds: Sequence[int]) -> Act:
         time = itertools.count()

@@ -1,6 +1,7 @@
-"""Simulators for a block of episodes. Each episode gets a new environment, and none is ever reset twice.
+"""Simulators for a block of episodes.
 
-Box2D keeps state across `reset`, so that on a used environment a seed gives another episode.
+Each episode gets a new environment: Box2D keeps state across `reset`, so that on a used one a seed gives another
+episode. Under --parallel-episodes 1, one instance is reset for each episode.
 """
 
 import warnings
@@ -9,14 +10,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bcnoise.datasets.episode import digest_of_start
 from bcnoise.envs import Environment
 from bcnoise.errors import InputError, describe, require
+from bcnoise.notices import warn
 from bcnoise.spaces import Array
 
 Transition = tuple[Array, Array, Array, Array]  # observations, rewards, terminated, truncated
-
-# Episodes that step together. EnvPool's cost is mostly for each call, so it takes more.
-BLOCK_SIZES = {"gymnasium": 25, "envpool": 100}
 
 
 class Engine(Protocol):
@@ -33,14 +33,35 @@ class GymnasiumEngine:
     def reset(self) -> Array:
         observations = []
         for seed in self._seeds:
+            self._instances.append(self._open(seed))
+            observations.append(self._new_start(self._instances[-1], seed))
+        self._action_shape = self._instances[0].action_space.shape
+        return np.concatenate(observations)
+
+    def _open(self, seed: int) -> Any:
+        env = self._env
+        assert not (env.one_instance and self._instances)
+        try:
+            return env.kept_instance() if env.one_instance else env.make(**self._options)
+        except Exception as error:
+            advice = "" if env.one_instance else " If it allows only one instance, give --parallel-episodes 1."
+            raise InputError(f"{self._failure(seed, error)}{advice}") from error
+
+    def _new_start(self, instance: Any, seed: int) -> Array:
+        used = self._env.used_starts
+        for _ in range(len(used) + 1):
             try:
-                self._instances.append(self._env.make(**self._options))
-                observation, _ = self._instances[-1].reset(seed=seed)
+                observation, _ = instance.reset(seed=seed)
             except Exception as error:
                 raise self._failure(seed, error) from error
-            observations.append(observation)
-        self._action_shape = self._instances[0].action_space.shape
-        return self._batch(observations)
+            start = self._batch([observation])
+            if not used or digest_of_start(start[0]) not in used:
+                break
+            warn(
+                f"{self._env.id} gave starts again that the demonstrations already have, as it does if it seeds "
+                "itself once. They were passed over, so that the episodes are new."
+            )
+        return start
 
     def step(self, actions: Array, rows: Array) -> Transition:
         results = []
@@ -73,8 +94,9 @@ class GymnasiumEngine:
             raise self._failure(self._seeds[row], error) from error
 
     def close(self) -> None:
-        for instance in self._instances:
-            instance.close()
+        if not self._env.one_instance:
+            for instance in self._instances:
+                instance.close()
 
     def _batch(self, observations: Sequence[Any]) -> Array:
         spaces = self._env.spaces

@@ -90,7 +90,7 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_
 
         ended = terminated | truncated
         rows, observations = (rows[~ended], following[~ended]) if ended.any() else (rows, following)
-        if len(rows) == 0:
+        if len(rows) == 0 or time + 1 == env.cut_after:
             return
 
 
@@ -128,6 +128,22 @@ def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:
             if time % every == 0:
                 yield engine.render(0), total
         yield engine.render(0), total
+
+
+def replay(actor: Actor, episode: Episode) -> Array:
+    """What `actor` would have done at each step of a recorded episode."""
+    return replay_together(actor, [episode])[0]
+
+
+def replay_together(actor: Actor, episodes: Sequence[Episode]) -> list[Array]:
+    act = actor.begin([episode.seed or 0 for episode in episodes])
+    actions: list[list[Array]] = [[] for _ in episodes]
+    for time in range(max(map(len, episodes))):
+        rows = [row for row, episode in enumerate(episodes) if time < len(episode)]
+        observations = np.array([episodes[row].observations[time] for row in rows])
+        for row, action in zip(rows, act(observations, np.array(rows)), strict=True):
+            actions[row].append(action)
+    return [np.array(taken) for taken in actions]
 
 
 @cache

@@ -5,23 +5,22 @@ from dataclasses import replace
 from functools import partial
 
 from bcnoise.datasets.episode import Episode
-from bcnoise.envs import Environment
 from bcnoise.errors import RunError
 from bcnoise.files import Json
-from bcnoise.policy import Actor
 from bcnoise.processes import Workers
 from bcnoise.progress import progress
-from bcnoise.rollout.engines import BLOCK_SIZES
 from bcnoise.rollout.loop import Rollout, run_episodes
 
 
 def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> Iterator[list[Episode]]:
     """Blocks of episodes, in order. Blocks are cut by index, whatever the number of workers."""
     blocks = [
-        replace(rollout, indices=rollout.indices[start : start + BLOCK_SIZES[rollout.env.engine]])
+        replace(rollout, indices=rollout.indices[start : start + rollout.env.block_size])
         for rollout in rollouts
-        for start in range(0, len(rollout.indices), BLOCK_SIZES[rollout.env.engine])
+        for start in range(0, len(rollout.indices), rollout.env.block_size)
     ]
+    if any(rollout.env.one_instance for rollout in rollouts):
+        workers = Workers(1)
     early: dict[int, list[Episode]] = {}
     due = 0
     with progress(description, sum(len(block.indices) for block in blocks), "episodes") as advance:
@@ -44,12 +43,11 @@ def gather(rollouts: Sequence[Rollout], workers: Workers, description: str) -> l
     return [[next(episodes) for _ in rollout.indices] for rollout in rollouts]
 
 
-def try_out(env: Environment, actor: Actor) -> None:
-    """Take a few steps, so that a faulty environment or expert is refused before any long work."""
-    run_episodes(Rollout(env.limited_to(3) if env.horizon else env, actor, 0, "monitoring", [0]))
-
-
 def measure_returns(rollout: Rollout) -> Json:
-    """A task: each episode's return, in this process."""
-    blocks = stream([rollout], Workers(1), "Running")
-    return {"returns": [episode.total_reward for block in blocks for episode in block]}
+    """A task: each episode's return, with digests of its start and its course, in this process."""
+    result: Json = {"returns": [], "starts": [], "courses": []}
+    for block in stream([rollout], Workers(1), "Running"):
+        result["returns"] += [episode.total_reward for episode in block]
+        result["starts"] += [episode.start_digest for episode in block]
+        result["courses"] += [episode.course_digest for episode in block]
+    return result

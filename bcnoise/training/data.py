@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from bcnoise.datasets.episode import Episode
+from bcnoise.datasets.rounding import could_be_rounding, rounding_in
+from bcnoise.notices import warn
 from bcnoise.policy import Scaling
 from bcnoise.seeds import generator
 from bcnoise.spaces import Array, Spaces
@@ -27,6 +29,21 @@ def split_episodes(episodes: Sequence[Episode], count: int, seed: int) -> tuple[
         size = min(max(round(VALIDATION_SHARE * count), 1), count - 1)
         held_out = set(generator(seed, "split").choice(count, size, replace=False).tolist())
     return [at for at in range(count) if at not in held_out], sorted(held_out)
+
+
+def with_its_end_held_out(episode: Episode) -> list[Episode]:
+    """A dataset's only episode, as a part to train on and a part to validate on."""
+    held_out = int(VALIDATION_SHARE * len(episode))
+    if held_out < 2:
+        warn("The dataset has one short episode, so nothing is held out and the error is not measured.")
+        return [episode]
+    warn(
+        f"The dataset has one episode, so its last {held_out:,} steps of {len(episode):,} are held out in place of "
+        "whole episodes. The error on them may understate the error on new episodes. If the recording holds "
+        "several episodes, mark their ends and import it again."
+    )
+    parts = {"training": slice(None, -held_out), "validation": slice(-held_out, None)}
+    return [Episode(episode.observations[at], episode.labels[at], purpose=purpose) for purpose, at in parts.items()]
 
 
 class _Moments:
@@ -70,6 +87,7 @@ class TrainingData:
             labelled.add(spaces.clip(episode.labels))
             self._lengths[at] = len(episode)
         self.inputs, self.outputs = observed.scaling(), labelled.scaling()
+        self.doubts = self._leave_rounding_unscaled()
         self._width = spaces.observation_size + 2 * spaces.action_size
         self._windows = self._deal(budget // (4 * self._width), generator(seed, "split", 1))
 
@@ -103,6 +121,16 @@ class TrainingData:
     @property
     def labels(self) -> int:
         return sum(self._lengths.values())
+
+    def _leave_rounding_unscaled(self) -> list[str]:
+        """Scaled to a spread of 1, such a column would turn a slightly larger error into a huge input."""
+        if not could_be_rounding(self.inputs.centre, self.inputs.scale).any():
+            return []
+        found = rounding_in(self._episodes, self.training)
+        # A sample can miss the few rows in which a column really varies.
+        constant = found.constant & could_be_rounding(self.inputs.centre, self.inputs.scale)
+        self.inputs = Scaling(self.inputs.centre, np.where(constant, 1.0, self.inputs.scale))
+        return found.doubts
 
     def _rows(self, episode: Episode) -> Array:
         labels = self.spaces.clip(episode.labels)

@@ -4,6 +4,7 @@ import io
 import itertools
 import logging
 import signal
+import tempfile
 import threading
 import time
 import warnings
@@ -85,8 +86,13 @@ def fit(
     if not remaining:
         return imitator.policy()
 
-    with _lightning(settings.threads), progress("Training", updates.stop, "updates", done) as advance:
+    with (
+        _lightning(settings.threads),
+        tempfile.TemporaryDirectory() as empty_folder,
+        progress("Training", updates.stop, "updates", done) as advance,
+    ):
         trainer = Trainer(
+            default_root_dir=empty_folder,  # under SLURM, Lightning resumes from any hpc_ckpt_N.ckpt there
             accelerator=settings.accelerator,
             devices=1,
             max_epochs=1,

@@ -1,21 +1,29 @@
 """The policies that `eval` is given, and the settings that it takes from them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import gymnasium
 from pydantic import BaseModel
 
+from bcnoise.conditions import Conditions
 from bcnoise.configuration import check_confirmed, validate
+from bcnoise.datasets.store import Dataset
 from bcnoise.envs import family
 from bcnoise.errors import InputError, reading
+from bcnoise.experts.loading import absolute_spec
 from bcnoise.files import Json
 from bcnoise.policy import MLP, read_policy
 from bcnoise.runs import POLICY, Run, policy_file
 from bcnoise.settings import Assumptions, EvalSettings
 
 _OF_THE_ENVIRONMENT = ("env_kwargs", "max_episode_steps", "r_max", "return_range", "success_return")
-_INHERITED = ("env", "env_kwargs", "max_episode_steps", "expert", "engine", "noise", "seed", *Assumptions.model_fields)
+_INHERITED = (
+    *("env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"),
+    *("expert", "statistics", "noise", "seed", *Assumptions.model_fields),
+)
 
 
 class Origin(BaseModel):
@@ -27,6 +35,11 @@ class Origin(BaseModel):
     settings: Json = {}
     trained_on: list[str] = []
     updates: int | None = None
+    # The first release recorded none of the rest.
+    conditions: Conditions | None = None
+    observation_columns: list[str] | None = None
+    sketches: str | None = None
+    starts: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -37,10 +50,47 @@ class Stored:
     origin: Origin
 
     def history(self) -> list[Json]:
-        folder = self.path.parent
-        entries = Run(folder.parent if folder.name == "snapshots" else folder).history()
-        with reading(folder, "a run's learning curves"):
+        entries = self._run.history()
+        with reading(self._run.folder, "a run's learning curves"):
             return [entry for entry in entries if entry["update"] <= (self.origin.updates or 0)]
+
+    def conditions(self) -> Conditions:
+        """Those of its training, which for the first release follow from its settings."""
+        if self.origin.conditions is not None:
+            return self.origin.conditions
+        saved = {key: self.origin.settings.get(key) for key in ("env_kwargs", "engine")}
+        saved |= {"env": self.origin.env, "max_episode_steps": self._first_release_time_limit()}
+        with reading(self.path, "a bcnoise policy"):
+            return Conditions.model_validate({key: value for key, value in saved.items() if value is not None})
+
+    def knows_time_limit(self) -> bool:
+        known = self.origin.conditions
+        return (
+            self._first_release_time_limit() is not None
+            if known is None
+            else bool(known.engine or known.max_episode_steps)
+        )
+
+    def training_dataset(self) -> Dataset | None:
+        """If it is still where the run left it."""
+        with suppress(InputError):
+            dataset = Dataset(self._run.folder / str(self._run.read_record().get("dataset")))
+            if dataset and dataset[0].content_digest in self.origin.trained_on:
+                return dataset
+        return None
+
+    @property
+    def _run(self) -> Run:
+        folder = self.path.parent
+        return Run(folder.parent if folder.name == "snapshots" else folder)
+
+    def _first_release_time_limit(self) -> int | None:
+        if given := self.origin.settings.get("max_episode_steps"):
+            return int(given)
+        if registration := gymnasium.registry.get((self.origin.env or "").rpartition(":")[2]):
+            return registration.max_episode_steps
+        dataset = self.training_dataset()
+        return None if dataset is None else dataset.manifest.max_episode_steps
 
 
 def open_policies(paths: Iterable[Path], snapshots: bool = False) -> list[Stored]:
@@ -71,17 +121,21 @@ def inherit_settings(given: EvalSettings, policies: list[Stored]) -> EvalSetting
     """What the user left open comes from the first run with an environment. The noise is the largest of any."""
     explicit = given.model_dump(exclude_unset=True)
     each = [_defaults_of(stored) for stored in policies]
+    sigma = max(defaults.sigma for defaults in _validated(each, given))
     placed = [(stored, defaults) for stored, defaults in zip(policies, each, strict=True) if "env" in defaults]
     _check_comparable([stored for stored, _ in placed], [defaults for _, defaults in placed], explicit)
     first, inherited = placed[0] if placed else (policies[0], each[0])
-    inherited = inherited | {"sigma": max(defaults.sigma for defaults in _validated(each, given))}
+    inherited = inherited | {"sigma": sigma}
     if given.env and inherited.get("env") and family(given.env) != family(str(inherited["env"])):
         inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_ENVIRONMENT}
+    if given.expert and absolute_spec(given.expert) != inherited.get("expert"):
+        inherited.pop("statistics", None)
     if given.data is None:
         check_confirmed(first.path, inherited, explicit)
     else:  # the episodes bring their own noise and number
         inherited = {key: value for key, value in inherited.items() if key not in ("sigma", "noise", "episodes")}
-    return validate(EvalSettings, inherited | explicit)
+    arguments = inherited.get("env_kwargs", {}) | given.env_kwargs  # the run's others stay
+    return validate(EvalSettings, inherited | explicit | {"env_kwargs": arguments})
 
 
 def _validated(each: list[Json], given: EvalSettings) -> list[EvalSettings]:
@@ -106,7 +160,9 @@ def _check_comparable(policies: list[Stored], each: list[Json], explicit: Json) 
 
     if "env" not in explicit:
         refuse_mixed("environments", [defaults.get("env") for defaults in each], "Compare runs of one.")
-    for key in ("env_kwargs", "max_episode_steps", "engine"):
+    arguments: list[object] = [defaults.get("env_kwargs", {}) | explicit.get("env_kwargs", {}) for defaults in each]
+    refuse_mixed("env_kwargs", arguments, "Give --env-kwargs for those that differ, to evaluate them all with one.")
+    for key in ("max_episode_steps", "engine"):
         values = [defaults.get(key) or EvalSettings.model_fields[key].default for defaults in each]
         if key not in explicit:
             refuse_mixed(key, values, f"Give --{key.replace('_', '-')} to evaluate them all with one.")

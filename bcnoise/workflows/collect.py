@@ -1,6 +1,7 @@
 """`bcnoise collect`."""
 
-from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
+from bcnoise.datasets.doubts import warn_of_few_starts
+from bcnoise.datasets.store import MANIFEST, Dataset
 from bcnoise.datasets.summary import summarise
 from bcnoise.experts.loading import absolute_spec
 from bcnoise.files import Json
@@ -9,12 +10,18 @@ from bcnoise.processes import Workers
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import stream
 from bcnoise.settings import CollectSettings
-from bcnoise.workflows.setting_up import check_same_expert, environment_for, resumable_folder, tried_expert
+from bcnoise.workflows.setting_up import (
+    check_same_expert,
+    checked_expert,
+    environment_for,
+    manifest_for,
+    resumable_folder,
+)
 
 
 def collect(settings: CollectSettings) -> Json:
     env = environment_for(settings.env, settings)
-    expert = tried_expert(absolute_spec(settings.expert), env)
+    env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
     settings = settings.model_copy(update={"env": env.id, "expert": expert.spec})
     name = f"{env.name}-sigma{settings.sigma:g}"
     with resumable_folder("collect", settings, "data", name) as folder, Workers(settings.workers) as workers:
@@ -22,11 +29,13 @@ def collect(settings: CollectSettings) -> Json:
             dataset = Dataset(folder)
             check_same_expert(folder, dataset.manifest.expert, expert.to_json())
         else:
-            dataset = Dataset.create(folder, new_manifest(env.spaces, env, expert.to_json()))
+            dataset = Dataset.create(folder, manifest_for(env, expert, settings))
+        env = env.passing_over(episode.start_digest for episode in dataset)
         missing = range(len(dataset), settings.episodes)
         noise = Noise(settings.noise, settings.sigma)
         rollout = Rollout(env, expert.policy, settings.seed, "collection", missing, noise)
         for block in stream([rollout], workers, "Collecting"):
             dataset.extend(block)
         dataset.finish()
+        warn_of_few_starts(env.id, (e.start_digest for e in dataset), (e.course_digest for e in dataset))
     return summarise(dataset)

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from bcnoise.config_file import CONFIG, stored_settings
 from bcnoise.configuration import command_line
+from bcnoise.envs import Environment
 from bcnoise.experts.loading import Expert
 from bcnoise.files import FORMAT, Json, read_json, write_json
+from bcnoise.notices import warn, warnings_so_far
 from bcnoise.runs import METRICS
 from bcnoise.settings import StudySettings, SweepSettings
 from bcnoise.tasks import Task, connect, run_tasks
@@ -18,6 +20,7 @@ from bcnoise.workflows.setting_up import check_same_expert, resumable_folder
 class Experiment:
     command: str
     name: str  # of its default folder
+    envs: Sequence[Environment]
     experts: Sequence[Expert]
     tasks: Mapping[str, Task]
     summarise: Callable[[dict[str, Json]], Json]  # from the results of the tasks that finished, by name
@@ -25,12 +28,20 @@ class Experiment:
 
 
 def run_experiment(experiment: Experiment, settings: SweepSettings | StudySettings) -> Json:
-    if settings.scheduler:  # one that cannot be reached is refused before a folder is made
-        connect(settings.scheduler).close()
+    workers, scheduler = settings.workers, settings.scheduler
+    if any(env.one_instance for env in experiment.envs):
+        if scheduler:
+            warn("There is one instance of the environment in all, so the tasks run here and not on the cluster.")
+        workers, scheduler = 1, None
+    if settings.resume and not all(env.seeded for env in experiment.envs):
+        warn("If the environment seeds itself once, the resumed tasks repeat starts of the earlier ones.")
+    if scheduler:  # one that cannot be reached is refused before a folder is made
+        connect(scheduler).close()
     with resumable_folder(experiment.command, settings, "checkpoints", experiment.name) as folder:
         _pin_experts(folder, experiment.experts)
-        outcomes = run_tasks(experiment.tasks, folder / "tasks", settings.workers, settings.scheduler)
+        outcomes = run_tasks(experiment.tasks, folder / "tasks", workers, scheduler)
         result = {"format": FORMAT, **experiment.summarise(outcomes.results), "failed": sorted(outcomes.failures)}
+        result["warnings"] = warnings_so_far()
         command = command_line(experiment.command, "--config", folder / CONFIG, settings)
         experiment.write_report(folder, result, stored_settings(settings), command)
         write_json(folder / METRICS, result)

@@ -8,23 +8,31 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.envs import Environment, open_environment
+from bcnoise.datasets.doubts import warn_of_few_starts
+from bcnoise.envs import Environment, close_kept_instance, open_environment
 from bcnoise.evaluation.benchmark import Protocol
-from bcnoise.evaluation.intervals import bootstrap_interval
+from bcnoise.evaluation.intervals import Sample, mean_interval
+from bcnoise.evaluation.samples import Returns
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.experts.zoo_training import train_agent
 from bcnoise.files import FORMAT, Json, library_versions, new_folder, working_in, write_json
+from bcnoise.notices import warnings_so_far
 from bcnoise.policy import MLP
 from bcnoise.processes import Workers
+from bcnoise.rollout.actors import IdleActor
+from bcnoise.rollout.environment_check import check_environment
 from bcnoise.rollout.parallel import gather
 from bcnoise.runs import METRICS, POLICY
 from bcnoise.settings import ExpertSettings
-from bcnoise.spaces import Array
 
 
 def train_expert(settings: ExpertSettings) -> Json:
-    env = open_environment(settings.env, settings.env_kwargs, settings.max_episode_steps)
+    env = open_environment(
+        settings.env, settings.env_kwargs, settings.max_episode_steps, parallel_episodes=settings.parallel_episodes
+    )
+    env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
+    close_kept_instance()  # the zoo makes its own
     folder = new_folder(settings.out, "checkpoints", f"expert-{settings.algo}-{env.name}")
     with working_in(folder):
         checkpoints = train_agent(settings, env, folder)
@@ -36,30 +44,33 @@ def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSet
     networks = [read_agent(find_agent(path), env) for path in checkpoints]
     with Workers(settings.workers) as workers:
         validation = Protocol(env, settings.seed, settings.eval_episodes // 2, "validation")
-        scores = [returns.mean() for returns in _returns(networks, validation, workers, "Choosing a checkpoint")]
+        scores = [returns.values.mean() for returns in _returns(networks, validation, workers, "Choosing a checkpoint")]
         best = int(np.argmax(scores))
         evaluation = Protocol(env, settings.seed, settings.eval_episodes)
         (returns,) = _returns([networks[best]], evaluation, workers, "Running the expert")
+    warn_of_few_starts(env.id, returns.starts, returns.courses)
     result = {
         "format": FORMAT,
         "env": env.id,
+        "conditions": env.conditions.model_dump(),
         "algo": settings.algo,
         "seed": settings.seed,
         "command": _command(settings, env),
         "checkpoint": checkpoints[best].name,
         "validation_return": float(scores[best]),
         "episodes": settings.eval_episodes,
-        "return": bootstrap_interval(returns),
+        "return": mean_interval(returns),
     }
-    made_with = {"settings": settings.model_dump(include={"env_kwargs", "max_episode_steps"})}
+    made_with = {"settings": settings.model_dump(include={"env_kwargs", "max_episode_steps", "parallel_episodes"})}
     replace(networks[best], origin=result | made_with | {"versions": library_versions()}).save(folder / POLICY)
+    result["warnings"] = warnings_so_far()
     write_json(folder / METRICS, result)
     return result | {"path": str(folder)}
 
 
-def _returns(networks: Sequence[MLP], protocol: Protocol, workers: Workers, description: str) -> list[Array]:
+def _returns(networks: Sequence[MLP], protocol: Protocol, workers: Workers, description: str) -> list[Sample]:
     groups = gather([protocol.rollout(network, "expert") for network in networks], workers, description)
-    return [np.array([episode.total_reward for episode in episodes]) for episodes in groups]
+    return [Returns.of(episodes, gamma=1).sample() for episodes in groups]
 
 
 def _command(settings: ExpertSettings, env: Environment) -> str:

@@ -62,10 +62,11 @@ def export(settings: ExportSettings) -> Json:
 
 def _environment(stored: Stored, settings: ExportSettings) -> Environment | None:
     """SB3 goes on training only in an environment whose spaces equal the agent's."""
-    check_confirmed(stored.path, {"env": stored.origin.env}, {"env": settings.env})
+    arguments = stored.conditions().env_kwargs
+    check_confirmed(stored.path, {"env": stored.origin.env, "env_kwargs": arguments}, settings.model_dump())
     env_id = settings.env or stored.origin.env
     if env_id is None:
         return None
-    env = open_environment(env_id, stored.origin.settings.get("env_kwargs"))
+    env = open_environment(env_id, arguments | settings.env_kwargs)
     stored.policy.spaces.check_fit(stored.name, env.spaces, env.id)
     return env

@@ -1,6 +1,5 @@
 """What is kept while a run trains: snapshots, learning curves and their TensorBoard copy."""
 
-import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,13 +7,12 @@ from dataclasses import replace
 from bcnoise.errors import InputError
 from bcnoise.evaluation.benchmark import Benchmark
 from bcnoise.files import Json
+from bcnoise.notices import warn
 from bcnoise.policy import MLP
 from bcnoise.processes import Workers
 from bcnoise.reporting.tensorboard import Board, curve_values
 from bcnoise.runs import Run
 from bcnoise.training.fit import Observer
-
-log = logging.getLogger(__name__)
 
 
 class Monitor:
@@ -47,7 +45,7 @@ class Monitor:
             try:
                 self._note(update, curve_values(self._benchmark.assess(imitator, self._workers).metrics))
             except InputError as error:  # a half-trained imitator can break an environment
-                log.warning("The snapshot at update %d is not monitored. %s", update, error)
+                warn(f"The snapshot at update {update} is not monitored. {error}")
 
         return Observer(self._on_losses, on_snapshot, self._snapshots, self._run.checkpoint, context)
 

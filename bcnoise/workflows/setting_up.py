@@ -2,26 +2,38 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from bcnoise.config_file import write_config
 from bcnoise.configuration import command_line
+from bcnoise.datasets.store import Manifest, new_manifest
 from bcnoise.envs import Environment, open_environment
 from bcnoise.errors import InputError
 from bcnoise.experts.loading import Expert, open_expert
 from bcnoise.files import new_folder, working_in
-from bcnoise.rollout.parallel import try_out
+from bcnoise.notices import warnings_so_far
+from bcnoise.rollout.expert_check import check_expert
 from bcnoise.settings import Output, Simulation
 
 
-def environment_for(env_id: str, settings: Simulation) -> Environment:
-    return open_environment(env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine)
+def environment_for(env_id: str, settings: Simulation, filmed: bool = False) -> Environment:
+    return open_environment(
+        env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
+    )
 
 
-def tried_expert(spec: str | None, env: Environment) -> Expert:
-    expert = open_expert(spec, env)
-    try_out(env, expert.policy)
-    return expert
+def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> tuple[Environment, Expert]:
+    """Open the expert, and find out how the two can be run, before any long work."""
+    earlier = len(warnings_so_far())
+    env, expert = check_expert(env, open_expert(spec, env, settings.statistics), settings.workers)
+    return env, replace(expert, doubts=tuple(warnings_so_far()[earlier:]))
+
+
+def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Manifest:
+    about = settings.model_dump(include={"parallel_episodes", "statistics"})
+    about |= {"expert_scatter": expert.scatter, "warnings": list(expert.doubts)}
+    return new_manifest(env.spaces, env, expert.to_json()).model_copy(update=about)
 
 
 @contextmanager
@@ -42,6 +54,9 @@ def resumable_folder(command: str, settings: Output, parent: str, name: str) -> 
 
 
 def check_same_expert(folder: Path, stored: object, current: object) -> None:
+    """Give experts' records, or lists of fingerprints."""
+    if isinstance(stored, dict) and isinstance(current, dict):
+        stored, current = ([record.get(key) for key in ("spec", "fingerprint")] for record in (stored, current))
     if stored != current:
         error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
         error.add_note("Restore it, or start anew with --config in place of --resume.")

@@ -1,21 +1,25 @@
 """Where a training run's demonstrations come from: an expert in an environment, or a stored dataset."""
 
-import logging
+import itertools
 from dataclasses import dataclass
+from pathlib import Path
 
+from bcnoise.conditions import Conditions, all_in_words
 from bcnoise.configuration import check_confirmed, validate
-from bcnoise.datasets.store import MANIFEST, Dataset, open_dataset
+from bcnoise.datasets.doubts import warn_of_actions_outside, warn_of_long_episodes
+from bcnoise.datasets.store import MANIFEST, Dataset, Manifest, open_dataset
 from bcnoise.envs import Environment, family
 from bcnoise.errors import InputError
 from bcnoise.experts.loading import Expert, absolute_spec
-from bcnoise.files import Json
+from bcnoise.files import Json, check_writable
 from bcnoise.noise import Noise
+from bcnoise.notices import warn, warn_of_all
 from bcnoise.policy import Actor
+from bcnoise.rollout.actors import IdleActor
+from bcnoise.rollout.environment_check import check_environment
 from bcnoise.settings import DEFAULT_EPISODES, TrainSettings
 from bcnoise.spaces import Spaces
-from bcnoise.workflows.setting_up import environment_for, tried_expert
-
-log = logging.getLogger(__name__)
+from bcnoise.workflows.setting_up import checked_expert, environment_for, manifest_for
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,21 @@ class Sources:
         return (self.env, self.expert.policy) if self.stored is None and self.env and self.expert else None
 
     @property
+    def conditions(self) -> Conditions:
+        if self.env:
+            return self.env.conditions
+        return Conditions() if self.stored is None else self.stored.manifest.conditions
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether collecting again gives the same episodes."""
+        return bool(self.env and self.expert and not self.env.one_instance and self.expert.scatter is None)
+
+    def new_manifest(self) -> Manifest:
+        assert self.env is not None and self.expert is not None
+        return manifest_for(self.env, self.expert, self.settings)
+
+    @property
     def expert_record(self) -> Json | None:
         if self.expert:
             return self.expert.to_json()
@@ -43,7 +62,9 @@ def open_sources(settings: TrainSettings) -> Sources:
         return _from_dataset(settings, open_dataset(settings.data))
     assert settings.env is not None
     env = environment_for(settings.env, settings)
-    expert = tried_expert(absolute_spec(settings.expert), env)
+    env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
+    if not settings.resume:
+        check_writable(Path("data"), "The demonstrations go there: run the command in another directory.")
     filled = {"env": env.id, "expert": expert.spec, "episodes": settings.episodes or DEFAULT_EPISODES}
     return Sources(settings.model_copy(update=filled), env.spaces, env, expert)
 
@@ -60,9 +81,11 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
             f"--sigma {given.sigma:g} is noise for collecting, and {dataset.folder} is already collected "
             f"({'mixed or unknown noise' if noise is None else noise}). To evaluate under noise, use --eval-sigma."
         )
-    inherited = _recorded_sources(given, dataset) | {"noise": noise.law if noise else "gaussian"}
-    filled = {"episodes": count, "sigma": sigma, "data": dataset.folder.absolute()}
+    inherited: Json = _recorded_sources(given, dataset) | {"noise": noise.law if noise else "gaussian"}
+    filled: Json = {"episodes": count, "sigma": sigma, "data": dataset.folder.absolute()}
+    filled["env_kwargs"] = inherited.get("env_kwargs", {}) | given.env_kwargs
     settings = validate(TrainSettings, inherited | given.model_dump(exclude_unset=True) | filled)
+    warn_of_all(dataset.manifest.warnings)
 
     # What the user named must open; what only the dataset names is done without.
     env = expert = None
@@ -70,20 +93,37 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
         if settings.env is not None:
             env = environment_for(settings.env, settings)
         if settings.expert is not None and env is not None:
-            expert = tried_expert(absolute_spec(settings.expert), env)
+            env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
     except InputError as error:
         if (given.expert if env else given.env) is not None:
             raise
-        log.warning("Going on without the dataset's %s. %s", "expert" if env else "environment", error)
+        warn(f"Going on without the dataset's {'expert' if env else 'environment'}. {error}")
     if given.expert is not None and env is None:
         raise InputError("--expert needs an environment to act in: give --env too.")
     if env:
         dataset.spaces.check_fit(dataset.folder, env.spaces, env.id)
+        dataset.arrange_for(env.spaces)
+        _warn_of_other_conditions(dataset, env)
+        if expert is None:
+            env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
+    spaces = env.spaces if env else dataset.spaces
+    if dataset[0].index is None:  # imported, perhaps without this environment
+        warn_of_actions_outside(itertools.islice(dataset, count), spaces)
+        warn_of_long_episodes(map(len, itertools.islice(dataset, count)), env.horizon if env else None)
     recorded = dataset.manifest.expert
     if expert and recorded and recorded.get("fingerprint") != expert.fingerprint:
-        log.warning("The expert %s is not the one that labelled %s.", expert.spec, dataset.folder)
+        warn(f"The expert {expert.spec} is not the one that labelled {dataset.folder}.")
     settings = settings.model_copy(update={"env": env and env.id, "expert": expert and expert.spec})
-    return Sources(settings, env.spaces if env else dataset.spaces, env, expert, dataset, noise)
+    return Sources(settings, spaces, env, expert, dataset, noise)
+
+
+def _warn_of_other_conditions(dataset: Dataset, env: Environment) -> None:
+    recorded = dataset.manifest.conditions.values_unlike(env.conditions)
+    if not dataset.manifest.knows_time_limit:
+        recorded.pop("max_episode_steps", None)
+    if recorded:
+        ours = {name: getattr(env.conditions, name) for name in recorded}
+        warn(f"{dataset.folder} was recorded with {all_in_words(recorded)}, and this run has {all_in_words(ours)}.")
 
 
 def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
@@ -92,9 +132,12 @@ def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
     if given.resume or manifest.env is None:
         return {}
     if given.env and family(given.env) != family(manifest.env):
-        log.warning("%s was recorded on %s, not on %s.", dataset.folder, manifest.env, given.env)
         return {}
-    recorded = manifest.model_dump(include={"env", "env_kwargs", "max_episode_steps", "engine"}, exclude_none=True)
+    recorded = manifest.model_dump(
+        include={"env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"}, exclude_none=True
+    )
     recorded["expert"] = (manifest.expert or {}).get("spec")
+    if given.expert is None or absolute_spec(given.expert) == recorded["expert"]:
+        recorded["statistics"] = manifest.statistics
     check_confirmed(dataset.folder / MANIFEST, recorded, given.model_dump())
     return recorded

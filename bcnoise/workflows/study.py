@@ -6,11 +6,13 @@ from functools import partial
 import numpy as np
 
 from bcnoise.configuration import validate
+from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.datasets.episode import Episode
 from bcnoise.evaluation.benchmark import Protocol
-from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score, student_interval
+from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval
 from bcnoise.experts.loading import absolute_spec
 from bcnoise.files import Json
+from bcnoise.notices import warn
 from bcnoise.policy import Actor
 from bcnoise.processes import Workers
 from bcnoise.reporting.study_report import write_study_report
@@ -20,16 +22,16 @@ from bcnoise.seeds import derive_seed
 from bcnoise.settings import StudySettings, TrainSettings
 from bcnoise.tasks import Task
 from bcnoise.training.fit import check_accelerator
-from bcnoise.workflows.cloning import clone
+from bcnoise.workflows.cloning import clone, plan_rounds
 from bcnoise.workflows.experiments import Experiment, run_experiment
-from bcnoise.workflows.setting_up import environment_for, tried_expert
+from bcnoise.workflows.setting_up import checked_expert, environment_for
 
 Arm = tuple[str, float, int]  # method, σ, demonstrations
 
 
 def study(given: StudySettings) -> Json:
     env = environment_for(given.env, given)
-    expert = tried_expert(given.expert, env)
+    env, expert = checked_expert(given.expert, env, given)
     settings = given.model_copy(update={"env": env.id, "expert": absolute_spec(given.expert)})
     if not settings.scheduler:
         check_accelerator(settings.accelerator)
@@ -44,9 +46,10 @@ def study(given: StudySettings) -> Json:
 
     def summarise(results: dict[str, Json]) -> Json:
         evaluation = {"episodes": settings.eval_episodes, "seed": settings.seed, "engine": env.engine}
-        return {"env": env.id, "expert": expert.to_json(), "evaluation": evaluation} | _compare(arms, results, settings)
+        heading = {"env": env.id, "conditions": env.conditions.model_dump(), "expert": expert.to_json()}
+        return heading | {"evaluation": evaluation} | _compare(arms, results, settings)
 
-    experiment = Experiment("study", f"study-{env.name}", [expert], tasks, summarise, write_study_report)
+    experiment = Experiment("study", f"study-{env.name}", [env], [expert], tasks, summarise, write_study_report)
     return run_experiment(experiment, settings)
 
 
@@ -68,6 +71,7 @@ def _run_arm(settings: TrainSettings, expert: Actor, protocol: Protocol) -> Json
     return {
         "seed": settings.seed,
         "return": float(np.mean(returns)),
+        "training_episodes": len(cloned.data.training),
         "labels": sum(map(len, episodes)),
         "demonstration_return": float(np.mean([e.total_reward or 0 for e in episodes if e.actor == "expert"])),
         "collection_return": float(np.mean([e.total_reward or 0 for e in episodes])),
@@ -76,7 +80,11 @@ def _run_arm(settings: TrainSettings, expert: Actor, protocol: Protocol) -> Json
 
 
 def _compare(arms: list[Arm], results: dict[str, Json], settings: StudySettings) -> Json:
-    expert = bootstrap_interval(np.array(results["expert"]["returns"])) if "expert" in results else None
+    expert = None
+    if "expert" in results:
+        sample = Sample.of_tasks([results["expert"]])
+        warn_of_few_starts(settings.env, sample.starts, sample.courses)
+        expert = mean_interval(sample)
     random = float(np.mean(results["random"]["returns"])) if "random" in results else None
 
     def runs_of(arm: Arm) -> dict[int, Json]:
@@ -98,8 +106,20 @@ def _compare(arms: list[Arm], results: dict[str, Json], settings: StudySettings)
         paired = [] if arm[:2] == ("bc", 0.0) else [seed for seed in runs if seed in plain]
         summary: Json = dict(zip(("method", "sigma", "episodes"), arm, strict=True))
         summary["labels"] = float(np.mean([run["labels"] for run in runs.values()]))
+        for run in runs.values():
+            run.setdefault("training_episodes", _trained_on_in_the_first_release(arm, settings))
+        summary["training_episodes"] = min(run["training_episodes"] for run in runs.values())
         for key in ("normalized_score", "return", "demonstration_return", "collection_return"):
             summary[key] = across_seeds([run[key] for run in runs.values()])
         summary["gain"] = across_seeds([runs[seed]["return"] - plain[seed]["return"] for seed in paired])
         summaries.append(summary | {"runs": list(runs.values())})
+    budgets = {(arm["episodes"], arm["training_episodes"]) for arm in summaries}
+    if len(budgets) > len({size for size, _ in budgets}):
+        warn("Arms of one size trained on different numbers of episodes. Start anew with --config to make them equal.")
     return {"expert_return": expert, "random_return": random, "arms": summaries}
+
+
+def _trained_on_in_the_first_release(arm: Arm, settings: StudySettings) -> int:
+    """Its tasks do not say."""
+    plan = plan_rounds(_settings_of(arm, 0, settings), first_release=True)
+    return sum(slot.purpose == "training" for round_ in plan for slot in round_.slots)

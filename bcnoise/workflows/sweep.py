@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs import Environment, family
 from bcnoise.errors import InputError
-from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score
+from bcnoise.evaluation.intervals import Sample, difference_interval, mean_interval, normalized_score
 from bcnoise.experts.loading import Expert, absolute_spec, recorded_environment
 from bcnoise.files import Json
 from bcnoise.noise import Noise
@@ -17,34 +18,37 @@ from bcnoise.rollout.actors import RandomActor
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import measure_returns
 from bcnoise.settings import SweepSettings
-from bcnoise.spaces import Array
 from bcnoise.tasks import Task
 from bcnoise.workflows.experiments import Experiment, run_experiment
-from bcnoise.workflows.setting_up import environment_for, tried_expert
+from bcnoise.workflows.setting_up import checked_expert, environment_for
 
 Cell = tuple[Environment, Expert]
 
 
 def sweep(given: SweepSettings) -> Json:
     envs = list({env.id: env for env in (environment_for(env_id, given) for env_id in given.env)}.values())
-    cells = list(_pair_up(envs, given.expert))
+    cells = list(_pair_up(envs, given))
     filled = {"env": tuple(env.id for env in envs), "expert": tuple(map(absolute_spec, given.expert))}
     settings = given.model_copy(update=filled)
     name = f"sweep-{envs[0].name}" if len(envs) == 1 else "sweep"
-    experts, tasks = [expert for _, expert in cells], dict(_tasks(cells, settings))
+    checked, experts = zip(*cells, strict=True)
+    tasks = dict(_tasks(cells, settings))
     summarise = partial(_summarise, cells, settings)
-    return run_experiment(Experiment("sweep", name, experts, tasks, summarise, write_sweep_report), settings)
+    return run_experiment(Experiment("sweep", name, checked, experts, tasks, summarise, write_sweep_report), settings)
 
 
-def _pair_up(envs: list[Environment], specs: tuple[str, ...]) -> Iterator[Cell]:
+def _pair_up(envs: list[Environment], settings: SweepSettings) -> Iterator[Cell]:
     """Every expert on every environment, except that one made for a listed environment runs only there."""
+    specs = settings.expert
+    if settings.statistics not in (None, "none") and len(specs) > 1:
+        raise InputError("--statistics FILE belongs to one agent, so give one --expert.")
     families = {family(env.id) for env in envs}
     homes = {spec: family(recorded_environment(spec) or "") for spec in specs}
     for env in envs:
         own = [spec for spec in specs if homes[spec] == family(env.id) or homes[spec] not in families]
         if not own:
             raise InputError(f"Each --expert was made for another environment than {env.id}. Add one for it.")
-        yield from ((env, tried_expert(spec, env)) for spec in own)
+        yield from (checked_expert(spec, env, settings) for spec in own)
 
 
 def _tasks(cells: list[Cell], settings: SweepSettings) -> Iterator[tuple[str, Task]]:
@@ -73,28 +77,35 @@ def _summarise(cells: list[Cell], settings: SweepSettings, results: dict[str, Js
 
 
 def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSettings) -> Json:
-    def returns_at(sigma: float) -> Array | None:
+    def returns_at(sigma: float) -> Sample | None:
         """None if a task failed, since the episodes that are left would be a biased sample."""
         names = [_task_name(number, sigma, repeat) for repeat in range(settings.seeds)]
-        return np.concatenate([results[n]["returns"] for n in names]) if results.keys() >= set(names) else None
+        return Sample.of_tasks([results[n] for n in names]) if results.keys() >= set(names) else None
 
     clean, baseline = returns_at(0.0), results.get(f"curve{number}-random")
     random = float(np.mean(baseline["returns"])) if baseline else None
     points: list[Json] = [
         {
             "sigma": sigma,
-            "return": bootstrap_interval(returns),
-            "drop": None if clean is None else bootstrap_interval(clean - returns),
-            "normalized_score": None if clean is None else normalized_score(returns.mean(), clean.mean(), random),
-            "episodes": len(returns),
+            "return": mean_interval(returns),
+            "drop": None if clean is None else difference_interval(clean, returns),
+            "paired": None if clean is None else clean.paired_with(returns),
+            "normalized_score": None
+            if clean is None
+            else normalized_score(returns.values.mean(), clean.values.mean(), random),
+            "episodes": len(returns.values),
         }
         for sigma in sorted(settings.sigmas)
         if (returns := returns_at(sigma)) is not None
     ]
     failed = min(set(settings.sigmas) - {point["sigma"] for point in points}, default=np.inf)
     env, expert = cell
+    if clean is not None:
+        warn_of_few_starts(env.id, clean.starts, clean.courses)
     return {
         "env": env.id,
+        "conditions": env.conditions.model_dump(),
+        "statistics": expert.statistics,
         "expert": expert.spec,
         "name": expert.name,
         "fingerprint": expert.fingerprint,

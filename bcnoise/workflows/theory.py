@@ -8,6 +8,7 @@ from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval
 from bcnoise.files import FORMAT, Json, new_folder, working_in, write_json
 from bcnoise.noise import Noise
+from bcnoise.notices import warnings_so_far
 from bcnoise.policy import MLP, Scaling
 from bcnoise.processes import Workers
 from bcnoise.progress import progress
@@ -24,7 +25,7 @@ _DIAMETER = 2.0  # S = A = [0, 1]
 
 
 def theory(settings: TheorySettings) -> Json:
-    env = open_environment(THEOREM4)
+    env = open_environment(THEOREM4, parallel_episodes=settings.parallel_episodes)
     premises = Premises(GAMMA, env.horizon, reward_range=(-L_R, 0.0))
     benchmark = Benchmark(premises, Noise(sigma=SIGMA), ALPHA, Protocol(env, settings.seed, settings.episodes))
     holder = paper.holder_q_constant(L_R, L_P, 0, GAMMA, ALPHA, _DIAMETER)
@@ -63,6 +64,7 @@ def theory(settings: TheorySettings) -> Json:
         "noisy_slope": slope([point["noisy_gap"]["mean"] for point in points]),
         "noisy_expert": bootstrap_interval(benchmark.noisy_returns.discounted),
         "points": points,
+        "warnings": warnings_so_far(),
     }
     folder = new_folder(settings.out, "checkpoints", "theory")
     with working_in(folder):

@@ -1,18 +1,18 @@
 """`bcnoise train`: collect, fit, evaluate, report."""
 
-import logging
-import os
 import shlex
 from dataclasses import replace
 
 from bcnoise.config_file import CONFIG, stored_settings
 from bcnoise.configuration import code_flags, command_line
-from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
+from bcnoise.datasets.episode import Episode
+from bcnoise.datasets.store import Dataset
 from bcnoise.errors import InputError
 from bcnoise.evaluation.assessment import Assessment
 from bcnoise.evaluation.benchmark import Benchmark, Protocol, premises_for
-from bcnoise.files import FORMAT, Json, library_versions, new_folder, read_json, write_json
+from bcnoise.files import FORMAT, Json, read_json, write_json
 from bcnoise.noise import Noise
+from bcnoise.notices import warnings_so_far
 from bcnoise.policy import MLP
 from bcnoise.processes import Workers
 from bcnoise.progress import hidden_progress
@@ -22,14 +22,14 @@ from bcnoise.reporting.tensorboard import Board
 from bcnoise.runs import METRICS, Run
 from bcnoise.seeds import Purpose
 from bcnoise.settings import TrainSettings
+from bcnoise.training.data import with_its_end_held_out
 from bcnoise.training.fit import check_accelerator, read_checkpoint, snapshot_updates
 from bcnoise.workflows.cloning import Clone, clone
 from bcnoise.workflows.monitoring import Monitor
 from bcnoise.workflows.origin import origin_of, with_origin
-from bcnoise.workflows.setting_up import check_same_expert, resumable_folder
+from bcnoise.workflows.run_dataset import dataset_of, follows_first_release
+from bcnoise.workflows.setting_up import resumable_folder
 from bcnoise.workflows.sources import Sources, open_sources
-
-log = logging.getLogger(__name__)
 
 
 def train(given: TrainSettings) -> Json:
@@ -46,19 +46,21 @@ def train(given: TrainSettings) -> Json:
     ):
         run = Run(folder)
         checkpoint = read_checkpoint(run.checkpoint) if run.checkpoint.exists() else None
-        dataset = _dataset_of(run, sources, name, checkpoint)
+        dataset = dataset_of(run, sources, name, checkpoint)
+        sources = _avoiding_starts_of(dataset, sources)
         monitor = _monitor(run, board, sources, dataset, checkpoint, workers)
 
-        cloned = clone(settings, sources.spaces, dataset, sources.collector, workers, monitor.observer, checkpoint)
+        cloned = _clone(run, sources, dataset, monitor, checkpoint, workers)
         if sources.stored is None:
             dataset.finish()
         imitator = with_origin(cloned, sources, dataset)
         imitator.save(run.policy)
 
-        benchmark, assessment = _evaluate(run, imitator, cloned, sources, workers)
-        metrics = {"format": FORMAT, **{key: imitator.origin[key] for key in ("env", "expert")}}
+        benchmark, assessment = _evaluate(run, imitator, cloned, _avoiding_starts_of(dataset, sources), workers)
+        assessment.warn_of_few_starts(settings.env)
+        metrics = {"format": FORMAT, **{key: imitator.origin[key] for key in ("env", "expert", "conditions")}}
         metrics |= {"gamma": settings.gamma, "train": imitator.origin["train"]}
-        metrics |= {"evaluation": benchmark.to_json(), **assessment.metrics}
+        metrics |= {"evaluation": benchmark.to_json(), **assessment.metrics, "warnings": warnings_so_far()}
 
         board.add_run(stored_settings(settings), metrics)
         candidate = Candidate(folder.name, metrics, assessment, monitor.history, stored_settings(settings))
@@ -67,25 +69,22 @@ def train(given: TrainSettings) -> Json:
     return metrics | {"path": str(folder)}
 
 
-def _dataset_of(run: Run, sources: Sources, name: str, checkpoint: Json | None) -> Dataset:
-    """The stored dataset, the one that an interrupted run was collecting, or a new one."""
-    run.snapshots.mkdir(exist_ok=True)
-    record = run.read_record() if run.record.exists() else {}
-    dataset = sources.stored
-    if record:
-        check_same_expert(run.folder, record.get("expert"), sources.expert_record)
-        earlier = (run.folder / str(record.get("dataset"))).resolve()
-        if dataset is None and (earlier / MANIFEST).exists():
-            dataset = Dataset(earlier)
-        elif dataset is None and checkpoint and checkpoint["bcnoise"]["round"] > 0:
-            raise InputError(f"The episodes of the earlier rounds are missing: restore {earlier}.")
-    if dataset is None:
-        manifest = new_manifest(sources.spaces, sources.env, sources.expert_record)
-        dataset = Dataset.create(new_folder(None, "data", name), manifest)
-        log.info("The demonstrations go to %s.", dataset.folder)
-    where = os.path.relpath(dataset.folder.resolve(), run.folder.resolve())
-    run.write_record(record | {"dataset": where, "expert": sources.expert_record, "versions": library_versions()})
-    return dataset
+def _clone(
+    run: Run, sources: Sources, dataset: Dataset, monitor: Monitor, checkpoint: Json | None, workers: Workers
+) -> Clone:
+    settings, first_release = sources.settings, follows_first_release(run)
+    episodes: Dataset | list[Episode] = dataset
+    if sources.stored is not None and settings.episodes == 1 and not first_release:
+        episodes = with_its_end_held_out(dataset[0])
+        settings = settings.model_copy(update={"episodes": len(episodes)})
+    collector, observer = sources.collector, monitor.observer
+    return clone(settings, sources.spaces, episodes, collector, workers, observer, checkpoint, first_release)
+
+
+def _avoiding_starts_of(dataset: Dataset, sources: Sources) -> Sources:
+    if sources.env is None:
+        return sources
+    return replace(sources, env=sources.env.passing_over(episode.start_digest for episode in dataset))
 
 
 def _monitor(
@@ -116,7 +115,8 @@ def _benchmark(sources: Sources, purpose: Purpose, episodes: int, workers: Worke
         return Benchmark(premises_for(settings, None, None, None), noise, settings.alpha)
     premises = premises_for(settings, env.id, env.horizon, env.registration.reward_threshold)
     benchmark = Benchmark(premises, noise, settings.alpha, Protocol(env, settings.seed, episodes, purpose))
-    return benchmark.with_expert(sources.expert.policy, workers) if sources.expert else benchmark
+    expert = sources.expert
+    return benchmark.with_expert(expert.policy, workers, expert.scatter is not None) if expert else benchmark
 
 
 def _evaluate(
@@ -125,11 +125,13 @@ def _evaluate(
     try:
         benchmark = _benchmark(sources, "evaluation", sources.settings.eval_episodes, workers)
         # With no expert to ask, the error is measured on the validation episodes.
-        held_out = [] if sources.expert else list(cloned.data.held_out())
+        # The end of a single episode is no episode, and ε is about whole ones.
+        held_out = [] if sources.expert or sources.settings.episodes == 1 else list(cloned.data.held_out())
+        floor = None if sources.stored is None else sources.stored.manifest.expert_scatter
         if held_out and all(episode.undisturbed for episode in held_out):
-            benchmark = replace(benchmark, clean=held_out)
+            benchmark = replace(benchmark, clean=held_out, clean_floor=floor)
         elif held_out and benchmark.noise and sources.stored_noise == benchmark.noise:
-            benchmark = replace(benchmark, noisy=held_out)
+            benchmark = replace(benchmark, noisy=held_out, noisy_floor=floor)
         return benchmark, benchmark.assess(imitator, workers)
     except InputError as error:
         words = shlex.join([str(run.folder), *code_flags(stored_settings(sources.settings))])

@@ -1,0 +1,77 @@
+"""Choose columns by name, and put them in the order in which an environment or a policy expects them."""
+
+import math
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from bcnoise.notices import warn
+from bcnoise.spaces import Spaces
+
+_PREFIX = re.compile(r"^(?:obs|observation|state)s?(?![a-z])_?")
+
+
+def matching(names: Sequence[str], pattern: str) -> list[int]:
+    """The positions of a name, or of a pattern's matches. Letter case is ignored.
+
+    Matches keep the file's order, unless they differ only by a number: then j2 comes before j10 in any file.
+    """
+    names, pattern = [name.strip().lower() for name in names], pattern.strip().lower()
+    if pattern in names:
+        return [names.index(pattern)]
+    matches = [at for at, name in enumerate(names) if fnmatchcase(name, pattern)]
+    if len({re.sub(r"\d+", "0", names[at]) for at in matches}) > 1:
+        return matches
+    return sorted(matches, key=lambda at: [int(digits) for digits in re.findall(r"\d+", names[at])])
+
+
+def order_for(columns: Sequence[str], spaces: Spaces, wanted: Sequence[str] | None = None) -> list[int]:
+    """Positions in `columns`, in the order of a Dict's keys, or else of the names in `wanted`."""
+    if spaces.keyed:
+        return _by_keys(columns, spaces)
+    return in_order_of(columns, wanted or columns)
+
+
+def in_order_of(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    ours, theirs = ([_plain(name) for name in names] for names in (columns, wanted))
+    if sorted(ours) == sorted(theirs) and len(set(ours)) == len(ours):
+        return [ours.index(name) for name in theirs]
+    if ours != theirs and len(ours) == len(theirs) and not (_only_numbered(columns) or _only_numbered(wanted)):
+        warn(f"The columns {', '.join(columns)} are taken for {', '.join(wanted)}, in that order.")
+    return list(range(len(columns)))
+
+
+def key_of_each_value(spaces: Spaces) -> list[str]:
+    return [".".join(keys) for keys, shape in spaces.parts for _ in range(math.prod(shape))]
+
+
+def _by_keys(columns: Sequence[str], spaces: Spaces) -> list[int]:
+    slots = key_of_each_value(spaces)
+    keys = list(dict.fromkeys(slots))
+    owners = [_key_of(column, keys) for column in columns]
+    order = [at for key in keys for at, owner in enumerate(owners) if owner == key]
+    if [owners[at] for at in order] == slots:
+        return order
+    if len(keys) > 1 and not _only_numbered(columns):
+        pairs = ", ".join(f"{column} as {key}" for column, key in zip(columns, slots, strict=True))
+        warn(
+            f"The columns are not named as the environment's keys, so they are taken in order: {pairs}. "
+            "If that is wrong, rename them, or import them in the keys' order with --observation-columns."
+        )
+    return list(range(len(columns)))
+
+
+def _key_of(column: str, keys: Sequence[str]) -> str | None:
+    """The longest key that the name consists of, or starts with, as in `joints_2` and `obs.goal[0]`."""
+    for name in (_plain(column), _PREFIX.sub("", _plain(column))):
+        if fitting := [key for key in keys if re.match(re.escape(_plain(key)) + r"(_|\d*$)", name)]:
+            return max(fitting, key=len)
+    return None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def _only_numbered(columns: Sequence[str]) -> bool:
+    return all(re.fullmatch(r"\d*", _PREFIX.sub("", _plain(column))) for column in columns)

@@ -1,0 +1,59 @@
+"""Observation columns that vary only by rounding error, such as a sine of π."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcnoise.datasets.episode import Episode
+from bcnoise.spaces import Array
+
+# Errors that a few operations leave, beside numbers of size 1.
+_OF_FLOAT64, _OF_FLOAT32 = 1e-13, 3e-7
+_FEW_VALUES = 16
+_SAMPLED_EPISODES = 200
+
+
+@dataclass(frozen=True)
+class Rounding:
+    constant: Array  # for each column
+    doubts: list[str]
+
+
+def could_be_rounding(means: Array, spreads: Array) -> Array:
+    return np.asarray(spreads <= _OF_FLOAT32 * np.maximum(np.abs(means), 1))
+
+
+def rounding_in(episodes: Sequence[Episode], positions: Sequence[int]) -> Rounding:
+    """A variation the size of float32's rounding may be a measurement in small units, if the actions follow it."""
+    sample = [episodes[at] for at in positions[:: len(positions) // _SAMPLED_EPISODES + 1]]
+    stride = sum(map(len, sample)) // 20_000 + 1
+    table = np.concatenate([episode.observations[::stride] for episode in sample]).astype(float)
+    labels = np.concatenate([episode.labels[::stride] for episode in sample]).astype(float)
+    means, spreads = table.mean(axis=0), (table - table[0]).std(axis=0)
+    # Where every column is tiny, so are the units.
+    size = np.maximum(np.abs(means), min(np.abs(table).max(), 1))
+    constant, doubts = spreads <= _OF_FLOAT64 * size, []
+    for column in np.flatnonzero(~constant & (spreads <= _OF_FLOAT32 * size)):
+        values = table[:, column] - means[column]
+        if abs(means[column]) > 1 and len(np.unique(values)) > _FEW_VALUES:
+            continue  # a precise measurement far from zero
+        constant[column] = not _related(values, labels)
+        verdict = (
+            "The actions do not follow it, so it is taken for a constant. If it is a measurement, give it in larger "
+            "numbers."
+            if constant[column]
+            else "The actions follow it, so it is taken for a measurement. If it is rounding error, leave it out."
+        )
+        doubts.append(f"Observation {column} varies by only {spreads[column]:.1g}, as rounding error does. {verdict}")
+    return Rounding(constant, doubts)
+
+
+def _related(values: Array, labels: Array) -> bool:
+    """Whether an action is correlated with the values, or with their size, far beyond chance."""
+    centred = labels - labels.mean(axis=0)
+    for feature in (values, np.abs(values) - np.abs(values).mean()):
+        chance = np.linalg.norm(feature) * np.linalg.norm(centred, axis=0) / np.sqrt(len(values))
+        if (np.abs(feature @ centred) > 5 * chance).any():
+            return True
+    return False

@@ -1,0 +1,124 @@
+"""Decide which observation statistics, if any, an SB3 agent is to be given.
+
+The wrong ones, or none where they are needed, still give actions, so a file is applied only on evidence.
+"""
+
+import json
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from bcnoise.errors import InputError, reading
+from bcnoise.experts.statistics import Statistics, read_statistics, saved_observations
+from bcnoise.experts.zoo_folder import STATISTICS_NAMES, UNSET, SavedAgent
+from bcnoise.files import MAX_MODEL_BYTES, Json, check_unpacked_size
+from bcnoise.notices import warn
+
+DECLINED = "none"
+_ON_POLICY = ("stable_baselines3.common.policies", "sb3_contrib.ars.policies")
+_SAME = 1e-4
+_DRIFT = 0.25  # standard deviations by which statistics may move between the saving of an agent and their own
+_CHOOSE = "Give --statistics FILE, or --statistics none for raw observations."
+
+
+def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path | None:
+    """`data` is the plain text of the agent's archive, and `choice` is --statistics."""
+    normalised = _was_normalised(agent, data)
+    if choice is not None:
+        declined = choice.lower() == DECLINED
+        if normalised == declined:
+            trained = "with VecNormalize" if normalised else "on raw observations"
+            warn(f"{agent.archive} was trained {trained}, and --statistics says otherwise.")
+        return None if declined else Path(choice).expanduser()
+    if normalised is False:
+        return None
+    if agent.statistics is not None:
+        return agent.statistics
+
+    beside = _statistics_in(agent.archive.parent)
+    for path, statistics in beside.items():
+        if _proves(statistics, data):
+            return path
+    strangers = _agents_of_other_runs(agent.archive, data)
+    unclaimed = [path for path in beside if not any(_proves(beside[path], other) for other in strangers)]
+    if usual := next((path for path in unclaimed if path.name in STATISTICS_NAMES), None):
+        if strangers or _contradicts(beside[usual], data):
+            raise InputError(f"It is not clear whether {usual} belongs to the agent {agent.archive}. {_CHOOSE}")
+        return usual
+
+    found = f" Nothing shows that {' or '.join(path.name for path in beside)} is its own." if beside else ""
+    if normalised:
+        raise InputError(
+            f"Cannot use the agent {agent.archive}: it was trained with VecNormalize, and its observation "
+            f"statistics are missing.{found} Give their file with --statistics."
+        )
+    warn(
+        f"{agent.archive} does not say whether it was trained with VecNormalize, and is given raw observations."
+        f"{found} {_CHOOSE}"
+    )
+    return None
+
+
+def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
+    setting = (agent.config or {}).get("normalize")
+    if isinstance(setting, dict):
+        return setting.get("norm_obs") not in ("false", "False")
+    if isinstance(setting, str) and setting not in UNSET:
+        return not re.fullmatch(r"false|.*norm_obs\W*false.*", setting, re.IGNORECASE | re.DOTALL)
+    # On-policy algorithms keep the raw observation only under VecNormalize; off-policy ones always do.
+    if _is_on_policy(data) and data.get("_last_obs") is not None:
+        return data.get("_last_original_obs") is not None
+    return False if agent.config is not None and agent.statistics is None else None
+
+
+def _is_on_policy(data: Json) -> bool:
+    return data["policy_class"]["__module__"] in _ON_POLICY
+
+
+def _statistics_in(folder: Path) -> dict[Path, Statistics]:
+    found = {}
+    for path in sorted(folder.glob("*.pkl")):
+        try:
+            found[path] = read_statistics(path)
+        except InputError:  # a replay buffer, say
+            if path.name in STATISTICS_NAMES:
+                raise
+    return found
+
+
+def _agents_of_other_runs(archive: Path, data: Json) -> list[Json]:
+    """The checkpoints of one training run record the same time of its start."""
+    others = []
+    for path in sorted(archive.parent.glob("*.zip")):
+        try:
+            with reading(path, "an agent"), zipfile.ZipFile(path) as opened:
+                check_unpacked_size(path, opened, MAX_MODEL_BYTES)
+                other = dict(json.loads(opened.read("data")))
+        except InputError:
+            continue
+        if not path.samefile(archive) and (not data.get("start_time") or other.get("start_time") != data["start_time"]):
+            others.append(other)
+    return others
+
+
+def _proves(statistics: Statistics, data: Json) -> bool:
+    """An agent keeps the last observation that it saw. These statistics make exactly that one from a raw one."""
+    raw = (statistics.last_raw, saved_observations(data.get("_last_original_obs")))
+    return any((distance := _distance(statistics, one, data)) is not None and distance < _SAME for one in raw)
+
+
+def _contradicts(statistics: Statistics, data: Json) -> bool:
+    """Only an off-policy agent keeps its raw observation up to date."""
+    distance = _distance(statistics, saved_observations(data.get("_last_original_obs")), data)
+    return not _is_on_policy(data) and distance is not None and distance > _DRIFT
+
+
+def _distance(statistics: Statistics, raw: np.ndarray | None, data: Json) -> float | None:
+    seen, scaling = saved_observations(data.get("_last_obs")), statistics.scaling
+    if scaling is None or raw is None or seen is None or raw.size != seen.size or raw.size % len(scaling.scale):
+        return None
+    limit = statistics.limit or np.inf
+    normalised = np.clip(scaling.apply(raw.reshape(-1, len(scaling.scale))), -limit, limit)
+    return float(np.abs(normalised.ravel() - seen).max())

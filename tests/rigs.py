@@ -1,0 +1,166 @@
+"""Environments and experts that break the usual assumptions. Tests name them as `rigs:...`.
+
+All are one plant: a level that starts in [1, 2], moves by the action, and is paid minus its size. `halve` halves
+it at each of ten steps, so that an episode from x returns -x (1 - 2^-10).
+"""
+
+import ctypes
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+SHARE = 1 - 2**-10
+DEVICE = {}
+LOG = []
+
+
+class Level(gymnasium.Env):
+    observation_space = Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = Box(-5, 5, (1,), np.float64)
+
+    def __init__(self, gain=1.0, leak=0.0, model=None):
+        self.gain, self.leak, self.state = gain, leak, {}
+
+    def start(self):
+        return self.np_random.uniform(1, 2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state["level"], self.time = self.start(), 0
+        return np.array([self.state["level"]]), {}
+
+    def step(self, action):
+        self.time += 1
+        self.state["level"] += self.gain * action[0] - self.leak
+        return np.array([self.state["level"]]), -abs(self.state["level"]), False, False, {}
+
+
+class Shared(Level):
+    def __init__(self):
+        super().__init__()
+        self.state = DEVICE
+
+
+class SharedBonus(Level):
+    """Instances share only what the last step pays, which is the start."""
+
+    def start(self):
+        DEVICE["bonus"] = super().start()
+        return DEVICE["bonus"]
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + DEVICE["bonus"] * (self.time == 10), *rest
+
+
+class Licensed(Level):
+    def __init__(self, seats=1):
+        if LOG.count("open") - LOG.count("close") >= seats:
+            raise RuntimeError("no seat is free")
+        super().__init__()
+        LOG.append("open")
+
+    def close(self):
+        LOG.append("close")
+
+
+class Unseeded(Level):
+    generator = np.random.default_rng(0)
+
+    def start(self):
+        return self.generator.uniform(1, 2)
+
+
+class SeededOnce(Level):
+    def __init__(self):
+        super().__init__()
+        self.generator = np.random.default_rng(0)
+
+    def start(self):
+        return self.generator.uniform(1, 2)
+
+
+class Fixed(Level):
+    def start(self):
+        return 2.0
+
+
+class Chatty(Level):
+    def start(self):
+        ctypes.CDLL(None).printf(b"ready\n")
+        return super().start()
+
+
+for _env in (Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, Fixed, Chatty):
+    gymnasium.register(f"{_env.__name__}-v0", f"rigs:{_env.__name__}", max_episode_steps=10)
+gymnasium.register("Level-v1", Level, max_episode_steps=10, kwargs={"leak": 0.1})
+
+
+def halve(observation):
+    return -observation / 2
+
+
+_jitter = np.random.default_rng(0)
+
+
+def shaky(observation):
+    return -observation / 2 + 0.3 * _jitter.standard_normal()
+
+
+def slips(observation):
+    """Random only now and then."""
+    return -observation / 2 + (_jitter.random() < 0.2)
+
+
+class Shaky:
+    """Random, and with state of its own for each episode."""
+
+    def __init__(self):
+        self.drift = 0.0
+
+    def __call__(self, observation):
+        self.drift += 0.1 * _jitter.standard_normal()
+        return -observation / 2 + self.drift
+
+
+class Derivative:
+    def __init__(self):
+        self.last = None
+
+    def __call__(self, observation):
+        change = 0 if self.last is None else observation - self.last
+        self.last = observation
+        return -observation / 2 - 0.1 * change
+
+
+class Resettable(Derivative):
+    def reset(self):
+        self.last = None
+
+
+class InTheModule:
+    """Forgets when it is made, and shares its memory with every other instance."""
+
+    def __init__(self):
+        DEVICE["memory"] = Derivative()
+
+    def __call__(self, observation):
+        return DEVICE["memory"](observation)
+
+
+derivative, resettable = Derivative(), Resettable()
+
+
+def integrating(observation):
+    DEVICE["sum"] = DEVICE.get("sum", 0) + observation
+    return -observation / 2 - 0.001 * DEVICE["sum"]
+
+
+def waving(observation):
+    DEVICE["calls"] = DEVICE.get("calls", 0) + 1
+    return -observation / 2 + 0.1 * np.sin(DEVICE["calls"])
+
+
+def shaky_derivative(observation):
+    return derivative(observation) + 0.001 * _jitter.standard_normal()

@@ -1,13 +1,21 @@
 """Behavioural cloning with noise injection. The names below are public; the rest of the package is not."""
 
+import importlib
+
 from bcnoise.api import collect, evaluate, load_dataset, load_expert, load_policy, study, sweep, train
-from bcnoise.errors import InputError, RunError
+from bcnoise.core.errors import InputError, RunError
+
+# `export` is both a part of the package and a function. Python binds the part's name only when it is first
+# imported, so that is done here, and the function then keeps the name.
+importlib.import_module("bcnoise.export")
+from bcnoise.api import export  # noqa: E402
 
 __all__ = [
     "InputError",
     "RunError",
     "collect",
     "evaluate",
+    "export",
     "load_dataset",
     "load_expert",
     "load_policy",

@@ -14,11 +14,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from bcnoise.configuration import POSITIONAL, flag
-from bcnoise.errors import InputError, RunError, UnconfirmedCodeError
-from bcnoise.files import Json
-from bcnoise.settings import Settings
-from bcnoise.streams import silence_closed_pipes, spell_out_what_cannot_be_printed, stdout_reserved
+from bcnoise.config.settings import Settings
+from bcnoise.config.validation import POSITIONAL, flag
+from bcnoise.core.errors import InputError, RunError, UnconfirmedCodeError
+from bcnoise.core.records import Result
+from bcnoise.core.streams import silence_closed_pipes, spell_out_what_cannot_be_printed, stdout_reserved
 from bcnoise.workflows import COMMANDS
 
 _READER_LEFT = 141  # as a shell reports a program that a closed pipe stopped
@@ -146,13 +146,13 @@ def _run_command(words: list[str]) -> int:
     return 0
 
 
-def _print_result(command: str, result: Json, as_json: bool) -> None:
+def _print_result(command: str, result: Result, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(result, indent=2, allow_nan=False), flush=True)
+        print(json.dumps(result.with_path(), indent=2, allow_nan=False), flush=True)
     else:
         from bcnoise.reporting.terminal import show
 
-        show(command, result)
+        show(result, saved=command != "data info")
 
 
 def _fail(message: str, error: BaseException, status: int) -> int:

@@ -8,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 import bcnoise
-from bcnoise.envs import open_environment
-from bcnoise.evaluation.benchmark import Protocol
-from bcnoise.policy import MLP, Actor, Scaling
-from bcnoise.processes import Workers
-from bcnoise.progress import hidden_progress
+from bcnoise.core.policy import Actor
+from bcnoise.core.progress import hidden_progress
+from bcnoise.envs.environment import open_environment
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
 from bcnoise.rollout.parallel import measure_returns
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
 from benchmarks.measuring import LANDER, interleaved, peer, ratio, run
 
 EPISODES = 20
-PROTOCOL = Protocol(open_environment(LANDER), seed=1, episodes=50)
+PLAN = EpisodePlan(open_environment(LANDER), seed=1, episodes=50)
 
 
 def clone(tool: str, count: int) -> tuple[float, MLP]:
@@ -29,7 +31,7 @@ def clone(tool: str, count: int) -> tuple[float, MLP]:
             saved = folder / "run/policy.safetensors"
             return saved.stat().st_mtime - start, bcnoise.load_policy(saved)
         about, saved = peer(tool, folder, "cloning", episodes=EPISODES, count=count), folder / "imitator.npz"
-        arrays, spaces = list(np.load(saved).values()), PROTOCOL.env.spaces
+        arrays, spaces = list(np.load(saved).values()), PLAN.env.spaces
         layers = list(zip(arrays[::2], arrays[1::2], strict=True))
         inputs, outputs = map(Scaling.identity, spaces.sizes)
         policy = MLP(layers, about["activation"], inputs, outputs, spaces, squash=about["squash"])
@@ -37,7 +39,7 @@ def clone(tool: str, count: int) -> tuple[float, MLP]:
 
 
 def mean_return(actor: Actor) -> float:
-    return float(np.mean(measure_returns(PROTOCOL.rollout(actor, "imitator"))["returns"]))
+    return float(np.mean(measure_returns(PLAN.rollout(actor, "imitator"))["returns"]))
 
 
 def updates_needed(tool: str, expert: float, random: float) -> int:
@@ -54,7 +56,7 @@ def time_to_clone(tool: str, count: int) -> float:
 
 def main() -> None:
     with hidden_progress():
-        expert, random = mean_return(bcnoise.load_expert(env=LANDER)), PROTOCOL.random_return(Workers(1))
+        expert, random = mean_return(bcnoise.load_expert(env=LANDER)), PLAN.random_return(Workers(1))
         assert random is not None
         counts = {tool: updates_needed(tool, expert, random) for tool in ("bcnoise", "imitation", "d3rlpy")}
     contenders = {tool: partial(time_to_clone, tool, count) for tool, count in counts.items()}

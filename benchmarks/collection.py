@@ -9,8 +9,8 @@ from pathlib import Path
 import gymnasium
 
 import bcnoise
+from bcnoise.core.progress import hidden_progress
 from bcnoise.datasets.store import Dataset
-from bcnoise.progress import hidden_progress
 from benchmarks.measuring import LANDER, interleaved, peer, ratio, seconds
 
 WALKER = "BipedalWalker-v3"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import bcnoise
-from bcnoise.policy import MLP
+from bcnoise.policies.mlp import MLP
 
 ROOT = Path(__file__).parent.parent
 LANDER = "LunarLanderContinuous-v3"

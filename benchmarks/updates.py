@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.progress import hidden_progress
-from bcnoise.settings import Fitting
-from bcnoise.spaces import Spaces
+from bcnoise.config.settings import Fitting
+from bcnoise.core.episodes import Episode
+from bcnoise.core.progress import hidden_progress
+from bcnoise.core.spaces import Spaces
 from bcnoise.training.data import TrainingData
-from bcnoise.training.fit import check_accelerator, fit
+from bcnoise.training.fit import Recipe, device_for, fit
 from benchmarks.measuring import interleaved, peer, ratio, seconds
 
 OBSERVATIONS = np.random.default_rng(0).standard_normal((50_000, 8), np.float32)
@@ -27,7 +27,7 @@ def ours(device: str, count: int) -> float:
     settings = Fitting.model_validate(
         {"steps": count, "hidden": (256, 256), "activation": "relu", "accelerator": device}
     )
-    return count / seconds(lambda: fit(data, settings, 0, range(count)))
+    return count / seconds(lambda: fit(data, Recipe(settings, 0), range(count)))
 
 
 def bare(device: str, count: int) -> float:
@@ -48,7 +48,7 @@ def bare(device: str, count: int) -> float:
 
 def main() -> None:
     device = "cuda" if "--gpu" in sys.argv else "cpu"
-    check_accelerator(device)
+    device_for(device)
     torch.set_num_threads(1)
     count, peers = (20_000, []) if device == "cuda" else (2000, ["imitation", "d3rlpy"])
     with tempfile.TemporaryDirectory() as scratch, hidden_progress():

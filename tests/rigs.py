@@ -81,6 +81,16 @@ class SeededOnce(Level):
         return self.generator.uniform(1, 2)
 
 
+class LateCoin(Level):
+    def __init__(self):
+        super().__init__()
+        self.generator = np.random.default_rng(0)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + 100 * (self.time == 50 and self.generator.random() < 0.5), *rest
+
+
 class Fixed(Level):
     def start(self):
         return 2.0
@@ -92,7 +102,7 @@ class Chatty(Level):
         return super().start()
 
 
-for _env in (Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, Fixed, Chatty):
+for _env in (Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, LateCoin, Fixed, Chatty):
     gymnasium.register(f"{_env.__name__}-v0", f"rigs:{_env.__name__}", max_episode_steps=10)
 gymnasium.register("Level-v1", Level, max_episode_steps=10, kwargs={"leak": 0.1})
 
@@ -160,6 +170,17 @@ def integrating(observation):
 def waving(observation):
     DEVICE["calls"] = DEVICE.get("calls", 0) + 1
     return -observation / 2 + 0.1 * np.sin(DEVICE["calls"])
+
+
+def delayed(observation):
+    DEVICE["queue"] = [*DEVICE.get("queue", 3 * [0 * observation]), -observation / 10]
+    return DEVICE["queue"].pop(0)
+
+
+def warming_up(observation):
+    """Its state stops changing after five calls."""
+    DEVICE["calls"] = DEVICE.get("calls", 0) + 1
+    return -observation / 2 * min(DEVICE["calls"] / 5, 1)
 
 
 def shaky_derivative(observation):

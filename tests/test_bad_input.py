@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bcnoise
-from bcnoise.configuration import resolve
-from bcnoise.settings import TrainSettings
+from bcnoise.config.merging import resolve
+from bcnoise.config.settings import TrainSettings
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -147,9 +147,9 @@ def test_files_of_a_newer_format_say_so(cli):
         ("data info dataset", Path("dataset/manifest.json"), b'"format": 1'),
         ("eval run", Path("run/policy.safetensors"), b'\\"format\\": 1'),
     ):
-        path.write_bytes(path.read_bytes().replace(one, one.replace(b"1", b"2"), 1))
+        path.write_bytes(path.read_bytes().replace(one, one.replace(b"1", b"7"), 1))
         outcome = cli(line)
-        assert outcome.status == 2 and "format 2" in outcome.err and "upgrade" in outcome.err
+        assert outcome.status == 2 and "format 7" in outcome.err and "upgrade" in outcome.err
 
 
 def test_sizes_past_the_limits_are_refused_under_a_cap_on_memory():

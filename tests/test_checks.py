@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import bcnoise
-from bcnoise.envs import open_environment
+from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation.intervals import Sample, difference_interval
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -65,6 +65,11 @@ def test_what_cannot_run_side_by_side_runs_on_one_instance(env, flags, cause, sl
     assert rigs.LOG.count("open") == rigs.LOG.count("close")
 
 
+def test_a_generator_that_is_seeded_once_and_used_only_late_is_found():
+    _, returns, warnings = collected("LateCoin", max_episode_steps=50)
+    assert 5 < np.sum(returns > 50) < 25 and "seeds itself" in warnings
+
+
 def test_asked_for_one_instance_no_command_opens_a_second():
     flags = {"env": "rigs:Licensed-v0", "env_kwargs": {"seats": 99}, "expert": "rigs:halve", "workers": 2}
     short = {"episodes": 4, "steps": 5, "eval_episodes": 4, "parallel_episodes": 1}
@@ -99,7 +104,7 @@ def test_unpaired_intervals_keep_their_coverage():
         difference_interval(Sample(rng.normal(1, 3, 8), "a", "ab"), Sample(rng.normal(0, 1, 8), "b", "ab"))
         for _ in range(300)
     ]
-    assert 0.92 < np.mean([found["low"] < 1 < found["high"] for found in intervals]) < 0.99
+    assert 0.92 < np.mean([found.low < 1 < found.high for found in intervals]) < 0.99
 
 
 def test_an_environment_that_seeds_itself_is_evaluated_on_starts_that_were_not_trained_on(cli):
@@ -131,11 +136,12 @@ def test_identical_episodes_from_one_fixed_start_count_as_one(cli):
     assert studied["expert_return"]["low"] is None and swept["warnings"] == studied["warnings"] == result["warnings"]
 
 
-@pytest.mark.parametrize("name", ["derivative", "integrating", "waving", "shaky_derivative"])
+@pytest.mark.parametrize("name", ["derivative", "integrating", "waving", "shaky_derivative", "delayed", "warming_up"])
 def test_state_that_leaks_between_episodes_is_refused_with_the_remedy(cli, name):
     outcome = cli(f"collect --env rigs:Level-v0 --expert rigs:{name} --workers 1")
     assert outcome.status == 2 and "keeps state from one episode to the next" in outcome.err
     assert ("rigs:Derivative" if name == "derivative" else "Name a class") in outcome.err
+    rigs.DEVICE.clear()
     assert "not independent" in collected("Level", f"rigs:{name}", parallel_episodes=1)[2]
 
 

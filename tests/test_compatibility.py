@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import bcnoise
-from bcnoise.configuration import flag
+from bcnoise.config.validation import flag
 from bcnoise.workflows import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

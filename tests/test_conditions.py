@@ -7,18 +7,19 @@ from pathlib import Path
 import gymnasium
 import minari
 import numpy as np
+import pandas as pd
 import pytest
 import rigs
 from conftest import QUICK
 from pytest import approx
 
 import bcnoise
-from bcnoise.configuration import names_path
-from bcnoise.datasets.episode import Episode
+from bcnoise.config.confirming import names_path
+from bcnoise.core.episodes import Episode
+from bcnoise.core.noise import Noise
+from bcnoise.core.runs import Run
 from bcnoise.evaluation import copies
-from bcnoise.evaluation.held_out import TrainedOn, certifiable_noise
-from bcnoise.noise import Noise
-from bcnoise.runs import Run
+from bcnoise.evaluation.certifiable import TrainedOn, certifiable_noise
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -72,6 +73,19 @@ def test_recordings_show_their_time_limit_by_their_lengths(run, cli):
         imported = cli("data import --sigma 0.1 --json", as_csv(data)).json["path"]
         outcome = cli("eval run --data", imported)
         assert outcome.status == status and (f"time limit {steps}" in outcome.err) == bool(status)
+
+
+def test_a_done_flag_does_not_hide_another_time_limit(run, cli):
+    short, whole = (
+        list(bcnoise.load_dataset(bcnoise.collect(episodes=5, max_episode_steps=n, seed=n, **LEVEL)["path"]))
+        for n in (4, 10)
+    )
+    frame = pd.read_csv(as_csv(short))
+    frame.assign(done=frame.index % 4 == 3).to_csv("done.csv")
+    cli("data import done.csv --sigma 0.1 --out short")
+    assert "time limit 4" in cli("eval run --data short").err
+    cli("data import --sigma 0.1 --out mixed", as_csv(short + whole))
+    assert "do not say whether they terminated" in cli("eval run --data mixed --json").json["warnings"][0]
 
 
 def test_a_run_of_the_first_release_has_conditions_and_knows_rounded_copies(cli):

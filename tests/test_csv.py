@@ -11,8 +11,8 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 
 import bcnoise
-from bcnoise.datasets.csv_format import read_csv
-from bcnoise.settings import ImportSettings
+from bcnoise.config.settings import ImportSettings
+from bcnoise.datasets.importers.csv_format import read_csv
 
 CLEAN = "episode,obs_0,obs_1,action_0,reward\n1,0.5,-2,1,0.25\n1,1.5,3,0,1\n2,2.5,4,-1,2\n"
 FRAME = pd.read_csv(io.StringIO(CLEAN), dtype=float)

@@ -15,11 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 
 import bcnoise
-from bcnoise.datasets.episode import Episode
-from bcnoise.datasets.recordings import cut_episodes
+from bcnoise.core.episodes import Episode
+from bcnoise.core.spaces import Spaces
+from bcnoise.datasets.importers.recordings import cut_episodes, unlike_gaussian
 from bcnoise.datasets.store import Dataset, new_manifest
-from bcnoise.noise import unlike_gaussian
-from bcnoise.spaces import Spaces
 
 STATES = np.arange(14, dtype=np.float32).reshape(7, 2)  # two episodes, of three and two steps
 ACTIONS = np.array([1, 0, -1, 2, 0])

@@ -8,8 +8,8 @@ import pytest
 from conftest import ROOT
 
 from bcnoise.cli import build_parser
-from bcnoise.configuration import resolve
-from bcnoise.settings import TrainSettings
+from bcnoise.config.merging import resolve
+from bcnoise.config.settings import TrainSettings
 from bcnoise.workflows import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

@@ -12,20 +12,25 @@ from pytest import approx
 from scipy import stats
 
 import bcnoise
-from bcnoise.datasets.episode import Episode
+from bcnoise.core.episodes import Episode
+from bcnoise.core.noise import Noise
+from bcnoise.core.spaces import Spaces
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs import open_environment
+from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation import lipschitz
-from bcnoise.evaluation.benchmark import Benchmark, Protocol
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval, student_interval
-from bcnoise.noise import Noise
-from bcnoise.policy import MLP, Scaling
-from bcnoise.processes import Workers
+from bcnoise.evaluation.measurement import Reference
+from bcnoise.evaluation.results import PolicyMetrics
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
 from bcnoise.reporting import run_text
 from bcnoise.rollout.loop import run_episodes
-from bcnoise.spaces import Spaces
+from bcnoise.rollout.nudges import nudged_replays
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
 from bcnoise.theory.tighter import lower_confidence_bound
+from bcnoise.workflows.steps.evaluator import Evaluator
 
 GAMMA, SIGMA = 0.9, 0.5
 MASS = 1 - GAMMA**10  # of the discounted visitation before the toy's time limit
@@ -36,14 +41,18 @@ def assess(error, noise=None, episodes=100, **premises):
     env = open_environment("toy:Clock-v0", {"size": 2})
     expert, imitator = (toy.linear_policy(env, np.zeros((2, 2)), np.add([1, 0], d)) for d in (0, error))
     noise = Noise(sigma=SIGMA) if noise is None else noise
-    benchmark = Benchmark(Premises(GAMMA, 10, **premises), noise, 0.5, Protocol(env, 0, episodes))
-    benchmark = benchmark.with_expert(expert, Workers(1))
-    heading = {"env": env.id, "gamma": GAMMA, "train": None, "evaluation": benchmark.to_json()}
-    return heading | benchmark.assess(imitator, Workers(1)).metrics, benchmark
+    reference = Reference(Premises(GAMMA, 10, **premises), noise, 0.5)
+    evaluator = Evaluator(reference, EpisodePlan(env, 0, episodes)).with_expert(expert, Workers(1))
+    heading = {"env": env.id, "expert": None, "gamma": GAMMA, "evaluation": evaluator.record.to_json()}
+    return heading | measured(evaluator, imitator), evaluator
+
+
+def measured(evaluator, imitator):
+    return evaluator.measure(imitator, Workers(1)).metrics.to_json()
 
 
 def told(metrics):
-    return " ".join(block for block in run_text.describe_run(metrics) if isinstance(block, str))
+    return " ".join(block for block in run_text.describe_run(PolicyMetrics(**metrics)) if isinstance(block, str))
 
 
 def test_errors_gaps_and_bounds_equal_their_closed_forms():
@@ -66,8 +75,10 @@ def test_errors_gaps_and_bounds_equal_their_closed_forms():
 
 
 def test_observed_q_max_covers_both_policies():
-    metrics, benchmark = assess([2, 0], episodes=5)
-    to_go = [(e.rewards[t:] + 2) @ GAMMA ** np.arange(10 - t) for e in benchmark.noisy for t in range(10)]
+    metrics, evaluator = assess([2, 0], episodes=5)
+    to_go = [
+        (e.rewards[t:] + 2) @ GAMMA ** np.arange(10 - t) for e in evaluator.reference.noisy.episodes for t in range(10)
+    ]
     assert metrics["theorem8"]["q_max"] == approx(max(to_go))
     assert metrics["theorem8"]["q_max_source"] == "observed"
     assert metrics["theorem8"]["vacuous"] and "says nothing" in told(metrics)
@@ -75,9 +86,9 @@ def test_observed_q_max_covers_both_policies():
 
 
 def test_the_score_is_zero_for_random_actions_and_one_for_the_expert():
-    metrics, benchmark = assess([-0.25, 0])
-    assert abs(benchmark.random_return) < 3 * 1000 * math.sqrt(10 / 3 / 100)
-    assert metrics["clean"]["normalized_score"] == approx(1 - 2.5 / (10 - benchmark.random_return))
+    metrics, evaluator = assess([-0.25, 0])
+    assert abs(evaluator.reference.random_return) < 3 * 1000 * math.sqrt(10 / 3 / 100)
+    assert metrics["clean"]["normalized_score"] == approx(1 - 2.5 / (10 - evaluator.reference.random_return))
 
 
 def test_without_noise_the_theorem_does_not_apply():
@@ -123,39 +134,44 @@ def test_premises_that_the_episodes_contradict_are_refused(premise, flag):
 
 def test_intervals():
     skewed = np.random.default_rng(0).exponential(size=400)
-    found, half = bootstrap_interval(skewed), 1.96 * stats.sem(skewed)
+    found, half = bootstrap_interval(skewed).to_json(), 1.96 * stats.sem(skewed)
     assert found == approx({"mean": skewed.mean(), "low": skewed.mean() - half, "high": skewed.mean() + half}, abs=0.01)
-    assert student_interval(np.array([1.0, 2, 6])) == approx({"mean": 3, "low": -3.5724, "high": 9.5724}, abs=1e-4)
+    assert student_interval(np.array([1.0, 2, 6])).to_json() == approx(
+        {"mean": 3, "low": -3.5724, "high": 9.5724}, abs=1e-4
+    )
 
 
 def test_intervals_of_a_few_episodes_keep_their_coverage():
     intervals = map(bootstrap_interval, np.random.default_rng(0).normal(size=(300, 3)))
-    assert np.mean([found["low"] < 0 < found["high"] for found in intervals]) > 0.92
+    assert np.mean([found.low < 0 < found.high for found in intervals]) > 0.92
 
 
 def test_an_imitator_with_a_narrower_box_is_not_credited_with_the_experts_actions():
-    _, benchmark = assess([0, 0], success_return=7)
+    _, evaluator = assess([0, 0], success_return=7)
     narrow = toy.linear_policy(open_environment("toy:Clock-v0", {"size": 2, "bound": 0.25}), np.zeros((2, 2)), [1, 0])
-    metrics = benchmark.assess(narrow, Workers(1)).metrics
+    metrics = measured(evaluator, narrow)
     assert metrics["noisy"]["rmse"] == approx(0.75)
     assert metrics["certificate"]["success_at_least"] < 0.01
 
 
 @pytest.mark.parametrize(("env", "kwargs"), [("toy:Clock-v0", {"bound": 3e38}), ("toy:Faulty-v0", {})])
 def test_there_is_no_score_where_random_actions_cannot_be_run(env, kwargs):
-    assert Protocol(open_environment(env, kwargs), 0, 2).random_return(Workers(1)) is None
+    assert EpisodePlan(open_environment(env, kwargs), 0, 2).random_return(Workers(1)) is None
 
 
 def test_the_estimate_of_l_p_approaches_pendulums_constant():
     expert = bcnoise.load_expert(env="Pendulum-v1")
-    rollout = Protocol(open_environment("Pendulum-v1"), 0, 100).rollout(expert, "expert")
-    assert lipschitz.dynamics_constant(rollout, run_episodes(rollout), 100, Workers(1)) == approx(1.4776, abs=0.02)
+    rollout = EpisodePlan(open_environment("Pendulum-v1"), 0, 100).rollout(expert, "expert")
+    episodes = run_episodes(rollout)
+    assert lipschitz.dynamics_constant(episodes, nudged_replays(rollout, episodes, Workers(1))) == approx(
+        1.4776, abs=0.02
+    )
 
 
 def test_l_pi_includes_the_normalisation():
     env = open_environment("toy:Clock-v0")
     policy = replace(toy.linear_policy(env, [[1.5], [8]], [0]), inputs=Scaling(np.zeros(2), np.array([0.5, 2])))
-    episodes = run_episodes(Protocol(env, 0, 2).rollout(policy, "expert"))
+    episodes = run_episodes(EpisodePlan(env, 0, 2).rollout(policy, "expert"))
     assert lipschitz.policy_constant(policy, episodes) == approx(5)
 
 
@@ -179,9 +195,9 @@ def test_l_pi_of_wide_observations():
 
 
 def test_the_ceiling_on_alpha_uses_both_constants():
-    _, benchmark = assess([0, 0], episodes=2)
-    steep = toy.linear_policy(benchmark.protocol.env, [[3, 0], [0, 0]], [0, 0])
-    alpha = replace(benchmark, alpha=None, l_p=2).assess(steep, Workers(1)).metrics["alpha"]
+    _, evaluator = assess([0, 0], episodes=2)
+    steep = toy.linear_policy(evaluator.plan.env, [[3, 0], [0, 0]], [0, 0])
+    alpha = measured(evaluator.with_reference(replace(evaluator.reference, alpha=None, l_p=2)), steep)["alpha"]
     assert alpha == {"value": approx(-math.log(GAMMA) / math.log(2 * (1 + 3))), "source": "ceiling"}
 
 

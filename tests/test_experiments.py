@@ -8,12 +8,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import distributed
 from conftest import ROOT, process, python
 from pytest import approx
 
 import bcnoise
+from bcnoise.evaluation.other_results import Study, Sweep
 from bcnoise.reporting.study_text import study_finding
 from bcnoise.reporting.sweep_report import sweep_chart
 from bcnoise.reporting.sweep_text import sweep_finding
@@ -45,17 +47,19 @@ def test_the_sweep_measures_a_known_cost():
 
 
 def test_the_largest_sigma_stops_at_the_first_drop():
-    points = [{"sigma": sigma, "normalized_score": score} for sigma, score in enumerate([1, 0.97, 0.9, 0.99])]
+    points = [SimpleNamespace(sigma=sigma, normalized_score=score) for sigma, score in enumerate([1, 0.97, 0.9, 0.99])]
     assert largest_sigma(points, 0.95) == 1
     assert largest_sigma(points[2:], 0.95) is None
 
 
 def test_the_finding_names_an_expert_that_fails_at_the_first_level():
     curves = [
-        {"name": name, "env": "E", "largest_sigma": limit, "points": [{"sigma": 0.1, "normalized_score": score}]}
+        SimpleNamespace(
+            name=name, env="E", largest_sigma=limit, points=[SimpleNamespace(sigma=0.1, normalized_score=score)]
+        )
         for name, limit, score in (("sturdy", 0.1, 1), ("frail", None, 0.5))
     ]
-    assert "frail on E, does so at none" in sweep_finding({"keep": 0.95, "curves": curves})
+    assert "frail on E, does so at none" in sweep_finding(SimpleNamespace(keep=0.95, curves=curves))
 
 
 def test_eval_py_sweeps_several_environments_and_experts(pendulum_run):
@@ -64,7 +68,7 @@ def test_eval_py_sweeps_several_environments_and_experts(pendulum_run):
     assert "PPO on Pendulum-v1" in python(ROOT / "eval.py", *flags, "--env", *envs, "--expert", *experts).text
     result = json.loads(Path("sweep/metrics.json").read_text())
     assert [curve["env"][:8] for curve in result["curves"]] == ["Pendulum", "Pendulum", "LunarLan"]
-    pendulum, lander = (axes.get_legend_handles_labels()[1] for axes in sweep_chart(result).figure.axes)
+    pendulum, lander = (axes.get_legend_handles_labels()[1] for axes in sweep_chart(Sweep(**result)).figure.axes)
     assert lander == ["PPO", f"{pendulum[1]}: not run"]
 
 
@@ -104,7 +108,7 @@ def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
     scale = result["expert_return"]["mean"] - result["random_return"]
     assert noisy["normalized_score"]["mean"] == approx((noisy["return"]["mean"] - result["random_return"]) / scale)
     assert "covariance" in noisy["runs"][0]["noise"]
-    assert "of 5 arms" in study_finding(result)
+    assert "of 5 arms" in study_finding(Study(**result))
 
     # An arm is an ordinary run, evaluated on the study's episodes.
     shared = {key: STUDY[key] for key in STUDY.keys() - {"methods", "sigmas", "seeds"}}

@@ -8,8 +8,9 @@ from numpy.testing import assert_allclose
 from stable_baselines3 import PPO
 
 import bcnoise
-from bcnoise.envs import open_environment
-from bcnoise.policy import MLP, Scaling
+from bcnoise.envs.environment import open_environment
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
 
 
 def lopsided_policy(activation="tanh", centre=50.0):

@@ -16,9 +16,9 @@ from conftest import QUICK, process, python
 from kill_commands import kill_and_resume, start, wait_for_no_workers
 
 import bcnoise
-from bcnoise.files import new_folder, relative_path, working_in
-from bcnoise.runs import Run
-from bcnoise.seeds import derive_seed
+from bcnoise.core.files import new_folder, relative_path, working_in
+from bcnoise.core.runs import Run
+from bcnoise.core.seeds import derive_seed
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 

@@ -37,6 +37,8 @@ def imported(cli):
         (FLAT | {"terminals": np.zeros(12), "dones": LAST}, "dones"),
         (FLAT | {"next_observations": GRID.ravel() + 1}, "jumps in next_observations"),
         (FLAT | {"episode_ends": [4, 8, 12]}, "episode_ends"),
+        (FLAT | {"episode_ends": [3, 7, 11]}, "episode_ends"),
+        (FLAT | {"episode": np.arange(12) // 4, "next_obs": GRID.ravel() + 1 + 9 * (np.arange(12) == 5)}, "episode"),
         (FLAT | {"lengths": [4, 4, 4]}, "lengths"),
         ({"obs": GRID[..., None], "actions": GRID[..., None], "rewards": GRID}, "arrays of episodes × steps"),
         ({"obs": np.c_[GRID, GRID[:, -1] + 1], "actions": GRID, "rewards": GRID}, "arrays of episodes × steps"),
@@ -62,9 +64,23 @@ def test_episode_ends_are_found_as_writers_mark_them(imported, arrays, found_by)
 def test_the_padding_after_a_short_episode_is_left_out(imported, fill, marks):
     padded = np.where((GRID == 13) | (GRID == 14), fill, GRID)
     np.savez("in.npz", observations=padded[..., None], actions=padded[..., None], rewards=padded, **marks)
-    dataset, result = imported("in.npz")
+    dataset, result = imported("in.npz", "--max-episode-steps", 4)
     assert [episode.total_reward for episode in dataset] == [10, 23, 90]
     assert "less 2 steps of padding" in result["taken"]["episode_ends"]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_episodes_from_one_fixed_start_are_not_taken_for_steps(imported, transposed):
+    walks = np.arange(8) + 0.01 * np.arange(8) * np.random.default_rng(0).standard_normal((5, 8))
+    grid = (walks.T if transposed else walks)[..., None]
+    np.savez("in.npz", observations=grid, actions=grid)
+    assert_allclose([episode.observations[:, 0] for episode in imported("in.npz")[0]], walks)
+
+
+def test_small_differences_of_the_next_observation_end_no_episode(imported):
+    np.savez("in.npz", **FLAT, timeouts=LAST, next_obs=GRID.ravel() + 1 + 0.1 * (np.arange(12) == 5))
+    dataset, result = imported("in.npz")
+    assert len(dataset) == 3 and "differs a little" in result["warnings"][0]
 
 
 def test_robomimics_groups_are_episodes_in_the_order_of_their_numbers(imported):
@@ -118,7 +134,7 @@ def test_named_columns_keep_the_files_order_and_numbered_ones_go_by_their_number
     assert "in order s_pos, s_acc, s_vel Actions, in order u2, u10" in text and "Not used note" in text
 
 
-def test_columns_are_matched_to_a_dicts_keys_by_name(imported, cli):
+def test_columns_are_matched_to_a_dicts_keys_by_name(imported):
     values = np.random.default_rng(0).uniform(-1, 1, (200, 5)).round(3)
     frame = pd.DataFrame(values, columns=[*(f"obs.joints[{n}]" for n in range(4)), "obs.Speed"])
     frame.assign(action=values[:, 4], episode=np.arange(200) // 10).to_csv("in.csv", index=False)
@@ -130,8 +146,11 @@ def test_columns_are_matched_to_a_dicts_keys_by_name(imported, cli):
     bare = imported(*flags)[0].folder  # the environment is named only later
     run = bcnoise.train(data=bare, env="toy:Keyed-v0", snapshots=0, **QUICK)["path"]
     assert bcnoise.load_policy(run)({"speed": [0.5], "joints": np.zeros((2, 2))})[0] == approx(0.5, abs=0.05)
-    blind = bcnoise.train(data=bare, steps=1, **ALONE)["path"]
-    assert "has its keys in another" in cli("eval --env toy:Keyed-v0", blind).err
+    blind = bcnoise.train(data=bare, snapshots=0, **QUICK)[
+        "path"
+    ]  # it reads the speed last, where the Dict has it first
+    judged = bcnoise.evaluate(blind, env="toy:Keyed-v0", expert=lambda seen: seen["speed"], episodes=5, workers=1)
+    assert judged["clean"]["rmse"] < 0.05
 
     frame.rename(columns={"obs.Speed": "obs.rate"}).assign(action=0).to_csv("in.csv", index=False)
     assert "obs.joints[0] as speed" in imported(*flags, "--env", "toy:Keyed-v0")[1]["warnings"][0]

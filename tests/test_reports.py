@@ -19,7 +19,8 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import bcnoise
-from bcnoise.envs import open_environment
+from bcnoise.core.records import Interval
+from bcnoise.envs.environment import open_environment
 from bcnoise.reporting import run_charts
 from bcnoise.reporting.document import interval, percent, rounded_up
 
@@ -98,7 +99,7 @@ def test_a_comparison_ranks_on_shared_episodes_and_keeps_names_as_text(browser, 
     monkeypatch.setattr(toy, "one", lambda observation: calls.append(1) or [1.0])
     monkeypatch.setattr(run_charts, "gap_against_epsilon", lambda given: drawn.extend(draw(given)) or drawn)
     text = cli(f"eval {CLOCK} --episodes 20 --sigma 0.5 --alpha 0.5 --out compared", *three_policies).text
-    assert len(calls) == 3 * (4 + 3 * 10) + 2 * 20 * 10  # the check, then once without noise and once with
+    assert len(calls) == 3 * 3 * (4 + 10) + 2 * 20 * 10  # the check, then once without noise and once with
     assert f"{HOSTILE} has the highest return, 10.0. These episodes cannot tell it apart from wobbly." in text
 
     runs = {run["name"]: run for run in json.loads(Path("compared/metrics.json").read_text())["runs"]}
@@ -186,7 +187,7 @@ def test_videos_show_both_policies_from_the_same_start_with_no_display(cli, monk
 MUJOCO_VIDEO = """
 import bcnoise, numpy as np, toy
 from pathlib import Path
-from bcnoise.envs import open_environment
+from bcnoise.envs.environment import open_environment
 env = open_environment("InvertedPendulum-v5")
 toy.linear_policy(env, np.zeros((4, 1)), [3]).save(Path("falls.safetensors"))
 toy.linear_policy(env, np.zeros((4, 1)), [0]).save(Path("waits.safetensors"))
@@ -211,4 +212,4 @@ def test_numbers_are_rounded_so_that_guarantees_hold():
         "12.4",
         "−1,234",
     ]
-    assert interval({"mean": -0.0312, "low": -0.2561, "high": 0.1949}) == "−0.03 [−0.26, 0.19]"
+    assert interval(Interval(mean=-0.0312, low=-0.2561, high=0.1949)) == "−0.03 [−0.26, 0.19]"

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 
 import bcnoise
-from bcnoise.envs import open_environment
-from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.core.seeds import derive_seed, generator
+from bcnoise.envs.environment import open_environment
 from bcnoise.rollout.loop import Rollout, run_episodes
 from bcnoise.rollout.parallel import measure_returns
-from bcnoise.seeds import derive_seed, generator
+from bcnoise.rollout.plan import EpisodePlan
 
 FIELDS = ("observations", "labels", "executed", "noise", "rewards", "final_observation", "terminated", "seed")
 
@@ -127,8 +127,8 @@ def test_bundled_experts_are_good_on_both_engines(env_id, episodes, target, floo
     expert = bcnoise.load_expert(env=env_id)
     assert expert.origin["command"].startswith(f"bcnoise expert train --env {env_id} --algo ppo --seed ")
     assert expert.origin["episodes"] == 200 and expert.origin["return"]["mean"] >= target
-    protocols = [Protocol(open_environment(env_id, engine=name), 7, episodes) for name in ("gymnasium", "envpool")]
-    returns = np.array([measure_returns(protocol.rollout(expert, "expert"))["returns"] for protocol in protocols])
+    plans = [EpisodePlan(open_environment(env_id, engine=name), 7, episodes) for name in ("gymnasium", "envpool")]
+    returns = np.array([measure_returns(plan.rollout(expert, "expert"))["returns"] for plan in plans])
     assert returns.mean() - 1.96 * returns.std(ddof=1) / np.sqrt(returns.size) >= floor
     medians = np.median(returns, axis=1)
     assert medians.min() >= target and np.ptp(medians) < 10

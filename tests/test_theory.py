@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 from scipy import integrate, stats
 
-from bcnoise.noise import Noise
+from bcnoise.core.noise import Noise
+from bcnoise.evaluation.bounds import noise_constant
 from bcnoise.theory import paper, tighter
 from bcnoise.theory.examples import example2_value
 
@@ -55,11 +56,11 @@ def test_noise_constants_bound_the_total_variation_of_a_shift(shift):
     first, second = stats.norm(0, 0.3), stats.norm(shift, 0.3)
     tv = integrate.quad(lambda x: abs(first.pdf(x) - second.pdf(x)) / 2, -4, 5, points=[shift / 2])[0]
     assert tv == approx(tighter.gaussian_tv(shift / 0.3))
-    assert tv <= Noise(sigma=0.3).lipschitz_constant(2) * shift == approx(shift / 0.6)
+    assert tv <= noise_constant(Noise(sigma=0.3), 2) * shift == approx(shift / 0.6)
 
     side = 2 * math.sqrt(3) * 0.3  # a square, moved along its diagonal
     tv = 1 - max(1 - shift / math.sqrt(2) / side, 0) ** 2
-    bound = Noise("uniform", 0.3).lipschitz_constant(2) * shift
+    bound = noise_constant(Noise("uniform", 0.3), 2) * shift
     assert tv <= bound
     assert shift > 1e-3 or tv == approx(bound, rel=1e-3)
 

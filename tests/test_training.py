@@ -11,19 +11,20 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 
 import bcnoise
-from bcnoise.datasets.episode import Episode
-from bcnoise.envs import open_environment
-from bcnoise.noise import fit_dart
-from bcnoise.processes import Workers
-from bcnoise.seeds import derive_seed
-from bcnoise.settings import Fitting, TrainSettings
-from bcnoise.spaces import Spaces
-from bcnoise.training import network
+from bcnoise.config.settings import Fitting, TrainSettings
+from bcnoise.core.episodes import Episode
+from bcnoise.core.seeds import derive_seed
+from bcnoise.core.spaces import Spaces
+from bcnoise.envs.environment import open_environment
+from bcnoise.models.loss import Batch, mse
+from bcnoise.models.mlp import ACTIVATIONS, MLPModel, initial_layers
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
+from bcnoise.rollout.workers import Workers
+from bcnoise.training import methods
 from bcnoise.training.data import TrainingData
-from bcnoise.training.fit import fit
-from bcnoise.training.module import initial_layers
-from bcnoise.workflows import cloning
-from bcnoise.workflows.cloning import clone, plan_rounds
+from bcnoise.training.fit import Recipe, fit
+from bcnoise.training.methods import clone, fit_dart, plan_rounds
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -32,7 +33,7 @@ def cloned(env_id="Pendulum-v1", expert=None, **flags):
     """The imitator and its episodes, with no folder and no report."""
     env, episodes = open_environment(env_id), []
     settings, source = TrainSettings(env=env_id, **QUICK | flags), (env, bcnoise.load_expert(expert, env=env_id))
-    return clone(settings, env.spaces, episodes, source, Workers(1)).imitator, episodes
+    return clone(settings, Recipe(settings, settings.seed), env.spaces, episodes, source, Workers(1)).imitator, episodes
 
 
 def test_the_readmes_command_runs_and_its_run_can_be_evaluated():
@@ -60,31 +61,26 @@ def test_a_lopsided_action_box_and_a_constant_observation_are_cloned():
 
 
 def test_a_prediction_beyond_a_bound_that_the_label_is_on_is_no_error():
-    spaces = Spaces((((), (1,)),), np.float32([-1]), np.float32([1]))
+    spaces = Spaces(Spaces.unbounded(1, 1).parts, np.float32([-1]), np.float32([1]))
     episode = Episode(np.zeros((4, 1), np.float32), np.float32([[-1], [1], [0], [0]]))
     data = TrainingData([episode], 1, spaces, 0, 2**20)
-    _, lowest, highest = torch.from_numpy(data.table(0)).split(1, dim=1)
+    batch = Batch(*torch.from_numpy(data.table(0)).split(1, dim=1))
+    assert_allclose(data.outputs.undo(batch.labels.numpy()), episode.labels, atol=1e-6)
 
     def loss(*actions):
         scaled = torch.tensor(data.outputs.apply(np.array(actions)[:, None]), dtype=torch.float32)
-        return network.clipped_error(scaled, lowest, highest).square().mean().item() * data.outputs.scale.item() ** 2
+        return mse(scaled, batch).item() * data.outputs.scale.item() ** 2
 
     assert loss(-5, 9, 0, 0) == 0
     assert loss(0, 0.5, 2, 0) == approx((1 + 0.25 + 4) / 4)
 
 
-@pytest.mark.parametrize("name", network.ACTIVATIONS)
-def test_the_gradients_are_autograds(name):
-    torch.manual_seed(0)
-    activation, linear = network.ACTIVATIONS[name], torch.nn.Linear
-    model = torch.nn.Sequential(linear(3, 7), activation.module(), linear(7, 5), activation.module(), linear(5, 2))
-    x, labels = 3 * torch.randn(64, 3), torch.randn(64, 2)
-    expected = torch.autograd.grad(torch.nn.functional.mse_loss(model(x), labels), list(model.parameters()))
-    with torch.no_grad():
-        layers = [(layer.weight, layer.bias) for layer in model[::2]]
-        inputs, outputs = network.forward(layers, activation, x)
-        network.backward(layers, activation, inputs, outputs, network.clipped_error(outputs[-1], labels, labels))
-    torch.testing.assert_close([parameter.grad for parameter in model.parameters()], list(expected))
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_the_numpy_policy_acts_as_the_model_that_was_trained(name):
+    model, spaces = MLPModel(initial_layers([3, 7, 5, 2], 0), name), Spaces.unbounded(3, 2)
+    x = 3 * np.random.default_rng(0).standard_normal((64, 3), np.float32)
+    policy = MLP(model.layers(), name, *map(Scaling.identity, spaces.sizes), spaces)
+    assert_allclose(policy(x), model(torch.from_numpy(x)).detach(), atol=1e-6)
 
 
 def test_training_validation_monitoring_and_evaluation_share_no_episode(monkeypatch):
@@ -121,10 +117,12 @@ def test_a_dataset_beyond_the_memory_budget_is_learnt_as_well():
     episodes, errors = [Episode(x, np.sin(x)) for x in xs], []
     for budget in (2**20, 20_000):
         data = TrainingData(episodes, 120, Spaces.unbounded(1, 1), 0, budget)
-        assert max(data.table(turn).nbytes for turn in range(data.turns)) <= 1.1 * budget
-        imitator = fit(data, Fitting(steps=1000, hidden=(32,), lr=0.03, accelerator="cpu"), 0, range(1000))
+        assert max(data.table(load).nbytes for load in range(data.loads)) <= 1.1 * budget
+        imitator = fit(
+            data, Recipe(Fitting(steps=1000, hidden=(32,), lr=0.03, accelerator="cpu"), 0), range(1000)
+        ).policy
         errors.append(np.sqrt(np.mean((imitator(xs.reshape(-1, 1)) - np.sin(xs.reshape(-1, 1))) ** 2)))
-    assert data.turns > 4
+    assert data.loads > 4
     assert max(errors) < 0.02
 
 
@@ -133,9 +131,9 @@ def test_a_round_starts_from_the_last_imitator_though_the_scalings_change():
         xs = np.random.default_rng(0).normal(centre, spread, (10, 50, 1)).astype(np.float32)
         return TrainingData([Episode(x, 2 * x) for x in xs], 10, Spaces.unbounded(1, 1), 0, 2**20)
 
-    standing_still = Fitting(steps=2, lr=1e-12, hidden=(8,), accelerator="cpu")
-    first = fit(data(0, 1), standing_still, 0, range(1))
-    second = fit(data(3, 5), standing_still, 0, range(1, 2), first)
+    standing_still = Recipe(Fitting(steps=2, lr=1e-12, hidden=(8,), accelerator="cpu"), 0)
+    first = fit(data(0, 1), standing_still, range(1)).policy
+    second = fit(data(3, 5), standing_still, range(1, 2), first).policy
     xs = np.linspace(-2, 2, 9)[:, None]
     assert second.inputs.scale > 4 * first.inputs.scale
     assert_allclose(second(xs), first(xs), atol=1e-4)
@@ -148,8 +146,10 @@ def test_each_seed_has_its_own_initial_weights():
 
 
 def test_every_update_draws_a_new_batch(monkeypatch):
-    seen, forward = [], network.forward
-    monkeypatch.setattr(network, "forward", lambda *given: seen.append(given[-1].numpy().tobytes()) or forward(*given))
+    seen, forward = [], MLPModel.forward
+    monkeypatch.setattr(
+        MLPModel, "forward", lambda m, x: (m.training and seen.append(x.numpy().tobytes())) or forward(m, x)
+    )
     cloned("toy:Clock-v0", "toy:follow", steps=300)
     assert len(set(seen)) == len(seen) == 300
 
@@ -190,10 +190,10 @@ def test_every_method_trains_on_as_many_episodes(method, episodes, trained_on):
 
 def test_dart_fits_its_noise_to_an_episode_that_joins_training_only_afterwards(monkeypatch):
     fitted = []
-    monkeypatch.setattr(cloning, "fit", lambda data, *rest: fitted.append((data, fit(data, *rest))) or fitted[-1][1])
+    monkeypatch.setattr(methods, "fit", lambda data, *rest: fitted.append((data, fit(data, *rest))) or fitted[-1][1])
     _, episodes = cloned(method="dart", rounds=3, sigma=0.3, episodes=6, steps=30)
     assert [data.training for data, _ in fitted] == [[0], [0, 2], [0, 2, 3, 4, 5]]
-    variance = np.mean((fitted[1][1](episodes[3].observations) - episodes[3].labels) ** 2)
+    variance = np.mean((fitted[1][1].policy(episodes[3].observations) - episodes[3].labels) ** 2)
     assert episodes[4].noise_law.covariance[0][0] == approx(variance, rel=1e-4)
 
 

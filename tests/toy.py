@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from bcnoise.policy import MLP, Scaling
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
 
 
 class Clock(gymnasium.Env):

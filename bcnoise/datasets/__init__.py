@@ -1,1 +1,1 @@
-"""Episodes, their store on disk, and other programs' formats."""
+"""Episodes on disk, and from other programs."""

@@ -1,12 +1,11 @@
 """Choose columns by name, and put them in the order in which an environment or a policy expects them."""
 
-import math
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from bcnoise.notices import warn
-from bcnoise.spaces import Spaces
+from bcnoise.core.notices import warn
+from bcnoise.core.spaces import Spaces
 
 _PREFIX = re.compile(r"^(?:obs|observation|state)s?(?![a-z])_?")
 
@@ -42,7 +41,7 @@ def in_order_of(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 
 def key_of_each_value(spaces: Spaces) -> list[str]:
-    return [".".join(keys) for keys, shape in spaces.parts for _ in range(math.prod(shape))]
+    return [part.name for part in spaces.parts for _ in range(part.size)]
 
 
 def _by_keys(columns: Sequence[str], spaces: Spaces) -> list[int]:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.notices import warn
-from bcnoise.spaces import Spaces
+from bcnoise.core.episodes import Episode
+from bcnoise.core.notices import warn
+from bcnoise.core.spaces import Spaces
 
 _ROUNDING = 1e-4  # of a bound, by which a printed action may pass it
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.spaces import Array
+from bcnoise.core.episodes import Episode
+from bcnoise.core.spaces import Array
 
 # Errors that a few operations leave, beside numbers of size 1.
 _OF_FLOAT64, _OF_FLOAT32 = 1e-13, 3e-7

@@ -12,13 +12,9 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, JsonValue, PositiveInt, TypeAdapter
 
-from bcnoise.conditions import Conditions
-from bcnoise.datasets.column_names import order_for
-from bcnoise.datasets.episode import STEP_FIELDS, Episode
-from bcnoise.envs import Environment
-from bcnoise.errors import InputError, reading
-from bcnoise.files import (
-    FORMAT,
+from bcnoise.core.episodes import STEP_FIELDS, Episode
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import (
     MAX_DATA_BYTES,
     MIB,
     Json,
@@ -28,9 +24,14 @@ from bcnoise.files import (
     write_file,
     write_json,
 )
-from bcnoise.noise import Noise
-from bcnoise.notices import warn
-from bcnoise.spaces import Spaces
+from bcnoise.core.formats import DATASET
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warn
+from bcnoise.core.records import ExpertRecord
+from bcnoise.core.spaces import Spaces
+from bcnoise.datasets.column_names import order_for
+from bcnoise.envs.conditions import Conditions
+from bcnoise.envs.environment import Environment
 
 MANIFEST = "manifest.json"
 _SHARD_BYTES = 16 * MIB
@@ -38,14 +39,14 @@ _ARRAYS = (*STEP_FIELDS, "final_observation")
 
 
 class Manifest(BaseModel):
-    format: int = FORMAT
+    format: int = DATASET.newest
     id: str | None = None  # tells it from any other dataset that comes to have its folder's name
     env: str | None = None
     env_kwargs: dict[str, JsonValue] = {}
     max_episode_steps: int | None = None
     engine: str | None = None
     reward_threshold: float | None = None
-    expert: dict[str, str] | None = None
+    expert: ExpertRecord | None = None
     expert_scatter: float | None = None  # if the expert has randomness of its own
     parallel_episodes: int | None = None  # as the user gave it
     statistics: str | None = None  # likewise
@@ -80,7 +81,7 @@ class _Entry(BaseModel):
 _ENTRIES = TypeAdapter(list[_Entry])
 
 
-def new_manifest(spaces: Spaces, env: Environment | None = None, expert: Json | None = None) -> Manifest:
+def new_manifest(spaces: Spaces, env: Environment | None = None, expert: ExpertRecord | None = None) -> Manifest:
     manifest = Manifest(id=uuid.uuid4().hex, spaces=spaces.to_json(), versions=library_versions(), expert=expert)
     if env is not None:
         manifest.env, manifest.env_kwargs, manifest.engine = env.id, env.kwargs, env.engine
@@ -94,8 +95,8 @@ class Dataset(Sequence[Episode]):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with reading(folder / MANIFEST, "a dataset's manifest"):
-            self.manifest = Manifest.model_validate(read_json(folder / MANIFEST, "a dataset's manifest"))
+        with reading(folder / MANIFEST, DATASET.what):
+            self.manifest = Manifest.model_validate(read_json(folder / MANIFEST, DATASET))
             self.spaces = Spaces.from_json(self.manifest.spaces)
         self.observation_columns = self.manifest.observation_columns
         self._order: list[int] | None = None

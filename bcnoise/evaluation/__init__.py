@@ -1,1 +1,1 @@
-"""From episodes to estimates and bounds, as plain data."""
+"""Episodes in, typed results out. Nothing here runs an episode."""

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.errors import InputError
+from bcnoise.config.settings import Assumptions
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
+from bcnoise.core.spaces import Array
+from bcnoise.envs.environment import known_reward_range
 from bcnoise.evaluation import samples
 from bcnoise.evaluation.intervals import CONFIDENCE
+from bcnoise.evaluation.results import Certificate, Theorem8, TighterBounds
 from bcnoise.evaluation.samples import Returns
-from bcnoise.files import Json
-from bcnoise.noise import Noise
-from bcnoise.spaces import Array
 from bcnoise.theory import paper, tighter
 
 
@@ -43,6 +45,23 @@ class Premises:
             )
 
 
+def premises_for(
+    settings: Assumptions, env_id: str | None, horizon: int | None, threshold: float | None, policies: int = 1
+) -> Premises:
+    reward_range = (-settings.r_max, settings.r_max) if settings.r_max else known_reward_range(env_id)
+    success_return = threshold if settings.success_return is None else settings.success_return
+    return Premises(settings.gamma, horizon, reward_range, settings.return_range, success_return, policies)
+
+
+def noise_constant(noise: Noise, dimensions: int) -> float:
+    """L of Definition 1: a shift by h moves the law by at most L |h| in total variation."""
+    if noise.law == "uniform":
+        return paper.uniform_noise_constant(noise.sigma, dimensions)
+    if noise.covariance is None:
+        return paper.gaussian_noise_constant(noise.sigma)
+    return paper.gaussian_noise_constant(float(np.sqrt(np.linalg.eigvalsh(np.array(noise.covariance))[0])))
+
+
 def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) -> tuple[float, Array]:
     """Q_max, and the span S_t of the return-to-go at each of `steps` steps: declared, or else observed."""
     gamma = premises.gamma
@@ -54,31 +73,27 @@ def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) ->
     return max(-low, high) / (1 - gamma), (high - low) * (1 - gamma**left) / (1 - gamma)
 
 
-def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Json:
+def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Theorem8:
     q_max, spans = value_limits(premises, observed, 1)
-    constant = noise.lipschitz_constant(errors[0].shape[1])
+    constant = noise_constant(noise, errors[0].shape[1])
     bound = paper.noisy_gap_bound(constant, q_max, premises.gamma, samples.wasserstein(errors, premises.gamma))
     declared = premises.reward_range is not None
-    return {
-        "bound": bound,
-        "q_max": q_max,
-        "q_max_source": "declared" if declared else "observed",
-        "vacuous": bool(bound >= (spans[0] if declared else 2 * q_max)),
-    }
+    vacuous = bool(bound >= (spans[0] if declared else 2 * q_max))
+    return Theorem8(bound=bound, q_max=q_max, q_max_source="declared" if declared else "observed", vacuous=vacuous)
 
 
 def mean_kl(errors: Sequence[Array], noise: Noise) -> float:
     return float(np.mean([tighter.episode_kl(noise.whiten(d)) for d in errors]))
 
 
-def tighter_bounds(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Json:
+def tighter_bounds(
+    errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises
+) -> TighterBounds:
     _, spans = value_limits(premises, observed, max(map(len, errors)))
     terms = [tighter.exact_tv_term(noise.whiten(d), spans[: len(d)], premises.gamma) for d in errors]
     limits = premises.return_range
-    return {
-        "exact_tv": float(np.mean(terms)),
-        "episode_kl": limits and tighter.episode_kl_bound(mean_kl(errors, noise), limits[1] - limits[0]),
-    }
+    by_kl = None if limits is None else tighter.episode_kl_bound(mean_kl(errors, noise), limits[1] - limits[0])
+    return TighterBounds(exact_tv=float(np.mean(terms)), episode_kl=by_kl)
 
 
 def certificate(
@@ -88,7 +103,7 @@ def certificate(
     expert: Returns,
     imitator: Returns | None,
     premises: Premises,
-) -> Json:
+) -> Certificate:
     """The imitator's returns are only shown beside the certificate, which never uses them."""
     delta = (1 - CONFIDENCE) / premises.policies
     log_ratios = np.array(
@@ -97,22 +112,21 @@ def certificate(
             for d, episode in zip(errors, episodes, strict=True)
         ]
     )
-    result: Json = {
-        "confidence": CONFIDENCE,
-        "episodes": len(episodes),
-        "success_return": premises.success_return,
-        "success_at_least": None,
-        "gap_at_most": None,
-        "ceiling": tighter.lower_confidence_bound(np.zeros(len(episodes)), delta),
-        "expert_success": None,
-        "imitator_success": None,
-    }
+    at_least = gap_at_most = expert_success = imitator_success = None
     if premises.success_return is not None:
         succeeded = expert.total >= premises.success_return
-        result["success_at_least"] = tighter.certified_score(succeeded, log_ratios, delta)
-        result["expert_success"] = float(succeeded.mean())
+        at_least, expert_success = tighter.certified_score(succeeded, log_ratios, delta), float(succeeded.mean())
         if imitator is not None:
-            result["imitator_success"] = float(np.mean(imitator.total >= premises.success_return))
+            imitator_success = float(np.mean(imitator.total >= premises.success_return))
     if premises.return_range is not None:
-        result["gap_at_most"] = tighter.certified_gap(expert.total, log_ratios, *premises.return_range, delta)
-    return result
+        gap_at_most = tighter.certified_gap(expert.total, log_ratios, *premises.return_range, delta)
+    return Certificate(
+        confidence=CONFIDENCE,
+        episodes=len(episodes),
+        success_return=premises.success_return,
+        success_at_least=at_least,
+        gap_at_most=gap_at_most,
+        ceiling=tighter.lower_confidence_bound(np.zeros(len(episodes)), delta),
+        expert_success=expert_success,
+        imitator_success=imitator_success,
+    )

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.spaces import Array
+from bcnoise.core.episodes import Episode
+from bcnoise.core.spaces import Array
 
 _STEPS = (0, 1, 2, 4, 8, 16, 32, 64)
 _VALUES, _DRAWS = 2 * len(_STEPS), 8

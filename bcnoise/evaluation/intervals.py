@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from bcnoise.files import Json
-from bcnoise.spaces import Array
+from bcnoise.core.files import Json
+from bcnoise.core.records import Interval
+from bcnoise.core.spaces import Array
 
 CONFIDENCE = 0.95
 _RESAMPLES = 4000
@@ -38,11 +39,11 @@ class Sample:
         return not self.starts or not other.starts or list(self.starts) == list(other.starts)
 
 
-def mean_interval(sample: Sample) -> Json:
+def mean_interval(sample: Sample) -> Interval:
     return student_interval(sample.values[:1]) if sample.identical else bootstrap_interval(sample.values)
 
 
-def difference_interval(first: Sample, second: Sample) -> Json:
+def difference_interval(first: Sample, second: Sample) -> Interval:
     """Of the first mean less the second: paired if the episodes have the same starts, and else unpaired."""
     if first.identical and second.identical:
         return student_interval(first.values[:1] - second.values[:1])
@@ -51,21 +52,22 @@ def difference_interval(first: Sample, second: Sample) -> Json:
     return _unpaired_interval(first.values, second.values)
 
 
-def _unpaired_interval(first: Array, second: Array) -> Json:
+def _unpaired_interval(first: Array, second: Array) -> Interval:
     """Each side's own interval, joined as independent errors are (the method of variance estimates recovery)."""
     ours, theirs = bootstrap_interval(first), bootstrap_interval(second)
-    mean = ours["mean"] - theirs["mean"]
-    below = np.hypot(ours["mean"] - ours["low"], theirs["high"] - theirs["mean"])
-    above = np.hypot(ours["high"] - ours["mean"], theirs["mean"] - theirs["low"])
-    return {"mean": mean, "low": float(mean - below), "high": float(mean + above)}
+    (our_low, our_high), (their_low, their_high) = ours.limits, theirs.limits
+    mean = ours.mean - theirs.mean
+    below = np.hypot(ours.mean - our_low, their_high - theirs.mean)
+    above = np.hypot(our_high - ours.mean, theirs.mean - their_low)
+    return Interval(mean=mean, low=mean - below, high=mean + above)
 
 
-def bootstrap_interval(values: Array) -> Json:
+def bootstrap_interval(values: Array) -> Interval:
     """A percentile bootstrap over episodes. For a paired comparison, pass the differences."""
     mean = float(np.mean(values))
     if np.ptp(values) == 0:
-        return {"mean": mean, "low": mean, "high": mean}
-    low, high = stats.bootstrap(
+        return Interval(mean=mean, low=mean, high=mean)
+    resampled = stats.bootstrap(
         (values,),
         np.mean,
         n_resamples=_RESAMPLES,
@@ -73,24 +75,21 @@ def bootstrap_interval(values: Array) -> Json:
         confidence_level=CONFIDENCE,
         method="percentile",
         rng=np.random.default_rng(0),
-    ).confidence_interval
+    )
+    low, high = map(float, resampled.confidence_interval)
     if len(values) < _FEW:  # the bootstrap alone would miss the mean of five values 15% of the time
-        student = student_interval(values)
-        low, high = min(low, student["low"]), max(high, student["high"])
-    return {"mean": mean, "low": float(low), "high": float(high)}
+        student_low, student_high = student_interval(values).limits
+        low, high = min(low, student_low), max(high, student_high)
+    return Interval(mean=mean, low=low, high=high)
 
 
-def student_interval(values: Array) -> Json:
+def student_interval(values: Array) -> Interval:
     """Student's t, for a handful of training seeds, where a bootstrap is far too narrow."""
     mean = float(np.mean(values))
     if len(values) < 2:
-        return {"mean": mean, "low": None, "high": None}
+        return Interval(mean=mean)
     half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values))
-    return {"mean": mean, "low": mean - half, "high": mean + half}
-
-
-def excludes_zero(interval: Json) -> bool:
-    return interval["low"] is not None and bool(interval["low"] > 0 or interval["high"] < 0)
+    return Interval(mean=mean, low=mean - half, high=mean + half)
 
 
 def normalized_score(achieved: float, expert: float, random: float | None) -> float | None:

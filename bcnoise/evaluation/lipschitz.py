@@ -4,49 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcnoise.activations import ACTIVATIONS
-from bcnoise.datasets.episode import Episode
-from bcnoise.policy import MLP
-from bcnoise.processes import Workers
-from bcnoise.progress import progress
-from bcnoise.rollout.actors import Replay
-from bcnoise.rollout.loop import Rollout, one_blas_thread
-from bcnoise.rollout.parallel import gather
-from bcnoise.seeds import generator
-from bcnoise.spaces import Array
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.policy import Policy, one_blas_thread
+from bcnoise.core.progress import progress
+from bcnoise.core.spaces import Array
+from bcnoise.policies.mlp import MLP
 
-_REPLAYED_STEPS = 250
-_NUDGE = 0.02  # of the range of the executed actions
 _NEARBY = 0.05  # of the extent of the visited states
 _JACOBIAN_STATES = 2000
 _JACOBIAN_ENTRIES_AT_ONCE = 2_000_000
+_MOST_CALLS, _MOST_COLUMNS = 8000, 256  # of a policy that can only be asked
+_STEP = 1e-3  # of a column's spread
 
 
-def dynamics_constant(source: Rollout, episodes: Sequence[Episode], replays: int, workers: Workers) -> float | None:
-    """L_p, from replays of `source`'s episodes in which one action is nudged.
-
-    None if the environment does not repeat an episode from its seed.
-    """
-    rng = generator(source.seed, "nudges")
-    env = source.env.limited_to(min(_REPLAYED_STEPS, max(map(len, episodes))))
-    assert env.cut_after is not None
-    originals = [episodes[n % len(episodes)] for n in range(replays)]
-    recorded = [e.executed[: env.cut_after] for e in originals if e.executed is not None]
-    reach = np.ptp(np.concatenate(recorded), axis=0)
-    actions = Replay.of(originals, env.cut_after).actions
-    for row, original in enumerate(recorded):
-        time = int(len(original) * rng.random() ** 2)  # early ones leave more steps to follow
-        nudge = _NUDGE * np.where(reach > 0, reach, 1) * rng.standard_normal(len(reach))
-        if np.array_equal(env.spaces.clip(original[time] + nudge), original[time]):
-            nudge = -nudge
-        actions[time, row] = env.spaces.clip(original[time] + nudge)
-
-    size, indices = env.block_size, [episode.index or 0 for episode in originals]
-    rollouts = [
-        Rollout(env, Replay(actions[:, n : n + size]), source.seed, source.purpose, indices[n : n + size])
-        for n in range(0, replays, size)
-    ]
-    nudged = [episode for block in gather(rollouts, workers, "Estimating α") for episode in block]
+def dynamics_constant(episodes: Sequence[Episode], nudged: Sequence[Episode]) -> float | None:
+    """L_p, from replays of the first `episodes`. None if the environment does not repeat an episode from its seed."""
+    originals = episodes[: len(nudged)]
     nearby = _NEARBY * float(np.linalg.norm(np.ptp(np.concatenate([e.observations for e in originals]), axis=0)))
     ratios = [_largest_growth(a, b, nearby) for a, b in zip(originals, nudged, strict=True)]
     return None if None in ratios else max(ratio or 0.0 for ratio in ratios)
@@ -70,46 +44,45 @@ def _largest_growth(original: Episode, nudged: Episode, nearby: float) -> float 
     return float(growth.max(initial=0.0))
 
 
-def policy_constant(policy: MLP, episodes: Sequence[Episode]) -> float:
-    """L_π: the largest Jacobian norm on visited states."""
+def policy_constant(policy: Policy, episodes: Sequence[Episode]) -> float | None:
+    """L_π: the largest Jacobian norm on visited states. None unless the action is a function of the state."""
+    if not policy.memoryless:
+        return None
     visited = [state for episode in episodes for state in episode.observations]
+    with one_blas_thread():
+        try:
+            return _of_an_mlp(policy, visited) if isinstance(policy, MLP) else _by_differences(policy, visited)
+        except InputError:  # a user's function need not take the states between those that occur
+            return None
+
+
+def _of_an_mlp(policy: MLP, visited: list[Array]) -> float:
     states = visited[:: len(visited) // _JACOBIAN_STATES + 1]
     widest = max(max(weights.shape) for weights, _ in policy.layers)
     size = max(_JACOBIAN_ENTRIES_AT_ONCE // (widest * policy.spaces.action_size), 1)
     largest = 0.0
-    with one_blas_thread(), progress("Estimating α", len(states), "states", hidden=size >= len(states)) as advance:
+    with progress("Estimating α", len(states), "states", hidden=size >= len(states)) as advance:
         for start in range(0, len(states), size):
-            jacobians = _jacobians(policy, np.array(states[start : start + size], float))
+            jacobians = policy.jacobians(np.array(states[start : start + size], float))
             squared_norms = np.linalg.eigvalsh(jacobians @ jacobians.transpose(0, 2, 1))[:, -1]
             largest = max(largest, float(squared_norms.max()))
             advance(len(jacobians))
     return float(np.sqrt(largest))
 
 
-def _jacobians(policy: MLP, states: Array) -> Array:
-    """Of shape (states, actions, observations). The chain rule runs from the actions, since they are few."""
-
-    def within(values: Array, limit: float | None) -> tuple[Array, Array]:
-        """The clipped values, and the slope of the clipping."""
-        limit = limit or np.inf
-        return np.clip(values, -limit, limit), np.abs(values) < limit
-
-    activation, step = ACTIVATIONS[policy.activation], 1e-6
-    x, passed = within(policy.inputs.apply(states), policy.input_limit)
-    slopes = [passed / policy.inputs.scale]  # of what leads into each layer
-    for weights, biases in policy.layers[:-1]:
-        z = x @ weights + biases
-        x = activation(z)
-        slopes.append((activation(z + step) - activation(z - step)) / (2 * step))
-    weights, biases = policy.layers[-1]
-    x, last = within(x @ weights + biases, policy.output_limit)
-    if policy.squash:
-        x, last = np.tanh(x), last * (1 - np.tanh(x) ** 2)
-    actions = policy.outputs.undo(x)
-    last = last * policy.outputs.scale * ((policy.spaces.low < actions) & (actions < policy.spaces.high))
-
-    jacobians = last[:, :, None] * np.eye(policy.spaces.action_size)
-    for (weights, _), slope in zip(reversed(policy.layers), reversed(slopes), strict=True):
-        rows = jacobians.reshape(-1, weights.shape[1]) @ weights.T
-        jacobians = rows.reshape(len(states), -1, len(weights)) * slope[:, None, :]
-    return np.asarray(jacobians)
+def _by_differences(policy: Policy, visited: list[Array]) -> float:
+    """Of wide observations only some columns are moved, which can only lower the norm."""
+    width = len(visited[0])
+    columns = np.arange(width)[:: width // _MOST_COLUMNS + 1]
+    spreads = np.std([state[columns] for state in visited], axis=0, dtype=float)
+    sizes = _STEP * np.where(spreads > 0, spreads, 1)
+    steps = np.zeros((len(columns), width))
+    steps[np.arange(len(columns)), columns] = sizes
+    count = max(min(_MOST_CALLS, len(visited)) // (2 * len(columns)), 1)
+    states, largest = visited[:: len(visited) // count + 1], 0.0
+    with progress("Estimating α", len(states), "states") as advance:
+        for state in states:
+            jacobian = (policy(state + steps).astype(float) - policy(state - steps)) / (2 * sizes[:, None])
+            largest = max(largest, float(np.linalg.norm(np.nan_to_num(jacobian), 2)))
+            advance(1)
+    return largest

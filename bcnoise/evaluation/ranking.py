@@ -4,28 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcnoise.evaluation.assessment import Assessment
-from bcnoise.evaluation.intervals import difference_interval, excludes_zero
-from bcnoise.files import Json
+from bcnoise.core.files import Json
+from bcnoise.core.records import Interval
+from bcnoise.evaluation.intervals import difference_interval
+from bcnoise.evaluation.measurement import Measurement
+from bcnoise.evaluation.results import Standing
+from bcnoise.evaluation.samples import rmse
 
 
-def rank(assessments: Sequence[Assessment]) -> list[tuple[int, Json]]:
+def rank(measurements: Sequence[Measurement]) -> list[tuple[int, Standing]]:
     """Positions from the best down, each with its difference from the best.
 
     The order is by return without noise or, if the imitators were not run, by their error.
     """
-    returns = [a.clean.imitator.sample() for a in assessments if a.clean.imitator is not None]
+    returns = [one.clean.imitator.sample() for one in measurements if one.clean.imitator is not None]
     if not returns:
-        order = np.argsort([a.metrics["noisy"]["rmse"] for a in assessments], kind="stable").tolist()
-        return [(at, {"difference_from_best": None, "distinguishable": None, "paired": None}) for at in order]
+        order = np.argsort([rmse(one.noisy.errors) for one in measurements], kind="stable").tolist()
+        return [(at, Standing()) for at in order]
     order = np.argsort([-sample.values.mean() for sample in returns], kind="stable").tolist()
-    differences = {at: difference_interval(returns[at], returns[order[0]]) for at in order}
-    paired = all(sample.paired_with(returns[0]) for sample in returns)
-    if not paired:  # the best is no sample apart from itself
-        differences[order[0]] = dict.fromkeys(("mean", "low", "high"), 0.0)
+    best = returns[order[0]]
+    paired = all(sample.paired_with(best) for sample in returns)
+    differences = [Interval(mean=0, low=0, high=0), *(difference_interval(returns[at], best) for at in order[1:])]
     return [
-        (at, {"difference_from_best": d, "distinguishable": excludes_zero(d), "paired": paired})
-        for at, d in differences.items()
+        (at, Standing(difference_from_best=difference, distinguishable=difference.excludes_zero, paired=paired))
+        for at, difference in zip(order, differences, strict=True)
     ]
 
 

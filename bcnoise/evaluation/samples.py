@@ -7,11 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
+from bcnoise.core.episodes import Episode
+from bcnoise.core.spaces import Array
 from bcnoise.evaluation.intervals import Sample
-from bcnoise.policy import MLP
-from bcnoise.rollout.loop import one_blas_thread
-from bcnoise.spaces import Array
 
 
 @dataclass(frozen=True)
@@ -38,12 +36,6 @@ class Returns:
 
     def sample(self, discounted: bool = False) -> Sample:
         return Sample(self.discounted if discounted else self.total, self.starts, self.courses)
-
-
-def action_errors(imitator: MLP, episodes: Iterable[Episode]) -> list[Array]:
-    """d_t = μ_I(s_t) - μ_E(s_t) along each episode. A label outside the box stays there: the noise was added to it."""
-    with one_blas_thread():
-        return [imitator(e.observations).astype(float) - e.labels for e in episodes]
 
 
 def visitation_mean(values: Iterable[Array], gamma: float) -> float:

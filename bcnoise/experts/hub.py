@@ -15,7 +15,7 @@ from huggingface_hub.errors import (
     RepositoryNotFoundError,
 )
 
-from bcnoise.errors import InputError, describe
+from bcnoise.core.errors import InputError, describe
 
 _WANTED = ["*.zip", "*.yml", "*normalize*.pkl"]
 # The zoo's agents were published under ids that Gymnasium has since retired.

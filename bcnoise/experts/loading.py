@@ -1,33 +1,42 @@
-"""Resolve an `--expert` spec, and check that the expert fits the environment."""
+"""From a spec or an object to a Policy that fits the environment."""
 
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
-from bcnoise.configuration import names_code
-from bcnoise.envs import Environment, family, version_that_fits
-from bcnoise.errors import InputError
-from bcnoise.experts.controller import Controller
+from bcnoise.config.confirming import names_code
+from bcnoise.config.settings import Algorithm
+from bcnoise.core.errors import InputError, UnconfirmedCodeError
+from bcnoise.core.files import Json
+from bcnoise.core.notices import tell, warn
+from bcnoise.core.objects import is_label, labelled_object, short_name
+from bcnoise.core.policy import Policy
+from bcnoise.core.records import ExpertRecord
+from bcnoise.core.runs import POLICY
+from bcnoise.core.spaces import Spaces
+from bcnoise.envs.environment import Environment, family, version_that_fits
 from bcnoise.experts.zoo_folder import find_agent
-from bcnoise.files import Json
-from bcnoise.notices import tell, warn
-from bcnoise.policy import MLP, Policy, read_policy
-from bcnoise.runs import POLICY
-from bcnoise.settings import Algorithm
-from bcnoise.spaces import Spaces
+from bcnoise.policies.controller import Controller
+from bcnoise.policies.files import read_header, read_policy
+from bcnoise.policies.fitting import fitted_to, mismatch
+from bcnoise.policies.onnx_policy import read_onnx
 
 BUNDLED = "bundled"
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 _FORMS = (
     "Give --expert as an RL Zoo agent (ppo, td3, sac, ...), hf:OWNER/REPO, module:name, or the path of a zoo "
-    "folder, an SB3 .zip, a bcnoise run or a policy file; `bcnoise expert train` makes one."
+    "folder, an SB3 .zip, an ONNX file, a bcnoise run or a policy file; `bcnoise expert train` makes one."
 )
 
 
 @dataclass(frozen=True)
 class Expert:
+    """A policy from outside, which may also be one to evaluate."""
+
     policy: Policy
     spec: str
     fingerprint: str
@@ -36,13 +45,34 @@ class Expert:
     scatter: float | None = None  # of its actions, if it has randomness of its own
     doubts: tuple[str, ...] = ()  # the warnings from opening and checking it
 
-    def to_json(self) -> Json:
-        record = {"spec": self.spec, "fingerprint": self.fingerprint}
-        return record | {"statistics": self.statistics} if self.statistics else record
+    @property
+    def record(self) -> ExpertRecord:
+        return ExpertRecord(spec=self.spec, fingerprint=self.fingerprint, statistics=self.statistics)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a policy is opened for. Recorded episodes have spaces and no environment."""
+
+    spaces: Spaces
+    env: Environment | None
+    owner: str  # of the spaces
+    statistics: str | None = None
+    models: Sequence[str] = ()  # the classes that the user has confirmed
+    role: str = "expert"
 
 
 def is_path(spec: str) -> bool:
-    return not (spec == BUNDLED or spec.lower() in get_args(Algorithm) or spec[:3] == "hf:" or names_code(spec))
+    elsewhere = spec == BUNDLED or spec.lower() in get_args(Algorithm) or spec.startswith("hf:")
+    return not (elsewhere or names_code(spec) or is_label(spec))
+
+
+def is_agent(spec: str) -> bool:
+    """Whether it names the files of a Stable-Baselines3 agent."""
+    if not is_path(spec):
+        return not (spec == BUNDLED or names_code(spec) or is_label(spec))
+    path = _existing(spec)
+    return not (_policy_file(path) or _is_onnx(path))
 
 
 def absolute_spec(spec: str | None) -> str:
@@ -57,73 +87,117 @@ def has_bundled_expert(env: Environment) -> bool:
 
 def recorded_environment(spec: str) -> str | None:
     """The environment that an expert on disk says it was made for."""
-    if not is_path(spec):
+    if not is_path(spec) or _is_onnx(path := _existing(spec)):
         return None
-    path = _existing(spec)
     file = _policy_file(path)
-    return _environment_of(read_policy(file)) if file else find_agent(path).env_id
+    return _environment_of(read_header(file)["origin"]) if file else find_agent(path).env_id
 
 
-def open_expert(spec: str | None, env: Environment, statistics: str | None = None) -> Expert:
-    spec = spec or BUNDLED
-    if statistics and statistics.lower() != "none" and not _is_agent(spec):
-        raise InputError(f"--statistics is for Stable-Baselines3 agents, and the expert {spec} is not one.")
-    if names_code(spec):
-        controller = Controller(spec, env.spaces)
-        return Expert(controller, spec, controller.fingerprint, spec)
-    network = _read_network(spec, env, statistics)
-    _check_shape(network, spec, env)
-    made_for = _environment_of(network)
-    if made_for and family(made_for) != family(env.id):
-        warn(f"The expert {spec} was made for {made_for}, and is run on {env.id}.")
-    name = str(network.origin.get("algo", "")).upper() or Path(spec).name
-    if applied := network.origin.get("statistics") if _is_agent(spec) else None:
-        tell(f"The expert {spec} sees its observations normalised with {applied}.")
-    return Expert(fitted_to(network, env.spaces), spec, network.fingerprint, name, applied)
+def open_expert(
+    spec: str | None, env: Environment, statistics: str | None = None, models: Sequence[str] = ()
+) -> Expert:
+    return open_policy(spec or BUNDLED, Request(env.spaces, env, env.id, statistics, models))
 
 
-def _is_agent(spec: str) -> bool:
-    return spec != BUNDLED and not names_code(spec) and not (is_path(spec) and _policy_file(_existing(spec)))
+def open_policy(spec: str, request: Request) -> Expert:
+    role, env = request.role, request.env
+    if request.statistics and request.statistics.lower() != "none" and not is_agent(spec):
+        raise InputError(f"--statistics is for Stable-Baselines3 agents, and the {role} {spec} is not one.")
+    policy = _read(spec, request)
+    _check_shape(policy, spec, request)
+    origin = getattr(policy, "origin", {})
+    made_for = _environment_of(origin)
+    if env and made_for and family(made_for) not in (family(env.id), family(env.registration.id)):
+        warn(f"The {role} {spec} was made for {made_for}, and is run on {env.id}.")
+    if applied := origin.get("statistics") if is_agent(spec) else None:
+        tell(f"The {role} {spec} sees its observations normalised with {applied}.")
+    name = str(origin.get("algo", "")).upper() or (short_name(spec) if is_label(spec) else Path(spec).name)
+    return Expert(fitted_to(policy, request.spaces), spec, policy.fingerprint, name, applied)
 
 
-def fitted_to(network: MLP, spaces: Spaces) -> MLP:
-    """The network, taking observations in the environment's form and clipping to its box as well."""
-    low, high = (spaces.clip(bound) for bound in (network.spaces.low, network.spaces.high))
-    return replace(network, spaces=Spaces(spaces.parts, low, high))
+def is_sb3_object(value: object) -> bool:
+    return all(hasattr(value, name) for name in ("predict", "save", "get_vec_normalize_env"))
 
 
-def _read_network(spec: str, env: Environment, statistics: str | None) -> MLP:
-    if spec == BUNDLED:
-        if not has_bundled_expert(env):
-            raise InputError(f"No expert is bundled for {env.id}. {_FORMS}")
-        return read_policy(_bundled_file(env))
+def _read(spec: str, request: Request) -> Policy:
+    if is_label(spec):
+        given = labelled_object(spec, request.role)
+        if isinstance(given, Policy):
+            return given
+        if is_sb3_object(given):
+            return _read_sb3_object(given, request)
+    if is_label(spec) or names_code(spec):
+        return Controller(spec, request.spaces, request.role)
     if is_path(spec):
         path = _existing(spec)
         if file := _policy_file(path):
-            return read_policy(file)
-    else:
+            return _read_policy_file(file, request)
+        return read_onnx(path, request.spaces) if _is_onnx(path) else _read_agent(path, request)
+    if spec.startswith("hf:"):
         from bcnoise.experts import hub
 
-        path = hub.download(spec[3:]) if spec[:3] == "hf:" else hub.download_zoo_agent(spec.lower(), env.id)
+        return _read_agent(hub.download(spec.removeprefix("hf:")), request)
+    return _made_for_the_environment(spec, request)
+
+
+def _made_for_the_environment(spec: str, request: Request) -> Policy:
+    env = request.env
+    if env is None:
+        raise InputError(f"{spec} is chosen by the environment, and with --data none is opened. Give a path.")
+    if spec != BUNDLED:
+        from bcnoise.experts import hub
+
+        return _read_agent(hub.download_zoo_agent(spec.lower(), env.registration.id), request)
+    if not has_bundled_expert(env):
+        raise InputError(f"No expert is bundled for {env.id}. {_FORMS}")
+    return read_policy(_bundled_file(env))
+
+
+def _read_policy_file(file: Path, request: Request) -> Policy:
+    try:
+        return read_policy(file, request.models)
+    except UnconfirmedCodeError as error:
+        raise InputError(
+            f"{file} holds a model of its own, {error.flags[-1]}. To use it as an expert, export it to ONNX, or in "
+            "Python give the result of bcnoise.load_policy(run, model=...)."
+        ) from error
+
+
+def _read_agent(path: Path, request: Request) -> Policy:
     from bcnoise.experts.sb3 import read_agent
 
-    return read_agent(find_agent(path), env, statistics)
+    return read_agent(find_agent(path), request.spaces, request.env, request.statistics)
 
 
-def _check_shape(network: MLP, spec: str, env: Environment) -> None:
-    if difference := network.spaces.mismatch(env.spaces):
-        advice = version_that_fits(env, network.spaces.sizes)
-        raise InputError(
-            f"The expert {spec} has the wrong shape for {env.id}: it has {difference}."
-            + (f" {advice}." if advice else "")
-        )
-    own, given = (np.stack([spaces.low, spaces.high]) for spaces in (network.spaces, env.spaces))
-    if network.spaces.bounded and not np.allclose(own, given):
-        warn(f"The expert {spec} was made for another action box than that of {env.id}.")
+def _read_sb3_object(agent: Any, request: Request) -> Policy:
+    """Through its files, so that it gets the same checks and acts without torch."""
+    normaliser = agent.get_vec_normalize_env()
+    with tempfile.TemporaryDirectory() as folder:
+        archive, statistics = Path(folder, "agent.zip"), Path(folder, "statistics.pkl")
+        agent.save(archive)
+        if normaliser is not None:
+            normaliser.save(str(statistics))
+        elif agent.get_env() is not None:
+            request = replace(request, statistics="none")
+        return _read_agent(archive, replace(request, statistics=str(statistics)) if normaliser else request)
 
 
-def _environment_of(network: MLP) -> str | None:
-    made_for = network.origin.get("env")
+def _check_shape(policy: Policy, spec: str, request: Request) -> None:
+    if difference := mismatch(policy, request.spaces):
+        advice = request.env and version_that_fits(request.env, policy.spaces.sizes)
+        fault = f"The {request.role} {spec} has the wrong shape for {request.owner}: it has {difference}."
+        raise InputError(f"{fault} {advice}." if advice else fault)
+    own, given = (np.stack([spaces.low, spaces.high]) for spaces in (policy.spaces, request.spaces))
+    if request.env and policy.spaces.bounded and not np.allclose(own, given):
+        warn(f"The {request.role} {spec} was made for another action box than that of {request.owner}.")
+
+
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def _environment_of(origin: Json) -> str | None:
+    made_for = origin.get("env")
     return made_for if isinstance(made_for, str) else None
 
 

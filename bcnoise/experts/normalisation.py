@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.errors import InputError, reading
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_unpacked_size
+from bcnoise.core.notices import warn
 from bcnoise.experts.statistics import Statistics, read_statistics, saved_observations
 from bcnoise.experts.zoo_folder import STATISTICS_NAMES, UNSET, SavedAgent
-from bcnoise.files import MAX_MODEL_BYTES, Json, check_unpacked_size
-from bcnoise.notices import warn
 
 DECLINED = "none"
 _ON_POLICY = ("stable_baselines3.common.policies", "sb3_contrib.ars.policies")
@@ -44,8 +44,13 @@ def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path
     strangers = _agents_of_other_runs(agent.archive, data)
     unclaimed = [path for path in beside if not any(_proves(beside[path], other) for other in strangers)]
     if usual := next((path for path in unclaimed if path.name in STATISTICS_NAMES), None):
-        if strangers or _contradicts(beside[usual], data):
+        if strangers or len(unclaimed) > 1 or _contradicts(beside[usual], data):
             raise InputError(f"It is not clear whether {usual} belongs to the agent {agent.archive}. {_CHOOSE}")
+        if beside[usual].scaling and data.get("_last_obs") is not None:
+            warn(
+                f"{usual} is applied to {agent.archive} as the only statistics beside it. It was not saved at the "
+                f"same moment, so it may be from another run. If it is the agent's, give --statistics {usual}."
+            )
         return usual
 
     found = f" Nothing shows that {' or '.join(path.name for path in beside)} is its own." if beside else ""

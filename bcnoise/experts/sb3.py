@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from bcnoise.activations import ACTIVATIONS
-from bcnoise.envs import Environment, version_that_fits
-from bcnoise.errors import InputError, reading
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
+from bcnoise.core.notices import warn
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.envs.environment import Environment, version_that_fits
 from bcnoise.experts.normalisation import choose_statistics
 from bcnoise.experts.statistics import Statistics, read_statistics
 from bcnoise.experts.zoo_folder import UNSET, SavedAgent
-from bcnoise.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
-from bcnoise.notices import warn
-from bcnoise.policy import MLP, Layer, Scaling
-from bcnoise.spaces import Array, Spaces
+from bcnoise.policies.activations import ACTIVATIONS
+from bcnoise.policies.mlp import MLP, Layer
+from bcnoise.policies.scaling import Scaling
 
 # For the module of each policy class: where its actor's layers are, in order, and its default activation.
 _ON_POLICY = "stable_baselines3.common.policies"
@@ -44,7 +45,7 @@ class _UnsupportedError(Exception):
     """Completes the sentence "Cannot use AGENT: it ..."."""
 
 
-def read_agent(agent: SavedAgent, env: Environment, statistics: str | None = None) -> MLP:
+def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, statistics: str | None = None) -> MLP:
     """`statistics` is the user's choice, if there is one."""
     with reading(agent.archive, "a Stable-Baselines3 agent"), zipfile.ZipFile(agent.archive) as archive:
         check_unpacked_size(agent.archive, archive, MAX_MODEL_BYTES)
@@ -52,20 +53,25 @@ def read_agent(agent: SavedAgent, env: Environment, statistics: str | None = Non
         try:
             _check_wrappers(agent.config or {})
             _check_policy_class(data)
-            return _network(agent, data, _read_weights(agent, archive.read("policy.pth")), env, statistics)
+            layers = _actor(data, _read_weights(agent, archive.read("policy.pth")))
+            spaces = _checked_spaces(data, (layers[0][0].shape[0], layers[-1][0].shape[1]), spaces, env)
+            if env is not None:
+                _warn_of_other_arguments(agent, env)
+                _warn_of_another_observation_box(agent, data["observation_space"], env)
+            return _network(agent, data, layers, spaces, statistics)
         except _UnsupportedError as error:
             raise InputError(f"Cannot use the agent {agent.archive}: it {error}.") from None
 
 
-def _network(agent: SavedAgent, data: Json, weights: dict[str, Array], env: Environment, choice: str | None) -> MLP:
+def _actor(data: Json, weights: dict[str, Array]) -> list[Layer]:
+    places, _ = _ACTORS[data["policy_class"]["__module__"]]
+    return [layer for place in places for layer in _layers(weights, place)]
+
+
+def _network(agent: SavedAgent, data: Json, layers: list[Layer], spaces: Spaces, choice: str | None) -> MLP:
     module, options = data["policy_class"]["__module__"], data.get("policy_kwargs") or {}
     places, default_activation = _ACTORS[module]
     activation = _activation(options.get("activation_fn"), default_activation)
-    layers = [layer for place in places for layer in _layers(weights, place)]
-    _check_spaces(data, (layers[0][0].shape[0], layers[-1][0].shape[1]), env)
-    _warn_of_other_arguments(agent, env)
-    _warn_of_another_observation_box(agent, data["observation_space"], env)
-
     if module == _ON_POLICY:
         rescale = bool(options.get("squash_output"))
         squash = rescale and bool(data.get("use_sde"))  # only gSDE's distribution applies the tanh
@@ -73,20 +79,20 @@ def _network(agent: SavedAgent, data: Json, weights: dict[str, Array], env: Envi
         rescale = squash = bool(options.get("squash_output", "Linear" not in _class_name(data)))
     else:
         rescale = squash = True
-    low, high = env.spaces.low.astype(float), env.spaces.high.astype(float)
+    low, high = spaces.low.astype(float), spaces.high.astype(float)
     outputs = Scaling((high + low) / 2, (high - low) / 2) if rescale else Scaling.identity(len(low))
     # With gSDE, SAC and TQC follow their last layer with a Hardtanh.
-    clips_mean = "actor.latent_pi" in places and "actor.mu.0.weight" in weights
+    clips_mean = "actor.latent_pi" in places and bool(data.get("use_sde")) and options.get("clip_mean", 2.0) > 0
     output_limit = float(options.get("clip_mean", 2.0)) if clips_mean else None
 
     file = choose_statistics(agent, data, choice)
     statistics = read_statistics(file) if file else Statistics()
-    inputs, input_limit = statistics.scaling or Scaling.identity(env.spaces.observation_size), statistics.limit
-    if len(inputs.scale) != env.spaces.observation_size:
-        raise _UnsupportedError(f"has {env.spaces.observation_size} observations, and {file} has {len(inputs.scale)}")
+    inputs, input_limit = statistics.scaling or Scaling.identity(spaces.observation_size), statistics.limit
+    if len(inputs.scale) != spaces.observation_size:
+        raise _UnsupportedError(f"has {spaces.observation_size} observations, and {file} has {len(inputs.scale)}")
     origin = {"env": agent.env_id, "algo": agent.arguments.get("algo"), "statistics": statistics.scaling and str(file)}
     origin = {key: value for key, value in origin.items() if isinstance(value, str)}
-    return MLP(layers, activation, inputs, outputs, env.spaces, input_limit, output_limit, squash, origin)
+    return MLP(layers, activation, inputs, outputs, spaces, input_limit, output_limit, squash, origin)
 
 
 def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
@@ -168,19 +174,24 @@ def _check_wrappers(config: dict[str, Any]) -> None:
                 )
 
 
-def _check_spaces(data: Json, sizes: tuple[int, int], env: Environment) -> None:
+def _checked_spaces(data: Json, sizes: tuple[int, int], spaces: Spaces, env: Environment | None) -> Spaces:
+    """Recorded episodes may have no action box, and then the agent's own is taken."""
+    owner = env.id if env else "the episodes"
     for key in ("observation_space", "action_space"):
         if not data[key][":type:"].endswith(".Box'>"):
             raise _UnsupportedError(f"has the {key} {data[key][':type:']}; a continuous Box is needed")
-    if difference := Spaces.unbounded(*sizes).mismatch(env.spaces):
-        cause = version_that_fits(env, sizes) or (
+    if difference := Spaces.unbounded(*sizes).mismatch(spaces):
+        cause = (env and version_that_fits(env, sizes)) or (
             "It belongs to another environment, or was trained behind a wrapper such as a time feature or a frame stack"
         )
-        raise _UnsupportedError(f"has the wrong shape for {env.id}: {difference}. {cause}")
-    for key, bound in (("low", env.spaces.low), ("high", env.spaces.high)):
-        text = data["action_space"][key]
-        if not np.allclose(_saved_bound(text), bound, rtol=1e-5):
-            raise _UnsupportedError(f"was trained with the action bound {key} = {text}, not {env.id}'s {bound}")
+        raise _UnsupportedError(f"has the wrong shape for {owner}: {difference}. {cause}")
+    low, high = (_saved_bound(data["action_space"][key]) for key in ("low", "high"))
+    if env is None and not spaces.bounded:
+        return Spaces(spaces.parts, low.astype(spaces.low.dtype), high.astype(spaces.low.dtype))
+    for key, saved, bound in (("low", low, spaces.low), ("high", high, spaces.high)):
+        if not np.allclose(saved, bound, rtol=1e-5):
+            raise _UnsupportedError(f"was trained with the action bound {key} = {saved}, not {owner}'s {bound}")
+    return spaces
 
 
 def _warn_of_other_arguments(agent: SavedAgent, env: Environment) -> None:

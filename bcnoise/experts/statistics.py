@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from bcnoise.errors import InputError, reading
-from bcnoise.files import MIB, check_file_size
-from bcnoise.policy import Scaling
-from bcnoise.spaces import Array
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import MIB, check_file_size
+from bcnoise.core.spaces import Array
+from bcnoise.policies.scaling import Scaling
 
 _MAX_BYTES = 64 * MIB
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from bcnoise.errors import InputError, reading
-from bcnoise.files import MAX_CONFIG_BYTES, check_file_size
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import MAX_CONFIG_BYTES, check_file_size
 
 _CHECKPOINT = re.compile(r"(.+)_(\d+_steps)")
 UNSET = (None, "", "null", "~", "None")

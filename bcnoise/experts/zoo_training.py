@@ -13,12 +13,12 @@ from rl_zoo3.exp_manager import ExperimentManager
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
 from stable_baselines3.common.utils import set_random_seed
 
-from bcnoise.envs import Environment, family
-from bcnoise.errors import InputError, describe
-from bcnoise.files import write_file
-from bcnoise.notices import tell, warn
-from bcnoise.progress import progress
-from bcnoise.settings import ExpertSettings
+from bcnoise.config.settings import ExpertSettings
+from bcnoise.core.errors import InputError, describe
+from bcnoise.core.files import write_file
+from bcnoise.core.notices import tell, warn
+from bcnoise.core.progress import progress
+from bcnoise.envs.environment import Environment, family
 
 _CHECKPOINTS = 20
 

@@ -1,12 +1,15 @@
 """A policy as an ONNX graph: float32 `observations` (batch, n) to float32 `actions` (batch, m)."""
 
+import io
+import warnings
 from typing import Any
 
 import numpy as np
 
-from bcnoise.errors import InputError, require
-from bcnoise.policy import MLP
-from bcnoise.spaces import Array
+from bcnoise.core.errors import InputError, require
+from bcnoise.core.spaces import Array
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.own_model import TorchPolicy
 
 _OPERATORS = {"tanh": "Tanh", "relu": "Relu", "elu": "Elu", "sigmoid": "Sigmoid", "leakyrelu": "LeakyRelu"}
 _OPSET, _IR_VERSION = 17, 8  # old enough for embedded runtimes
@@ -62,6 +65,42 @@ def to_onnx(policy: MLP) -> bytes:
     )
     onnx.checker.check_model(model, full_check=True)
     return bytes(model.SerializeToString())
+
+
+def own_model_to_onnx(policy: TorchPolicy) -> bytes:
+    """By tracing, which needs no further package. A branch on the data is lost, which the export's check shows."""
+    require("onnx", "onnx")
+    import torch
+
+    def constant(values: Array) -> torch.Tensor:
+        return torch.tensor(values, dtype=torch.float32)
+
+    inputs, outputs, spaces = policy.inputs, policy.outputs, policy.spaces
+    coarse = inputs.centre.astype(np.float32)
+
+    class Whole(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = policy.module
+
+        def forward(self, observations: torch.Tensor) -> torch.Tensor:
+            scaled = (observations - constant(coarse) - constant(inputs.centre - coarse)) / constant(inputs.scale)
+            actions = self.model(scaled) * constant(outputs.scale) + constant(outputs.centre)
+            return torch.minimum(torch.maximum(actions, constant(spaces.low)), constant(spaces.high))
+
+    content = io.BytesIO()
+    with policy.model.blamed("to export to ONNX"), warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            Whole().eval(),
+            (constant(np.tile(coarse, (2, 1))),),
+            content,  # type: ignore[arg-type]
+            input_names=["observations"],
+            output_names=["actions"],
+            dynamic_axes={"observations": {0: "batch"}, "actions": {0: "batch"}},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    return content.getvalue()
 
 
 def onnx_actions(content: bytes, observations: Array) -> Array:

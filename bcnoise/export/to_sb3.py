@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from stable_baselines3 import PPO
 
-from bcnoise.envs import Environment
-from bcnoise.errors import InputError
-from bcnoise.policy import MLP, Scaling
-from bcnoise.spaces import Array
-from bcnoise.training.network import ACTIVATIONS
+from bcnoise.core.errors import InputError
+from bcnoise.core.spaces import Array
+from bcnoise.envs.environment import Environment
+from bcnoise.models.mlp import ACTIVATIONS
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
 
 _EXPLORATION = 0.1  # of the labels' spread; PPO's own σ of 1 would drown the imitator
 
@@ -39,7 +40,7 @@ def to_sb3(policy: MLP, env: Environment | None) -> bytes:
     if policy.squash or policy.input_limit or policy.output_limit or policy.activation not in ACTIVATIONS:
         raise InputError("Only imitators export to SB3. This is an expert: use the zoo folder that it came from.")
     hidden = [len(biases) for _, biases in policy.layers[:-1]]
-    options = {"net_arch": hidden, "activation_fn": ACTIVATIONS[policy.activation].module}
+    options = {"net_arch": hidden, "activation_fn": ACTIVATIONS[policy.activation]}
     agent = PPO("MlpPolicy", _SpacesOnly(policy, env), policy_kwargs=options, device="cpu")
     linears = [*list(agent.policy.mlp_extractor.policy_net)[::2], agent.policy.action_net]
     # SB3 has no place for the scalings, so they are folded into the first and last layers.

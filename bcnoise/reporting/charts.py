@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from bcnoise.files import Json
-from bcnoise.spaces import Array
+from bcnoise.core.files import Json
+from bcnoise.core.records import Interval
+from bcnoise.core.spaces import Array
 
 # Okabe and Ito's palette, less the yellow. Markers and dashes vary too, so that colour is never the only cue.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -91,15 +92,13 @@ def short(name: str, length: int = 34) -> str:
     return f" {name}" if name.startswith("_") else name
 
 
-def limits(estimates: Sequence[Json]) -> tuple[Array, Array, Array]:
+def limits(estimates: Sequence[Interval]) -> tuple[Array, Array, Array]:
     """Means, and low and high ends, which equal the mean where there is no interval."""
-    mean, low, high = (
-        np.array([e["mean"] if e[key] is None else e[key] for e in estimates]) for key in ("mean", "low", "high")
-    )
+    mean, low, high = np.array([(estimate.mean, *estimate.limits) for estimate in estimates]).T
     return mean, np.minimum(low, mean), np.maximum(high, mean)
 
 
-def error_bars(axes: Axes, xs: Sequence[float], estimates: Sequence[Json], **style: Any) -> None:
+def error_bars(axes: Axes, xs: Sequence[float], estimates: Sequence[Interval], **style: Any) -> None:
     mean, low, high = limits(estimates)
     axes.errorbar(xs, mean, (mean - low, high - mean), capsize=2, elinewidth=1, **style)
 

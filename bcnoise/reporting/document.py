@@ -1,9 +1,10 @@
 """What a result says, apart from where it is shown: the terminal and the page draw the same blocks."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+
+from bcnoise.core.records import Interval
 
 MISSING = "–"
 
@@ -37,14 +38,6 @@ def pairing(paired: Iterable[bool | None]) -> str:
     return "unpaired" if False in paired else "paired"
 
 
-def lookup(record: Mapping[str, Any] | None, path: str) -> Any:
-    """The value at a path such as "clean.gap.mean", or None if any part of it is null."""
-    value: Any = record
-    for key in path.split("."):
-        value = None if value is None else value.get(key)
-    return value
-
-
 def number(value: float | None) -> str:
     """Three significant figures, or all of those before the point."""
     if value is None:
@@ -56,25 +49,27 @@ def score(value: float | None) -> str:
     return MISSING if value is None else _signed(f"{value:z.3f}")
 
 
-def interval(estimate: Mapping[str, Any] | None) -> str:
+def interval(estimate: Interval | None) -> str:
     """The mean and its limits, to the second figure of the interval's width."""
     if estimate is None:
         return MISSING
-    mean, low, high = estimate["mean"], estimate["low"], estimate["high"]
-    if low is None or low == high:
+    mean, (low, high) = estimate.mean, estimate.limits
+    if low == high:
         return number(mean)
     places = max(1 - math.floor(math.log10((high - low) / 2)), 0)
     form = f"z,.{places}f" if places <= 5 else ".3g"
     return _signed(f"{mean:{form}} [{low:{form}}, {high:{form}}]")
 
 
-def percent(share: float) -> str:
+def percent(share: float | None) -> str:
     """Rounded down, so that a guarantee stays one."""
-    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
+    return MISSING if share is None else f"{math.floor(1000 * share + 1e-9) / 10:g}%"
 
 
-def rounded_up(value: float) -> str:
+def rounded_up(value: float | None) -> str:
     """For an upper bound, which rounding must not lower."""
+    if value is None:
+        return MISSING
     unit = min(10.0 ** (math.floor(math.log10(abs(value))) - 2), 1) if value else 1
     return number(math.ceil(value / unit) * unit)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import jinja2
 
-from bcnoise.files import Json, library_versions, write_file
+from bcnoise.config.yaml_files import cannot_rebuild, python_objects
+from bcnoise.core.files import Json, library_versions, write_file
 from bcnoise.reporting.charts import Chart
 from bcnoise.reporting.document import Block, Table, setting
 
@@ -26,6 +27,7 @@ def write_page(
 ) -> None:
     """Call it inside `house_style`. `settings` are lists by heading. Whatever has nothing in it is left out."""
     (folder / "figures").mkdir(exist_ok=True)
+    objects = python_objects(next(iter(settings.values()), {}))
     pictures = {}
     for chart in (block for blocks in sections.values() for block in blocks if isinstance(block, Chart)):
         pictures[chart.name] = base64.b64encode(chart.encode("svg")).decode()
@@ -45,6 +47,7 @@ def write_page(
         sections={heading: blocks for heading, blocks in sections.items() if blocks},
         pictures=pictures,
         command=command,
+        remark=cannot_rebuild(objects) if objects else None,
         lists={
             heading: {name: setting(value) for name, value in sorted(values.items())}
             for heading, values in {**settings, "Library versions": library_versions()}.items()

@@ -1,16 +1,14 @@
 """One imitator's metrics, in words and tables."""
 
-from bcnoise.conditions import all_in_words
-from bcnoise.evaluation.intervals import excludes_zero
-from bcnoise.files import Json
-from bcnoise.noise import Noise
+from bcnoise.core.records import Interval
+from bcnoise.envs.conditions import all_in_words
+from bcnoise.evaluation.results import Alpha, Certificate, Clean, Measured, Noisy, PolicyMetrics, Theorem8
 from bcnoise.reporting.document import (
     MISSING,
     Block,
     Table,
     filled_table,
     interval,
-    lookup,
     number,
     pairing,
     percent,
@@ -22,217 +20,217 @@ _EMPTY_BELOW = 0.001  # a certified share that would print as 0%
 _WEAK_BELOW = 0.8  # of what the expert's own success would allow
 
 
-def evaluation_noise(metrics: Json) -> Noise:
-    return Noise.from_json(metrics["evaluation"]["noise"])
+def clean_of(metrics: PolicyMetrics) -> Clean:
+    """With None for every quantity, if it was not measured."""
+    return metrics.clean or Clean()
 
 
-def finding(metrics: Json) -> str:
+def noisy_of(metrics: PolicyMetrics) -> Noisy:
+    return metrics.noisy or Noisy()
+
+
+def finding(metrics: PolicyMetrics) -> str:
     return " ".join(filter(None, (_measured(metrics), changed_conditions(metrics))))
 
 
-def changed_conditions(metrics: Json, name: str = "the run") -> str | None:
-    if not (theirs := metrics["evaluation"]["run_conditions"]):
+def changed_conditions(metrics: PolicyMetrics, name: str = "the run") -> str | None:
+    if not (theirs := metrics.evaluation.run_conditions):
         return None
     return f"These results are for {_own_conditions(metrics)}, whereas {name} had {all_in_words(theirs)}."
 
 
-def _own_conditions(metrics: Json) -> str:
-    return all_in_words({name: metrics["conditions"][name] for name in metrics["evaluation"]["run_conditions"]})
+def _own_conditions(metrics: PolicyMetrics) -> str:
+    return all_in_words({name: getattr(metrics.conditions, name) for name in metrics.evaluation.run_conditions})
 
 
-def on_episodes(metrics: Json) -> str:
+def on_episodes(metrics: PolicyMetrics) -> str:
     """The opening of a sentence about the episodes without noise."""
-    clean, episodes = metrics["clean"], metrics["evaluation"]["episodes"]
-    if clean["starts"] != 1:
-        return f"On {episodes:,} new episodes of {metrics['env']}"
-    if clean["imitator"]["low"] is None:
-        return f"In the one episode that follows from the one start of {metrics['env']}"
-    return f"On {episodes:,} new episodes from the one start of {metrics['env']}"
+    clean, episodes = clean_of(metrics), metrics.evaluation.episodes
+    if clean.starts != 1:
+        return f"On {episodes:,} new episodes of {metrics.env}"
+    if clean.imitator and clean.imitator.low is None:
+        return f"In the one episode that follows from the one start of {metrics.env}"
+    return f"On {episodes:,} new episodes from the one start of {metrics.env}"
 
 
-def _measured(metrics: Json) -> str:
-    clean = metrics["clean"] or {}
-    if gap := clean.get("gap"):
-        verdict = "these episodes cannot tell the two apart"
-        if excludes_zero(gap):
-            verdict = f"the {'expert' if gap['low'] > 0 else 'imitator'} is ahead by {number(abs(gap['mean']))}"
-        elif gap["low"] is None:
-            verdict = "that says nothing of other starts"
+def _measured(metrics: PolicyMetrics) -> str:
+    clean = clean_of(metrics)
+    if clean.gap and clean.imitator and clean.expert:
         return (
-            f"{on_episodes(metrics)}, the imitator returns "
-            f"{number(clean['imitator']['mean'])} and the expert {number(clean['expert']['mean'])}: {verdict}."
+            f"{on_episodes(metrics)}, the imitator returns {number(clean.imitator.mean)} and the expert "
+            f"{number(clean.expert.mean)}: {_verdict(clean.gap)}."
         )
-    error = clean.get("rmse") if clean.get("rmse") is not None else lookup(metrics, "noisy.rmse")
-    error = lookup(metrics, "train.validation_rmse") if error is None else error
-    held_out = "" if error is None else f"Its root mean squared error on held-out episodes is {number(error)}."
-    if clean.get("imitator"):
+    errors = (clean.rmse, noisy_of(metrics).rmse, metrics.train.validation_rmse if metrics.train else None)
+    error = next((error for error in errors if error is not None), None)
+    held_out = "" if error is None else f" Its root mean squared error on held-out episodes is {number(error)}."
+    if clean.imitator:
         return (
-            f"{on_episodes(metrics)}, the imitator returns "
-            f"{interval(clean['imitator'])}. There is no expert to run beside it. {held_out}"
-        ).strip()
-    return f"The imitator was not run, so its return is not measured. {held_out}".strip()
+            f"{on_episodes(metrics)}, the imitator returns {interval(clean.imitator)}. There is no expert to run "
+            f"beside it.{held_out}"
+        )
+    return f"The imitator was not run, so its return is not measured.{held_out}"
 
 
-def results(metrics: Json) -> list[Block]:
+def _verdict(gap: Interval) -> str:
+    if gap.excludes_zero:
+        return f"the {'expert' if gap.mean > 0 else 'imitator'} is ahead by {number(abs(gap.mean))}"
+    return "that says nothing of other starts" if gap.low is None else "these episodes cannot tell the two apart"
+
+
+def results(metrics: PolicyMetrics) -> list[Block]:
     """Returns, gaps and errors, with and without noise."""
-    paired = pairing(lookup(metrics, f"{part}.paired") for part in ("clean", "noisy"))
+    clean, noisy, alpha = clean_of(metrics), noisy_of(metrics), metrics.alpha
+    both: tuple[Measured, Measured] = clean, noisy
     rows = [
-        [label, *(show(lookup(metrics, f"{part}.{key}")) for part in ("clean", "noisy"))]
-        for label, key, show in (
-            ("Expert's return J_E", "expert", interval),
-            ("Imitator's return J_I", "imitator", interval),
-            (f"Gap J_E − J_I, {paired}", "gap", interval),
-            (f"Discounted gap, γ = {metrics['gamma']:g}", "discounted_gap", interval),
-            ("Score: 0 random, 1 expert", "normalized_score", score),
-            ("Root MSE over all steps", "rmse", number),
-            ("Its floor: the expert's own scatter", "rmse_floor", number),
-            ("Action error ε", "epsilon", number),
-        )
+        ["Expert's return J_E", *(interval(part.expert) for part in both)],
+        ["Imitator's return J_I", *(interval(part.imitator) for part in both)],
+        [f"Gap J_E − J_I, {pairing(part.paired for part in both)}", *(interval(part.gap) for part in both)],
+        [f"Discounted gap, γ = {metrics.gamma:g}", *(interval(part.discounted_gap) for part in both)],
+        ["Score: 0 random, 1 expert", score(clean.normalized_score), MISSING],
+        ["Root MSE over all steps", *(number(part.rmse) for part in both)],
+        ["Its floor: the expert's own scatter", *(number(part.rmse_floor) for part in both)],
+        ["Action error ε", *(number(part.epsilon) for part in both)],
     ]
-    alpha = metrics["alpha"]
     if alpha:
-        label = f"ε^α, α {'=' if alpha['source'] == 'given' else '≤'} {number(alpha['value'])}"
-        rows.append([label, number(metrics["epsilon_alpha"]), MISSING])
-    header = ["Mean [95% interval]", "without noise", f"with {evaluation_noise(metrics)}"]
-    table = filled_table(header, rows)
+        label = f"ε^α, α {'=' if alpha.source == 'given' else '≤'} {number(alpha.value)}"
+        rows.append([label, number(metrics.epsilon_alpha), MISSING])
+    table = filled_table(["Mean [95% interval]", "without noise", f"with {metrics.evaluation.noise}"], rows)
     blocks: list[Block] = [table] if table.rows else []
-    if metrics["epsilon_alpha"] is not None:
+    if alpha and metrics.epsilon_alpha is not None:
         blocks.append(_about_alpha(alpha))
-    if lookup(metrics, "clean.gap") and lookup(metrics, "noisy.gap"):
-        blocks.append(_split(metrics["clean"], metrics["noisy"]))
-    return blocks
+    return [*blocks, *_split(clean, noisy)]
 
 
-def _about_alpha(alpha: Json) -> str:
-    rate = "the rate that you assumed" if alpha["source"] == "given" else "the best rate that theory could promise"
+def _about_alpha(alpha: Alpha) -> str:
+    rate = "the rate that you assumed" if alpha.source == "given" else "the best rate that theory could promise"
     text = f"ε^α is {rate} for the gap without noise, if the dynamics are Lipschitz. It is not a bound."
-    if alpha["value"] < 0.2:
+    if alpha.value < 0.2:
         text += " With α this small it hardly falls with ε, which is the paper's argument for noise."
     return text
 
 
-def _split(clean: Json, noisy: Json) -> str:
-    cost = clean["expert"]["mean"] - noisy["expert"]["mean"]
-    regained = noisy["imitator"]["mean"] - clean["imitator"]["mean"]
-    return (
-        f"The gap without noise, {number(clean['gap']['mean'])}, is what noise costs the expert "
-        f"({number(cost)}), plus the gap with noise ({number(noisy['gap']['mean'])}), plus what noise changes "
-        f"for the imitator ({number(regained)})."
-    )
+def _split(clean: Clean, noisy: Noisy) -> list[Block]:
+    if not (clean.gap and clean.expert and clean.imitator and noisy.gap and noisy.expert and noisy.imitator):
+        return []
+    cost, regained = clean.expert.mean - noisy.expert.mean, noisy.imitator.mean - clean.imitator.mean
+    return [
+        f"The gap without noise, {number(clean.gap.mean)}, is what noise costs the expert ({number(cost)}), plus "
+        f"the gap with noise ({number(noisy.gap.mean)}), plus what noise changes for the imitator "
+        f"({number(regained)})."
+    ]
 
 
-def ladder(metrics: Json) -> list[Block]:
+def ladder(metrics: PolicyMetrics) -> list[Block]:
     """Each bound above the one gap that it bounds."""
-    noise, theorem8 = evaluation_noise(metrics), metrics["theorem8"]
+    noise, noisy = metrics.evaluation.noise, noisy_of(metrics)
+    theorem8, bounds, found = metrics.theorem8, metrics.bounds, metrics.certificate
     if theorem8 is None:
-        if not noise and lookup(metrics, "clean.expert"):
+        if not noise and clean_of(metrics).expert:
             return ["Theorem 8 and the certificate need noise: give --eval-sigma to train, or --sigma to eval."]
         return [
             "Theorem 8 and the certificate need the noisy expert's episodes: give eval an --expert and a "
             "--sigma, or held-out --data."
         ]
-    certified = lookup(metrics, "certificate.gap_at_most")
-    discounted = [
-        ("Discounted gap ≤ (Theorem 8)", number(theorem8["bound"]), "estimate" + ", vacuous" * theorem8["vacuous"]),
-        ("Discounted gap ≤ (exact TV)", number(lookup(metrics, "bounds.exact_tv")), "estimate"),
-        ("Discounted gap, measured", interval(lookup(metrics, "noisy.discounted_gap")), "estimate"),
+    rungs = [
+        (
+            "Discounted gap ≤ (Theorem 8)",
+            number(theorem8.bound),
+            "estimate, vacuous" if theorem8.vacuous else "estimate",
+        ),
+        ("Discounted gap ≤ (exact TV)", number(bounds.exact_tv if bounds else None), "estimate"),
+        ("Discounted gap, measured", interval(noisy.discounted_gap), "estimate"),
     ]
-    whole = [
-        ("Gap ≤ (episode KL)", number(lookup(metrics, "bounds.episode_kl")), "estimate"),
-        ("Gap ≤ (certificate)", MISSING if certified is None else rounded_up(certified), "guarantee, 95%"),
-        ("Gap, measured", interval(lookup(metrics, "noisy.gap")), "estimate"),
-    ]
-    at_least, measured = (lookup(metrics, f"certificate.{key}") for key in ("success_at_least", "imitator_success"))
-    success = [
-        ("Success ≥ (certificate)", MISSING if at_least is None else percent(at_least), "guarantee, 95%"),
-        ("Success, measured", MISSING if measured is None else percent(measured), "estimate"),
-    ]
-    rungs = [*discounted, *(whole if certified is not None else []), *success]
-    table = Table([f"Both run with {noise}", "value", "kind"], [r for r in rungs if r[1] != MISSING], (0, 2))
-    return [table, _about_theorem8(metrics)]
+    if bounds and found and found.gap_at_most is not None:
+        rungs += [
+            ("Gap ≤ (episode KL)", number(bounds.episode_kl), "estimate"),
+            ("Gap ≤ (certificate)", rounded_up(found.gap_at_most), "guarantee, 95%"),
+            ("Gap, measured", interval(noisy.gap), "estimate"),
+        ]
+    if found:
+        rungs += [
+            ("Success ≥ (certificate)", percent(found.success_at_least), "guarantee, 95%"),
+            ("Success, measured", percent(found.imitator_success), "estimate"),
+        ]
+    table = Table([f"Both run with {noise}", "value", "kind"], [rung for rung in rungs if rung[1] != MISSING], (0, 2))
+    return [table, _about_theorem8(theorem8, noisy.discounted_gap)]
 
 
-def _about_theorem8(metrics: Json) -> str:
-    theorem8, gap = metrics["theorem8"], lookup(metrics, "noisy.discounted_gap")
+def _about_theorem8(theorem8: Theorem8, gap: Interval | None) -> str:
     sentences = []
-    if gap and gap["low"] is not None and (size := max(abs(gap["low"]), abs(gap["high"]))) > 0:
+    if gap and gap.low is not None and (size := max(map(abs, gap.limits))) > 0:
         sentences.append(
-            f"The Theorem 8 bound is {number(theorem8['bound'] / size)} times the far end of the measured "
+            f"The Theorem 8 bound is {number(theorem8.bound / size)} times the far end of the measured "
             "discounted gap's interval."
         )
     sentences.append("Hundreds or thousands of times is usual, since it assumes the worst of every error.")
-    if theorem8["vacuous"]:
+    if theorem8.vacuous:
         sentences.append("Here it exceeds the whole range of the discounted return, so it says nothing.")
-    if theorem8["q_max_source"] == "observed":
-        sentences.append(f"Its Q_max of {number(theorem8['q_max'])} is observed, and may be too low (see --r-max).")
+    if theorem8.q_max_source == "observed":
+        sentences.append(f"Its Q_max of {number(theorem8.q_max)} is observed, and may be too low (see --r-max).")
     return " ".join(sentences)
 
 
-def claim(metrics: Json) -> str | None:
+def claim(metrics: PolicyMetrics) -> str | None:
     """The certificate as a sentence, if it says anything."""
-    found = metrics["certificate"] or {}
-    claims = []
-    if (found.get("success_at_least") or 0) >= _EMPTY_BELOW:
+    found, claims = metrics.certificate, []
+    if found and (found.success_at_least or 0) >= _EMPTY_BELOW:
         claims.append(
-            f"reaches a return of {found['success_return']:g} in at least "
-            f"{percent(found['success_at_least'])} of episodes"
+            f"reaches a return of {found.success_return:g} in at least {percent(found.success_at_least)} of episodes"
         )
-    if found.get("gap_at_most") is not None:
-        claims.append(f"trails the noisy expert's mean return by at most {rounded_up(found['gap_at_most'])}")
+    if found and found.gap_at_most is not None:
+        claims.append(f"trails the noisy expert's mean return by at most {rounded_up(found.gap_at_most)}")
     if not claims:
         return None
-    where = " from the one start" if metrics["noisy"]["starts"] == 1 else ""
-    if metrics["evaluation"]["run_conditions"]:
+    where = " from the one start" if noisy_of(metrics).starts == 1 else ""
+    if metrics.evaluation.run_conditions:
         where += f" and with {_own_conditions(metrics)}"
-    opening = f"With 95% confidence, this imitator, run with {evaluation_noise(metrics)}{where}, "
+    opening = f"With 95% confidence, this imitator, run with {metrics.evaluation.noise}{where}, "
     return opening + ". With 95% confidence, taken on its own, it ".join(claims) + "."
 
 
-def unchecked(metrics: Json) -> list[Block]:
-    assumed = metrics["evaluation"]["unchecked"]
+def unchecked(metrics: PolicyMetrics) -> list[Block]:
+    assumed = metrics.evaluation.unchecked
     return [f"This assumes what the data cannot show: {'; and '.join(assumed)}."] if assumed else []
 
 
-def certificate(metrics: Json) -> list[Block]:
+def certificate(metrics: PolicyMetrics) -> list[Block]:
     """The claim, what limits it, and what would help."""
-    found = metrics["certificate"]
+    found, noisy = metrics.certificate, noisy_of(metrics)
     if found is None:
-        return ["Uniform noise has an infinite KL, so it certifies nothing."] if metrics["theorem8"] else []
+        return ["Uniform noise has an infinite KL, so it certifies nothing."] if metrics.theorem8 else []
     blocks: list[Block] = [sentence, *unchecked(metrics)] if (sentence := claim(metrics)) else []
-    at_least = found["success_at_least"]
-    if at_least is None:
-        if found["gap_at_most"] is None:
+    advice = _advice(found, noisy, trained_here=metrics.train is not None)
+    if found.success_at_least is None or found.expert_success is None:
+        if found.gap_at_most is None:
             return ["For a certificate, give --success-return (a success rate) or --return-range (the gap)."]
-        return [*blocks, f"That says little. {_advice(metrics)}"] if metrics["noisy"]["kl"] > 1 else blocks
+        return [*blocks, f"That says little. {advice}"] if (noisy.kl or 0) > 1 else blocks
     limits = (
-        f"The noisy expert itself succeeds in {percent(found['expert_success'])}, and {found['episodes']:,} "
-        f"episodes can show about {percent(found['ceiling'])} at best."
+        f"The noisy expert itself succeeds in {percent(found.expert_success)}, and {found.episodes:,} "
+        f"episodes can show about {percent(found.ceiling)} at best."
     )
-    if at_least < _EMPTY_BELOW:
-        return [*blocks, f"The certificate of success is empty. {_advice(metrics)} {limits}"]
-    weak = at_least < _WEAK_BELOW * found["expert_success"]
-    return [*blocks, f"{limits} {_advice(metrics)}" if weak else limits]
+    if found.success_at_least < _EMPTY_BELOW:
+        return [*blocks, f"The certificate of success is empty. {advice} {limits}"]
+    weak = found.success_at_least < _WEAK_BELOW * found.expert_success
+    return [*blocks, f"{limits} {advice}" if weak else limits]
 
 
-def _advice(metrics: Json) -> str:
-    found, kl = metrics["certificate"], metrics["noisy"]["kl"]
-    if found["expert_success"] == 0:
+def _advice(found: Certificate, noisy: Noisy, trained_here: bool) -> str:
+    if found.expert_success == 0:
+        return f"The noisy expert never reached {found.success_return:g}: use less noise, or a lower --success-return."
+    if (noisy.kl or 0) <= 1:
+        return "There are few successes to go on: more episodes would help."
+    large = (
+        f"The imitator's error is large beside the noise (KL {number(noisy.kl)} in an episode; about 1 or less "
+        "is needed)."
+    )
+    if noisy.rmse_floor is not None:
         return (
-            f"The noisy expert never reached {found['success_return']:g}: use less noise, or a lower --success-return."
+            f"{large} The expert's own scatter, about {number(noisy.rmse_floor)}, is a floor under the root MSE of "
+            f"{number(noisy.rmse)}. Make the expert deterministic, or use noise well above its scatter."
         )
-    if kl > 1 and (floor := metrics["noisy"]["rmse_floor"]) is not None:
-        return (
-            f"The error is large beside the noise (KL {number(kl)} in an episode; about 1 or less is needed). The "
-            f"expert's own scatter, about {number(floor)}, is a floor under the root MSE of "
-            f"{number(metrics['noisy']['rmse'])}. Make the expert deterministic, or use noise well above its scatter."
-        )
-    if kl > 1:
-        return (
-            f"The imitator's error is large beside the noise (KL {number(kl)} in an episode; about 1 or less "
-            "is needed). A lower error (more --steps, a wider --hidden, more data) or more noise would help."
-        )
-    return "There are few successes to go on: more episodes would help."
+    means = " (more --steps, a wider --hidden, more data)" if trained_here else ""
+    return f"{large} A lower error{means} or more noise would help."
 
 
-def describe_run(metrics: Json) -> list[Block]:
+def describe_run(metrics: PolicyMetrics) -> list[Block]:
     return [finding(metrics), *results(metrics), *ladder(metrics), *certificate(metrics)]

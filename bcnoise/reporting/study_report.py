@@ -4,7 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.files import Json
+from bcnoise.core.files import Json
+from bcnoise.core.records import Interval
+from bcnoise.evaluation.other_results import Arm, Study
 from bcnoise.reporting.charts import GREY, Chart, error_bars, house_style, legend_below, panels, series_style
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.study_text import METHODS, study_finding, study_tables
@@ -20,16 +22,16 @@ _LABELS = {
 _VALUES = {"sigma": "σ = {:g}", "episodes": "{:,} demonstrations"}
 
 
-def write_study_report(folder: Path, result: Json, settings: Json, command: str) -> None:
-    arms = result["arms"]
-    measure = "normalized_score" if arms and arms[0]["normalized_score"] else "return"
+def write_study_report(folder: Path, result: Study, settings: Json, command: str) -> None:
+    arms = result.arms
+    measure = "normalized_score" if arms and arms[0].normalized_score else "return"
     with house_style(), Board(folder) as board:
         charts = study_charts(result, measure) if arms else []
         sections: Sections = {"Results": study_tables(result), "Figures": charts}
         write_page(
             folder,
-            f"Study of {result['env']}",
-            result["warnings"],
+            f"Study of {result.env}",
+            result.warnings,
             study_finding(result),
             sections,
             {"Settings": settings},
@@ -38,14 +40,19 @@ def write_study_report(folder: Path, result: Json, settings: Json, command: str)
         for chart in charts:
             board.add_picture(f"study/{chart.name}", chart.encode("png"))
         for arm in arms:
-            tag, value = f"study/{result['env']}/{arm['method']}", arm[measure]["mean"]
-            board.add_against_sigma(f"{tag}/{arm['episodes']} episodes/{measure}", value, arm["sigma"])
-            by_size = f"{tag}/sigma {arm['sigma']:g}/{measure} (step = demonstrations)"
-            board.add_scalars({by_size: value}, arm["episodes"])
-    write_csv(folder, [{key: value for key, value in arm.items() if key != "runs"} for arm in arms])
+            tag, value = f"study/{result.env}/{arm.method}", _estimate(arm, measure).mean
+            board.add_against_sigma(f"{tag}/{arm.episodes} episodes/{measure}", value, arm.sigma)
+            by_size = f"{tag}/sigma {arm.sigma:g}/{measure} (step = demonstrations)"
+            board.add_scalars({by_size: value}, arm.episodes)
+    write_csv(folder, [arm.model_dump(mode="json", by_alias=True, exclude={"runs"}) for arm in arms])
 
 
-def study_charts(result: Json, measure: str) -> list[Chart]:
+def _estimate(arm: Arm, measure: str) -> Interval:
+    estimate: Interval = arm.return_ if measure == "return" else getattr(arm, measure)
+    return estimate
+
+
+def study_charts(result: Study, measure: str) -> list[Chart]:
     intervals = "Bars are 95% intervals across training seeds, and the dashed line is the expert without noise."
     return [
         _chart(result, "score-against-sigma", measure, "sigma", f"What noise buys the imitator. {intervals}"),
@@ -60,20 +67,22 @@ def study_charts(result: Json, measure: str) -> list[Chart]:
     ]
 
 
-def _chart(result: Json, name: str, measure: str, along: str, caption: str) -> Chart:
+def _chart(result: Study, name: str, measure: str, along: str, caption: str) -> Chart:
     """A line for each method, and a panel for each value of the setting that is not `along`."""
-    arms, other = result["arms"], "episodes" if along == "sigma" else "sigma"
-    levels, ticks = (sorted({arm[key] for arm in arms}) for key in (other, along))
-    methods = [method for method in METHODS if any(arm["method"] == method for arm in arms)]
+    arms, other = result.arms, "episodes" if along == "sigma" else "sigma"
+    levels, ticks = (sorted({getattr(arm, key) for arm in arms}) for key in (other, along))
+    methods = [method for method in METHODS if any(arm.method == method for arm in arms)]
     figure, every = panels(len(levels), _LABELS[along], _LABELS[measure])
-    expert = 1 if measure == "normalized_score" else (result["expert_return"] or {}).get("mean")
+    expert = result.expert_return.mean if result.expert_return else None
+    if measure == "normalized_score":
+        expert = 1
     for axes, level in zip(every, levels, strict=True):
         for at, method in enumerate(methods):
-            line = [arm for arm in arms if (arm["method"], arm[other]) == (method, level)]
+            line = [arm for arm in arms if (arm.method, getattr(arm, other)) == (method, level)]
             shift = 0.015 * (at - (len(methods) - 1) / 2) * (np.ptp(ticks) or 1)  # keeps the bars apart
             style = series_style(list(METHODS).index(method))
-            xs = [arm[along] + shift for arm in line]
-            error_bars(axes, xs, [arm[measure] for arm in line], label=METHODS[method], **style)
+            xs = [getattr(arm, along) + shift for arm in line]
+            error_bars(axes, xs, [_estimate(arm, measure) for arm in line], label=METHODS[method], **style)
         if expert is not None:
             axes.axhline(expert, color=GREY, linestyle="--", linewidth=1)
         axes.set(title=_VALUES[other].format(level), xticks=ticks)

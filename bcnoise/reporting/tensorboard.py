@@ -4,15 +4,16 @@ import io
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from bcnoise.files import Json
-from bcnoise.reporting.document import lookup, setting
+from bcnoise.core.files import Json
+from bcnoise.evaluation.results import Metrics
+from bcnoise.reporting.document import setting
 
 _CURVES = {
     "return/expert": "clean.expert.mean",
@@ -59,13 +60,21 @@ _FINAL = {
 }
 
 
-def curve_values(metrics: Json) -> dict[str, float]:
+def curve_values(metrics: Metrics) -> dict[str, float]:
     """What is logged at a snapshot, by tag."""
     return _known(metrics, _CURVES)
 
 
-def _known(metrics: Json, paths: Mapping[str, str]) -> dict[str, float]:
-    return {tag: value for tag, path in paths.items() if (value := lookup(metrics, path)) is not None}
+def _known(metrics: Metrics, paths: Mapping[str, str]) -> dict[str, float]:
+    """By tag, the values at paths such as "clean.gap.mean" of which no part is None."""
+    values = {}
+    for tag, path in paths.items():
+        value: Any = metrics
+        for name in path.split("."):
+            value = None if value is None else getattr(value, name)
+        if value is not None:
+            values[tag] = value
+    return values
 
 
 class Board:
@@ -96,7 +105,7 @@ class Board:
     def add_picture(self, tag: str, png: bytes) -> None:
         self._writer.add_image(tag, np.array(Image.open(io.BytesIO(png)).convert("RGB")), dataformats="HWC")
 
-    def add_run(self, settings: Json, metrics: Json) -> None:
+    def add_run(self, settings: Json, metrics: Metrics) -> None:
         # Not `add_hparams`, which starts a second run that has none of the curves.
         values = {name: settings[name.removeprefix("with/")] for name in _COLUMNS}
         columns = {name: x if isinstance(x, int | float) else setting(x) for name, x in values.items()}

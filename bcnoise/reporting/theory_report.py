@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import norm
 
-from bcnoise.files import Json
+from bcnoise.core.files import Json
+from bcnoise.evaluation.other_results import Theory
 from bcnoise.reporting.charts import GREY, Chart, house_style, legend_below, logarithmic, panels, series_style
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.theory_text import theory_finding, theory_tables
@@ -17,16 +18,16 @@ _LIPSCHITZ_GAMMA = 0.75
 _DIAMETER = 2.0  # of Example 2's states; it has one action
 
 
-def write_theory_report(folder: Path, result: Json, command: str) -> None:
+def write_theory_report(folder: Path, result: Theory, command: str) -> None:
     with house_style():
         sections: Sections = {
             "Why Wasserstein, and why Hölder": [_distances(), _value_functions()],
             "Theorem 4's MDP": [_gap_against_error(result), *theory_tables(result)],
         }
         write_page(
-            folder, "The paper's worked examples", result["warnings"], theory_finding(result), sections, {}, command
+            folder, "The paper's worked examples", result.warnings, theory_finding(result), sections, {}, command
         )
-    write_csv(folder, result["points"])
+    write_csv(folder, [point.to_json() for point in result.points])
 
 
 def _line(number: int) -> Json:
@@ -68,19 +69,19 @@ def _value_functions() -> Chart:
     return Chart("figure-2", figure, caption)
 
 
-def _gap_against_error(result: Json) -> Chart:
+def _gap_against_error(result: Theory) -> Chart:
     figure, (axes,) = panels(1, "action error ε", "discounted gap", 3.8)
-    points, sigma = result["points"], f"σ = {result['sigma']:g}"
-    errors = [point["epsilon"] for point in points]
+    points, sigma = result.points, f"σ = {result.sigma:g}"
+    errors = [point.epsilon for point in points]
     clean, noisy, dashed = series_style(0), series_style(1), {"marker": "", "linestyle": "--"}
     for label, values, style in (
-        (f"gap without noise, slope {result['clean_slope']:.2f}", [p["clean_gap"] for p in points], clean),
-        (f"Theorem 7, α = {result['alpha']:g}", [p["theorem7"] for p in points], clean | dashed),
-        (f"gap with {sigma}, slope {result['noisy_slope']:.2f}", [p["noisy_gap"]["mean"] for p in points], noisy),
-        ("Theorem 8", [p["theorem8"] for p in points], noisy | dashed),
+        (f"gap without noise, slope {result.clean_slope:.2f}", [p.clean_gap for p in points], clean),
+        (f"Theorem 7, α = {result.alpha:g}", [p.theorem7 for p in points], clean | dashed),
+        (f"gap with {sigma}, slope {result.noisy_slope:.2f}", [p.noisy_gap.mean for p in points], noisy),
+        ("Theorem 8", [p.theorem8 for p in points], noisy | dashed),
     ):
         axes.plot(errors, values, label=label, **style)
-    axes.axhline(-result["noisy_expert"]["mean"], color=GREY, linestyle=":", label=f"what {sigma} costs the expert")
+    axes.axhline(-result.noisy_expert.mean, color=GREY, linestyle=":", label=f"what {sigma} costs the expert")
     logarithmic(axes, "x")
     logarithmic(axes, "y")
     legend_below(figure, axes)

@@ -1,26 +1,26 @@
 """The paper's examples, in words and tables."""
 
-from bcnoise.files import Json
+from bcnoise.evaluation.other_results import Theory
 from bcnoise.reporting.document import Block, Table, interval, number
 
 
-def theory_finding(result: Json) -> str:
+def theory_finding(result: Theory) -> str:
     return (
-        f"In Theorem 4's MDP the gap falls as ε^{result['clean_slope']:.3f} without noise, near the critical "
-        f"exponent {result['critical_exponent']:.3f}, and as ε^{result['noisy_slope']:.3f} with "
-        f"σ = {result['sigma']:g}. That noise takes the expert's value from 0 to {interval(result['noisy_expert'])}."
+        f"In Theorem 4's MDP the gap falls as ε^{result.clean_slope:.3f} without noise, near the critical "
+        f"exponent {result.critical_exponent:.3f}, and as ε^{result.noisy_slope:.3f} with "
+        f"σ = {result.sigma:g}. That noise takes the expert's value from 0 to {interval(result.noisy_expert)}."
     )
 
 
-def theory_tables(result: Json) -> list[Block]:
+def theory_tables(result: Theory) -> list[Block]:
     rows = [
         [
-            f"{point['epsilon']:.0e}",
-            *map(number, (point["clean_gap"], point["theorem7"], point["noisy_gap"]["mean"])),
-            *map(number, (point["exact_tv"], point["theorem8"])),
+            f"{point.epsilon:.0e}",
+            *map(number, (point.clean_gap, point.theorem7, point.noisy_gap.mean)),
+            *map(number, (point.exact_tv, point.theorem8)),
         ]
-        for point in result["points"]
+        for point in result.points
     ]
     header = ["ε", "clean gap", "Theorem 7", "noisy gap", "exact TV", "Theorem 8"]
-    note = f"Gaps are discounted with γ = {result['gamma']:g}, and Theorem 7 uses α = {result['alpha']:g}."
-    return [Table(header, rows), f"{note} The noisy gap is a mean over {result['episodes']:,} episodes."]
+    note = f"Gaps are discounted with γ = {result.gamma:g}, and Theorem 7 uses α = {result.alpha:g}."
+    return [Table(header, rows), f"{note} The noisy gap is a mean over {result.episodes:,} episodes."]

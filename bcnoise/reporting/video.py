@@ -12,14 +12,14 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from bcnoise.envs import Environment
-from bcnoise.errors import InputError, describe
-from bcnoise.evaluation.assessment import Assessment
-from bcnoise.evaluation.benchmark import Protocol
-from bcnoise.notices import warn
-from bcnoise.policy import Actor
-from bcnoise.progress import progress
-from bcnoise.rollout.loop import Rollout, one_blas_thread, run_frames
+from bcnoise.core.errors import InputError, describe
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Actor, one_blas_thread
+from bcnoise.core.progress import progress
+from bcnoise.envs.environment import Environment
+from bcnoise.evaluation.measurement import Measurement
+from bcnoise.rollout.loop import Rollout, run_frames
+from bcnoise.rollout.plan import EpisodePlan
 
 _MOST_FRAMES_PER_SECOND = 30
 _WIDTH = 480  # of each side
@@ -46,16 +46,16 @@ def check_renders(env: Environment, actor: Actor) -> None:
         ) from error
 
 
-def film_pair(folder: Path, protocol: Protocol, expert: Actor, imitator: Actor, assessment: Assessment) -> None:
+def film_pair(folder: Path, plan: EpisodePlan, expert: Actor, imitator: Actor, measurement: Measurement) -> None:
     """Film the imitator's median and worst episodes without noise."""
-    assert assessment.clean.imitator is not None
-    order = np.argsort(assessment.clean.imitator.total, kind="stable").tolist()
-    rate = protocol.env.frame_rate or _MOST_FRAMES_PER_SECOND
+    assert measurement.clean.imitator is not None
+    order = np.argsort(measurement.clean.imitator.total, kind="stable").tolist()
+    rate = plan.env.frame_rate or _MOST_FRAMES_PER_SECOND
     every = math.ceil(rate / _MOST_FRAMES_PER_SECOND)
     with one_blas_thread(), progress("Filming", 2, "episodes") as advance:
         for name, index in (("typical", order[len(order) // 2]), ("worst", order[0])):
             sides = {
-                role: iter(_film(replace(protocol.rollout(actor, role), indices=[index]), every))
+                role: iter(_film(replace(plan.rollout(actor, role), indices=[index]), every))
                 for role, actor in (("expert", expert), ("imitator", imitator))
             }
             _encode(folder / f"{name}.mp4", _side_by_side(sides), rate / every)

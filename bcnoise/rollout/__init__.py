@@ -1,1 +1,1 @@
-"""The one loop that turns policies and seeds into episodes or frames."""
+"""The one loop, its workers, and the checks of an environment and an expert."""

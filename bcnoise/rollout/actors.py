@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.policy import Act
-from bcnoise.spaces import Array, Spaces
+from bcnoise.core.episodes import Episode
+from bcnoise.core.policy import Act
+from bcnoise.core.spaces import Array, Spaces
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,22 @@ from functools import partial
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.envs import Environment, close_kept_instance
-from bcnoise.errors import InputError
-from bcnoise.noise import Noise
-from bcnoise.notices import collecting_warnings, warn
-from bcnoise.policy import Actor
-from bcnoise.processes import Workers
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import collecting_warnings, warn
+from bcnoise.core.policy import Actor
+from bcnoise.envs.environment import Environment
+from bcnoise.envs.instances import close_kept_instance
 from bcnoise.rollout.actors import Replay
 from bcnoise.rollout.loop import Rollout, run_episodes
+from bcnoise.rollout.workers import Workers
 
 _EPISODES = 3
 _FIRST_STEPS = 4
 # A fault may show only late, so longer episodes follow for as long as the last ones were quick.
 _LATER_STEPS = (32, 256, 1024)
 _QUICK_SECONDS = 0.2
-# Later on, contacts make a used Box2D world differ from a new one, which does no harm.
-_MOST_STEPS_ON_A_USED_INSTANCE = 32
 _STIRRING = 1e-3  # of the action's range: at an equilibrium, a clean expert would move nothing
 
 
@@ -70,18 +69,21 @@ def on_one_instance(env: Environment, actor: Actor) -> tuple[Environment, list[E
 
 def _in_a_worker(env: Environment, actor: Actor, finding: _Finding, workers: int | None) -> _Finding:
     """An error or a crash is left to the real work, which says in which of its episodes it happened."""
+    job = partial(_examine_at_length, env, actor, finding)
     with Workers(workers) as pool, collecting_warnings(shown=False):
-        ((_, outcome),) = pool.as_completed([partial(_examine_at_length, env, actor, finding)])
+        ((_, outcome),) = pool.for_work(job).as_completed([job])
     return finding if isinstance(outcome, Exception) else outcome
 
 
 def _examine_at_length(env: Environment, actor: Actor, finding: _Finding) -> _Finding:
+    """The earlier episodes are kept, since they alone show an expert as it was before it had any state."""
     reached = _FIRST_STEPS
     for steps in _LATER_STEPS:
         whole = max(map(len, finding.episodes)) < reached or reached == env.horizon
         if finding.fault or whole or finding.seconds > _QUICK_SECONDS:
             break
-        finding, reached = _examine(env.limited_to(steps), actor), steps
+        longer, reached = _examine(env.limited_to(steps), actor), steps
+        finding = replace(longer, episodes=finding.episodes + longer.episodes)
     return finding
 
 
@@ -106,10 +108,10 @@ def _fault(env: Environment, alone: list[Episode], quick: bool) -> str | None:
             return "has instances that interfere with each other, as when they share a simulator or a device"
     except InputError as error:
         return f"cannot run {count} instances at once ({error.__cause__ or error})"
-    if (env.cut_after or 0) > _MOST_STEPS_ON_A_USED_INSTANCE:
-        return None
     try:
         used = replace(env, parallel_episodes=1)
+        if env.cut_after != _FIRST_STEPS and _has_a_box2d_world(used):
+            return None
         if not all(_repeats(used, [episode]) for episode in [*alone, alone[0]]):
             return "gives other episodes on a used instance than on a new one, as when it seeds itself only once"
     except InputError:  # an instance that cannot be reset twice is never asked to
@@ -117,6 +119,12 @@ def _fault(env: Environment, alone: list[Episode], quick: bool) -> str | None:
     finally:
         close_kept_instance()
     return None
+
+
+def _has_a_box2d_world(env: Environment) -> bool:
+    """Contacts soon make a used world differ from a new one, which does no harm."""
+    attributes = vars(env.kept_instance().unwrapped).values()
+    return any(type(value).__module__.startswith("Box2D") for value in attributes)
 
 
 def _repeats(env: Environment, episodes: Sequence[Episode]) -> bool:

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.envs import Environment
-from bcnoise.errors import InputError
-from bcnoise.experts.controller import Controller
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Actor, Policy, replay, replay_together
+from bcnoise.core.spaces import Array
+from bcnoise.envs.environment import Environment
 from bcnoise.experts.loading import Expert
-from bcnoise.notices import warn
-from bcnoise.policy import Actor
+from bcnoise.policies.controller import Controller
 from bcnoise.rollout.environment_check import check_environment, on_one_instance
-from bcnoise.rollout.loop import replay, replay_together
-from bcnoise.spaces import Array
 
 _TOLERANCE = 1e-4  # of the largest action: a warm-started solver's answers differ by less
-_QUESTIONS = 3
-_FEWEST_CALLS, _MOST_CALLS, _CALLING_SECONDS = 60, 600, 1.0
+_QUESTIONS, _LOOK_BACK = 3, 8
+_RECORDED_STEPS = 200
+_FEWEST_CALLS, _MOST_CALLS, _CALLING_SECONDS = 80, 600, 1.0
 _EXPLAINED_SHARE, _SIGNIFICANCE = 0.3, 1e-6
 
 
@@ -31,46 +31,65 @@ class _Diagnosis:
     scatter: float | None = None
 
 
-def check_expert(env: Environment, expert: Expert, workers: int | None) -> tuple[Environment, Expert]:
-    """The environment and the expert as they can safely be run together."""
-    controller, asked_for_one = expert.policy, env.one_instance
-    env, episodes = check_environment(env, controller, workers, at_length=isinstance(controller, Controller))
-    if not isinstance(controller, Controller):
+def check_expert(
+    env: Environment, expert: Expert, workers: int | None, asked_for_one: bool
+) -> tuple[Environment, Expert]:
+    """The environment and the expert, or any other policy from outside, as they can safely be run together."""
+    is_controller = isinstance(expert.policy, Controller)
+    env, episodes = check_environment(env, expert.policy, workers, at_length=is_controller)
+    if not isinstance(expert.policy, Controller):
         return env, expert
-
-    found = _diagnose(controller, episodes, [episode.labels for episode in episodes], env.one_instance)
-    if found.leaks and (resetting := controller.resetting()):
-        controller = resetting
-        first = [replay(controller, episode) for episode in episodes]
-        found = replace(_diagnose(controller, episodes, first, alone=True), mixes=True)
-    if found.leaks:
-        _report_leak(expert.spec, controller, asked_for_one)
-    elif found.mixes and not env.one_instance:
+    controller, found = _examine(expert.policy, episodes, [e.labels for e in episodes], env.one_instance)
+    if found.mixes and not env.one_instance:
         warn(
-            f"The expert {expert.spec} keeps state that episodes would share if they ran side by side. So they "
-            "run one at a time, as with --parallel-episodes 1."
+            f"The {controller.role} {controller.spec} keeps state that episodes would share if they ran side by side. "
+            "So they run one at a time, as with --parallel-episodes 1."
         )
         env, _ = on_one_instance(env, controller)
+    return env, replace(expert, policy=_reported(controller, found, asked_for_one), scatter=found.scatter)
+
+
+def check_along(policy: Policy, episodes: Sequence[Episode]) -> Policy:
+    """The same check for a policy that will only be replayed, along the first steps of recorded episodes."""
+    if not isinstance(policy, Controller):
+        return policy
+    short = [Episode(e.observations[:_RECORDED_STEPS], e.labels[:_RECORDED_STEPS], seed=e.seed) for e in episodes[:3]]
+    controller, found = _examine(policy, short, [replay(policy, episode) for episode in short], alone=True)
+    return _reported(controller, found, asked_for_one=False)
+
+
+def _examine(
+    controller: Controller, episodes: list[Episode], first: list[Array], alone: bool
+) -> tuple[Controller, _Diagnosis]:
+    """`first` holds its first answers. An object with a `reset()` says that it has state, however late that shows."""
+    resetting = controller.resetting()
+    if resetting is None:
+        return controller, _diagnose(controller, episodes, first, alone)
+    after_reset = [replay(resetting, episode) for episode in episodes]
+    return resetting, replace(_diagnose(resetting, episodes, after_reset, alone=True), mixes=True)
+
+
+def _reported(controller: Controller, found: _Diagnosis, asked_for_one: bool) -> Controller:
+    name = f"The {controller.role} {controller.spec}"
+    if found.leaks:
+        fault = f"{name} keeps state from one episode to the next, so its episodes are not independent."
+        if not asked_for_one:
+            raise InputError(f"{fault} {controller.remedy_for_state()} To run it as it is, give --parallel-episodes 1.")
+        warn(f"{fault} Intervals and guarantees assume that they are. {controller.remedy_for_state()}")
+        return controller
     if found.scatter is not None:
+        floor = " No imitator's error can fall below that scatter." if controller.role == "expert" else ""
         warn(
-            f"The expert {expert.spec} has randomness of its own: it answers the same observations differently "
-            "each time. No imitator's error can fall below that scatter, and --seed does not fix its episodes."
+            f"{name} has randomness of its own: it answers the same observations differently each time, so --seed "
+            f"does not fix its episodes.{floor}"
         )
-    return env, replace(expert, policy=controller, scatter=found.scatter)
+    return controller.found_to_be(random=found.scatter is not None)
 
 
 def scatter(first: Sequence[Array], second: Sequence[Array]) -> float:
     """The root mean square distance of an action from its mean, from two independent answers to each question."""
     differences = np.concatenate(first).astype(float) - np.concatenate(second)
     return math.sqrt(np.square(differences).sum(axis=1).mean() / 2)
-
-
-def _report_leak(spec: str, controller: Controller, asked_for_one: bool) -> None:
-    fault = f"The expert {spec} keeps state from one episode to the next, so its episodes are not independent."
-    remedy = controller.remedy_for_state()
-    if not asked_for_one:
-        raise InputError(f"{fault} {remedy} To run it as it is, give --parallel-episodes 1.")
-    warn(f"{fault} Intervals and guarantees assume that they are. {remedy}")
 
 
 def _diagnose(controller: Controller, episodes: list[Episode], first: list[Array], alone: bool) -> _Diagnosis:
@@ -96,7 +115,7 @@ def _remembers(actor: Actor, questions: Array) -> bool | None:
     """Whether the past explains how answers vary, which tells state from randomness. None if they do not vary.
 
     The questions are asked in a random order, each as the first of a new episode. An answer's distance from the
-    mean answer is regressed on the previous question, the two previous distances and the time.
+    mean answer is regressed on the previous questions, the two previous distances and the time.
     """
     from scipy.stats import f
 
@@ -108,14 +127,17 @@ def _remembers(actor: Actor, questions: Array) -> bool | None:
             break
         answers.append(actor.begin([0])(questions[[number]], np.array([0]))[0].astype(float))
     asked, table = order[: len(answers)], np.array(answers)
-    distances = table - np.array([table[asked == number].mean(axis=0) for number in asked])
+    settled = np.arange(len(asked)) >= _LOOK_BACK
+    distances = table - np.array([table[settled & (asked == number)].mean(axis=0) for number in asked])
     distance = distances[:, np.argmax(distances.var(axis=0))]
-    if np.abs(distance[2:]).max() <= 1e-9 * np.abs(table).max():
+    if np.ptp(distance[_LOOK_BACK:]) <= 1e-9 * np.abs(table).max():
         return None
 
-    pairs = np.eye(len(questions) ** 2)[len(questions) * asked[1:-1] + asked[2:]]
-    past = np.column_stack([pairs, distance[1:-1], distance[:-2], np.linspace(0, 1, len(pairs))])
-    weights, _, rank, _ = np.linalg.lstsq(past, distance[2:])
-    unexplained = max(np.square(distance[2:] - past @ weights).sum() / np.square(distance[2:]).sum(), 1e-12)
+    count, now = len(questions), np.arange(_LOOK_BACK, len(asked))
+    with_the_last = np.eye(count**2)[count * asked[now - 1] + asked[now]]
+    earlier = [np.eye(count)[asked[now - lag]] for lag in range(2, _LOOK_BACK + 1)]
+    past = np.column_stack([with_the_last, *earlier, distance[now - 1], distance[now - 2], now / len(asked)])
+    weights, _, rank, _ = np.linalg.lstsq(past, distance[now])
+    unexplained = max(np.square(distance[now] - past @ weights).sum() / np.square(distance[now]).sum(), 1e-12)
     ratio = (1 - unexplained) / rank / (unexplained / (len(past) - rank))
     return bool(1 - unexplained > _EXPLAINED_SHARE and f.sf(ratio, rank, len(past) - rank) < _SIGNIFICANCE)

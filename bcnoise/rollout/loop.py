@@ -2,22 +2,20 @@
 
 import itertools
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.envs import Environment
-from bcnoise.errors import InputError
-from bcnoise.noise import Noise
-from bcnoise.policy import Actor
-from bcnoise.rollout.engines import Engine, GymnasiumEngine, start_engine
-from bcnoise.seeds import Purpose, derive_seed, generator
-from bcnoise.spaces import Array
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
+from bcnoise.core.policy import Actor, one_blas_thread
+from bcnoise.core.seeds import Purpose, derive_seed, generator
+from bcnoise.core.spaces import Array
+from bcnoise.envs.engines import Engine, GymnasiumEngine, start_engine
+from bcnoise.envs.environment import Environment
 
 # An environment with no time limit that runs this long is taken never to end.
 MAX_STEPS_WITHOUT_LIMIT = 100_000
@@ -90,7 +88,7 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_
 
         ended = terminated | truncated
         rows, observations = (rows[~ended], following[~ended]) if ended.any() else (rows, following)
-        if len(rows) == 0 or time + 1 == env.cut_after:
+        if len(rows) == 0 or time + 1 in (env.cut_after, env.horizon):
             return
 
 
@@ -128,30 +126,3 @@ def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:
             if time % every == 0:
                 yield engine.render(0), total
         yield engine.render(0), total
-
-
-def replay(actor: Actor, episode: Episode) -> Array:
-    """What `actor` would have done at each step of a recorded episode."""
-    return replay_together(actor, [episode])[0]
-
-
-def replay_together(actor: Actor, episodes: Sequence[Episode]) -> list[Array]:
-    act = actor.begin([episode.seed or 0 for episode in episodes])
-    actions: list[list[Array]] = [[] for _ in episodes]
-    for time in range(max(map(len, episodes))):
-        rows = [row for row, episode in enumerate(episodes) if time < len(episode)]
-        observations = np.array([episodes[row].observations[time] for row in rows])
-        for row, action in zip(rows, act(observations, np.array(rows)), strict=True):
-            actions[row].append(action)
-    return [np.array(taken) for taken in actions]
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """A matrix product's rounding can depend on the number of threads."""
-    limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
-    return limit

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from bcnoise.datasets.episode import Episode
-from bcnoise.errors import RunError
-from bcnoise.files import Json
-from bcnoise.processes import Workers
-from bcnoise.progress import progress
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import RunError
+from bcnoise.core.files import Json
+from bcnoise.core.progress import progress
 from bcnoise.rollout.loop import Rollout, run_episodes
+from bcnoise.rollout.workers import Workers
 
 
 def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> Iterator[list[Episode]]:
@@ -19,8 +19,7 @@ def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> I
         for rollout in rollouts
         for start in range(0, len(rollout.indices), rollout.env.block_size)
     ]
-    if any(rollout.env.one_instance for rollout in rollouts):
-        workers = Workers(1)
+    workers = Workers(1) if any(rollout.env.one_instance for rollout in rollouts) else workers.for_work(rollouts)
     early: dict[int, list[Episode]] = {}
     due = 0
     with progress(description, sum(len(block.indices) for block in blocks), "episodes") as advance:

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from bcnoise.spaces import Array
+from bcnoise.core.spaces import Array
 
 L_P = 1.15
 L_R = 1.0

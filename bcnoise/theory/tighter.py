@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import erf
 
-from bcnoise.spaces import Array
+from bcnoise.core.spaces import Array
 
 _BETS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95, 0.999])
 _LOG_TINY = math.log(np.finfo(float).tiny)

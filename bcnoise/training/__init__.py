@@ -1,1 +1,1 @@
-"""Fitting a network to labelled episodes."""
+"""The LightningModule, and BC, DART and DAgger."""

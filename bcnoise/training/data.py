@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bcnoise.datasets.episode import Episode
+from bcnoise.core.episodes import Episode
+from bcnoise.core.notices import warn
+from bcnoise.core.seeds import generator
+from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.rounding import could_be_rounding, rounding_in
-from bcnoise.notices import warn
-from bcnoise.policy import Scaling
-from bcnoise.seeds import generator
-from bcnoise.spaces import Array, Spaces
+from bcnoise.policies.scaling import Scaling
 
 VALIDATION_SHARE = 0.1
 _MOST_VALIDATION_ROWS = 50_000
@@ -67,12 +67,9 @@ class _Moments:
 
 
 class TrainingData:
-    """Each row is [scaled observation | lowest right answer | highest right answer].
+    """Each row is [scaled observation | lowest right answer | highest right answer], as in a `Batch`.
 
-    Both answers equal the scaled label, unless it is on a bound of the action box: the policy clips, so
-    every prediction beyond that bound is right too.
-
-    If the rows exceed `budget` bytes, they are dealt into windows that fit, which take turns.
+    If the rows exceed `budget` bytes, they are split into windows that fit, which are loaded in turn.
     """
 
     def __init__(self, episodes: Sequence[Episode], count: int, spaces: Spaces, seed: int, budget: int) -> None:
@@ -89,15 +86,15 @@ class TrainingData:
         self.inputs, self.outputs = observed.scaling(), labelled.scaling()
         self.doubts = self._leave_rounding_unscaled()
         self._width = spaces.observation_size + 2 * spaces.action_size
-        self._windows = self._deal(budget // (4 * self._width), generator(seed, "split", 1))
+        self._windows = self._split_into_windows(budget // (4 * self._width), generator(seed, "split", 1))
 
     @property
-    def turns(self) -> int:
+    def loads(self) -> int:
         """How many windows are loaded, one after another, in the course of a fit."""
         return 1 if len(self._windows) == 1 else _PASSES * len(self._windows)
 
-    def table(self, turn: int) -> Array:
-        positions = self._windows[turn % len(self._windows)]
+    def table(self, load: int) -> Array:
+        positions = self._windows[load % len(self._windows)]
         table = np.empty((sum(self._lengths[at] for at in positions), self._width), np.float32)
         start = 0
         for at in positions:
@@ -139,8 +136,8 @@ class TrainingData:
         highest = np.where(labels >= self.spaces.high, np.inf, scaled)
         return np.hstack([self.inputs.apply(episode.observations), lowest, highest], dtype=np.float32)
 
-    def _deal(self, capacity: int, rng: np.random.Generator) -> list[list[int]]:
-        """Runs of neighbouring episodes, which share a shard, are shuffled and dealt like cards."""
+    def _split_into_windows(self, capacity: int, rng: np.random.Generator) -> list[list[int]]:
+        """Runs of neighbouring episodes, which share a shard, are shuffled and shared among the windows."""
         count = min(math.ceil(self.labels / max(capacity, 1)), len(self.training))
         pieces = np.array_split(self.training, min(count * _PIECES_PER_WINDOW, len(self.training)))
         order = rng.permutation(len(pieces))

@@ -1,176 +1,259 @@
 """Run Lightning over one round of updates, with snapshots and checkpoints."""
 
-import io
-import itertools
 import logging
+import math
 import signal
 import tempfile
 import threading
 import time
 import warnings
-import zipfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint as CheckpointCallback
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
-from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch import nn
 
-from bcnoise.errors import InputError, reading
-from bcnoise.files import MAX_MODEL_BYTES, Json, check_unpacked_size, write_file
-from bcnoise.policy import MLP
-from bcnoise.progress import progress
-from bcnoise.settings import Fitting
+from bcnoise.config.settings import Fitting
+from bcnoise.core.errors import InputError, RunError
+from bcnoise.core.files import Json
+from bcnoise.core.formats import CHECKPOINT
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warn
+from bcnoise.core.progress import progress
+from bcnoise.core.seeds import derive_seed
+from bcnoise.core.spaces import Spaces
+from bcnoise.models.loss import Batch, loss_of
+from bcnoise.models.mlp import MLPModel, initial_layers
+from bcnoise.policies.files import Network
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.own_model import OwnModel, TorchPolicy, packed
+from bcnoise.training.batches import Batches, Loader, group_into_epochs, plan_steps
+from bcnoise.training.checkpoints import AtomicCheckpoints, Checkpoint
 from bcnoise.training.data import TrainingData
-from bcnoise.training.module import Imitator, Stretch, initial_layers
+from bcnoise.training.module import Imitator
 
-_UPDATES_PER_STEP = 250
-_LOSS_POINTS = 30
 _CHECKPOINT_SECONDS = 15
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """What is trained, and how."""
+
+    settings: Fitting
+    seed: int
+    model: OwnModel | None = None  # if None, the built-in MLP
+    callbacks: Sequence[Callback] = ()
+
+
+@dataclass(frozen=True)
 class Observer:
-    """What the caller wants to hear of, and to have kept, during a fit."""
+    """What the caller wants to hear of, and to have kept, during a round."""
 
     on_losses: Callable[[int, float, float | None], None]  # update, training loss, validation loss
-    on_snapshot: Callable[[int, MLP], None]
+    on_snapshot: Callable[[int, Network], None]
     snapshots: Collection[int]
     checkpoint: Path
-    context: Json  # stored in each checkpoint, as "bcnoise", with the number of updates
+    round: int
+    noise: Noise
 
 
-def check_accelerator(accelerator: str) -> None:
-    cuda, mps = torch.cuda.is_available(), torch.backends.mps.is_available()
-    if not {"cuda": cuda, "mps": mps, "gpu": cuda or mps}.get(accelerator, True):
+@dataclass(frozen=True)
+class Fit:
+    policy: Network
+    updates: int  # fewer than planned, if a callback stopped it
+
+
+def device_for(accelerator: str) -> str:
+    """`auto` leaves Apple's MPS alone, since training there has not been shown to work."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    choices = {"auto": ("cuda", "cpu"), "gpu": ("cuda", "mps")}.get(accelerator, (accelerator,))
+    device = next((name for name in choices if available[name]), None)
+    if device is None:
         raise InputError(f"--accelerator {accelerator}: torch finds no such GPU here. Use auto or cpu.")
+    return device
 
 
-def read_checkpoint(path: Path) -> Json:
-    with reading(path, "a checkpoint"):
-        with zipfile.ZipFile(path) as archive:
-            check_unpacked_size(path, archive, 3 * MAX_MODEL_BYTES)
-        try:
-            checkpoint: Json = torch.load(path, map_location="cpu", weights_only=True)
-        except Exception as error:  # torch's message advises turning weights_only off
-            raise ValueError("it is damaged or holds more than data") from error
-        if missing := {"bcnoise", "state_dict", "optimizer_states"} - checkpoint.keys():
-            raise ValueError(f"it has no {missing.pop()}")
-        return checkpoint
+def checked_model(name: str | None, spaces: Spaces) -> OwnModel | None:
+    """The user's model, refused before any long work if it cannot be made or trained."""
+    if name is None:
+        return None
+    model = OwnModel.named(name)
+    module, labels = model.build(spaces).train(), torch.zeros(4, spaces.action_size)
+    observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, spaces.observation_size)
+    with model.blamed("on a first batch"), torch.random.fork_rng(devices=[]):
+        loss_of(module, Batch(observations, labels, labels)).backward()
+    return model
 
 
 def fit(
     data: TrainingData,
-    settings: Fitting,
-    seed: int,
+    recipe: Recipe,
     updates: range,
-    previous: MLP | None = None,
+    previous: Network | None = None,
     observer: Observer | None = None,
-    checkpoint: Json | None = None,
-) -> MLP:
+    checkpoint: Checkpoint | None = None,
+) -> Fit:
     """Make `updates`, starting from the `previous` round's imitator or going on from a `checkpoint`."""
-    widths = [data.spaces.observation_size, *settings.hidden, data.spaces.action_size]
-    layers = previous.layers_for(data.inputs, data.outputs) if previous else initial_layers(widths, seed)
-    imitator = Imitator(layers, data, settings, seed, updates)
-    done = updates.start
+    settings = recipe.settings
+    imitator = Imitator(_starting_model(data, recipe, previous).train(), settings.lr, recipe.seed, updates)
     if checkpoint is not None:
-        imitator.load_state_dict(checkpoint["state_dict"])
-        imitator.optimizer_state = checkpoint["optimizer_states"][0]
-        done = checkpoint["bcnoise"]["updates"]
-    stretches = _stretches(updates, data.turns, settings.steps)
-    remaining = [stretch for stretch in stretches if stretch.start >= done]
-    if not remaining:
-        return imitator.policy()
+        _restore(imitator, checkpoint)
+    loader = Loader(data, settings.batch_size, recipe.seed)
+    steps = plan_steps(loader, updates, data.loads, settings.steps)
+    steps = [step for step in steps if step.updates.start >= imitator.updates_done]
+    epochs = group_into_epochs(steps, settings.steps, observer.snapshots if observer else ())
 
-    with (
-        _lightning(settings.threads),
-        tempfile.TemporaryDirectory() as empty_folder,
-        progress("Training", updates.stop, "updates", done) as advance,
-    ):
+    def policy() -> Network:
+        return _policy_of(imitator.model, data, recipe)
+
+    if epochs:
+        # An error in a callback is the caller's to see.
+        blame = recipe.model.blamed("in training") if recipe.model and not recipe.callbacks else nullcontext()
+        with blame, progress("Training", updates.stop, "updates", imitator.updates_done) as advance:
+            _train(imitator, _Data(epochs, loader), recipe, _Reporter(imitator, policy, observer, advance), observer)
+    if imitator.updates_done < updates.stop:
+        warn(f"A callback stopped training at update {imitator.updates_done:,} of {updates.stop:,}.")
+    return Fit(policy(), imitator.updates_done)
+
+
+def _starting_model(data: TrainingData, recipe: Recipe, previous: Network | None) -> nn.Module:
+    if recipe.model is not None:
+        module = recipe.model.build(data.spaces, derive_seed(recipe.seed, "weights", 0))
+        if isinstance(previous, TorchPolicy):
+            module.load_state_dict(previous.module.state_dict())
+        return module
+    if isinstance(previous, MLP):
+        return MLPModel(previous.layers_for(data.inputs, data.outputs), recipe.settings.activation)
+    widths = [data.spaces.observation_size, *recipe.settings.hidden, data.spaces.action_size]
+    return MLPModel(initial_layers(widths, recipe.seed), recipe.settings.activation)
+
+
+def _restore(imitator: Imitator, checkpoint: Checkpoint) -> None:
+    try:
+        imitator.load_state_dict(checkpoint.weights)
+    except RuntimeError as error:
+        raise InputError("The checkpoint does not fit the model. If its class has changed, restore it.") from error
+    imitator.optimizer_state, imitator.updates_done = checkpoint.optimizer, checkpoint.updates
+
+
+def _policy_of(model: nn.Module, data: TrainingData, recipe: Recipe) -> Network:
+    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+        raise RunError("Training diverged: the weights are not finite. Lower --lr.")
+    if recipe.model is not None:
+        return TorchPolicy(recipe.model, packed(model.state_dict()), data.inputs, data.outputs, data.spaces)
+    assert isinstance(model, MLPModel)
+    return MLP(model.layers(), recipe.settings.activation, data.inputs, data.outputs, data.spaces)
+
+
+class _Data(LightningDataModule):
+    def __init__(self, epochs: list[list[Batches]], loader: Loader) -> None:
+        super().__init__()
+        self.epochs, self.validation = epochs, loader.validation_batches()
+
+    def train_dataloader(self) -> "_Sized":
+        assert self.trainer is not None
+        return _Sized(self.epochs[self.trainer.current_epoch])
+
+    def val_dataloader(self) -> "_Sized":
+        return _Sized(self.validation)
+
+
+class _Sized:
+    """Lightning would take a plain list for a list of loaders."""
+
+    def __init__(self, items: Sequence[Any]) -> None:
+        self._items = items
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+
+def _train(imitator: Imitator, data: _Data, recipe: Recipe, reporter: Callback, observer: Observer | None) -> None:
+    device, theirs = device_for(recipe.settings.accelerator), recipe.callbacks
+    # Not the current directory: under SLURM, Lightning resumes from any hpc_ckpt_N.ckpt in its root.
+    root = nullcontext(str(observer.checkpoint.parent)) if observer else tempfile.TemporaryDirectory()
+    with root as folder, _lightning(recipe.settings.threads), torch.random.fork_rng([0] if device == "cuda" else []):
         trainer = Trainer(
-            default_root_dir=empty_folder,  # under SLURM, Lightning resumes from any hpc_ckpt_N.ckpt there
-            accelerator=settings.accelerator,
+            accelerator=device,
             devices=1,
-            max_epochs=1,
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
+            default_root_dir=folder,
+            max_epochs=len(data.epochs),
+            reload_dataloaders_every_n_epochs=1,
+            limit_val_batches=None if data.validation else 0,
+            num_sanity_val_steps=0,
+            inference_mode=False,
+            logger=CSVLogger(folder) if theirs else False,
+            log_every_n_steps=1,
+            enable_checkpointing=any(isinstance(callback, CheckpointCallback) for callback in theirs),
+            enable_progress_bar=any(isinstance(callback, ProgressBar) for callback in theirs),
             enable_model_summary=False,
-            callbacks=[_Reporter(imitator, observer, advance)],
+            callbacks=[*theirs, reporter],
             # One process, even inside a SLURM or MPI job.
-            plugins=[LightningEnvironment(), _AtomicCheckpoints()],
+            plugins=[LightningEnvironment(), AtomicCheckpoints()],
         )
-        trainer.fit(imitator, iter(remaining))
-    return imitator.policy()
-
-
-def _stretches(updates: range, turns: int, total: int) -> list[Stretch]:
-    """The cuts do not depend on the snapshots, so watching a fit does not change it."""
-    size = stretch_size(total)
-    first, count = updates.start, len(updates)
-    changes = {first - (-turn * count // turns) for turn in range(turns)}
-    edges = sorted({*range(first - first % size + size, updates.stop, size), *changes, updates.stop})
-    return [Stretch(a, b, (a - first) * turns // count) for a, b in itertools.pairwise(edges)]
-
-
-def stretch_size(total: int) -> int:
-    return min(max(total // 100, 1), _UPDATES_PER_STEP)
-
-
-def snapshot_updates(total: int, count: int) -> set[int]:
-    """`count` evenly spaced updates, each moved to the end of a stretch. The last is the end of training."""
-    size = stretch_size(total)
-    return {min(-(-total * n // (count * size)) * size, total) for n in range(1, count + 1)}
+        trainer.fit(imitator, datamodule=data)
 
 
 class _Reporter(Callback):
-    def __init__(self, imitator: Imitator, observer: Observer | None, advance: Callable[[int], None]) -> None:
-        self._imitator, self._observer, self._advance = imitator, observer, advance
-        self._updates, self._saved_at = 0, time.monotonic()
+    """Shows progress, and passes losses, snapshots and checkpoints to the observer."""
+
+    def __init__(
+        self,
+        imitator: Imitator,
+        policy: Callable[[], Network],
+        observer: Observer | None,
+        advance: Callable[[int], None],
+    ) -> None:
+        self._imitator, self._policy, self._observer, self._advance = imitator, policy, observer, advance
+        self._loss, self._saved_at = math.nan, time.monotonic()
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Stretch, batch_idx: int
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Batches, batch_idx: int
     ) -> None:
-        self._advance(batch.stop - batch.start)
-        self._updates, observer, imitator = batch.stop, self._observer, self._imitator
-        if trainer.received_sigterm:
-            raise KeyboardInterrupt  # left to Lightning, the process would exit with status 0
-        if observer is None:
+        self._advance(len(batch.updates))
+        self._loss = float(outputs["loss"])
+        if not trainer.is_last_batch:  # whose checkpoint must follow what the epoch's end reports
+            self._save(trainer, due=False)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._observer is None:
             return
-        snapshot, last = batch.stop in observer.snapshots, batch.stop == imitator.updates.stop
-        spacing = max(imitator.settings.steps // _LOSS_POINTS, 1)
-        if snapshot or last or batch.start // spacing != batch.stop // spacing:
-            observer.on_losses(batch.stop, float(outputs["loss"]), imitator.validation_loss())
-        if snapshot:
-            observer.on_snapshot(batch.stop, imitator.policy())
-        if snapshot or last or time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS:
-            trainer.save_checkpoint(observer.checkpoint, weights_only=False)
+        done, validation = self._imitator.updates_done, trainer.callback_metrics.get("val_loss")
+        self._observer.on_losses(done, self._loss, None if validation is None else float(validation))
+        if done in self._observer.snapshots:
+            self._observer.on_snapshot(done, self._policy())
+        self._save(trainer, due=done in self._observer.snapshots or done == self._imitator.updates.stop)
+
+    def _save(self, trainer: Trainer, due: bool) -> None:
+        if self._observer and (due or time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS):
+            trainer.save_checkpoint(self._observer.checkpoint, weights_only=False)
             self._saved_at = time.monotonic()
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Json) -> None:
-        assert self._observer is not None
-        checkpoint["bcnoise"] = self._observer.context | {"updates": self._updates}
+        if self._observer is not None:
+            round_, noise = self._observer.round, self._observer.noise.to_json()
+            checkpoint["bcnoise"] = {"format": CHECKPOINT.newest, "round": round_, "noise": noise}
+            checkpoint["callbacks"] = {}  # a user's may keep more than data, and then the run could not resume
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
-        if isinstance(exception, KeyboardInterrupt):
-            raise _InterruptedError from exception  # left to Lightning, it would become sys.exit(1)
+        if isinstance(exception, KeyboardInterrupt | SIGTERMException):
+            raise _InterruptedError from exception  # left to Lightning, they would exit with status 1 and 0
 
 
 class _InterruptedError(Exception):
     pass
-
-
-class _AtomicCheckpoints(TorchCheckpointIO):
-    """Lightning's writer stages the file in the temporary folder, from which a move may not be atomic."""
-
-    def save_checkpoint(self, checkpoint: Json, path: str | Path, storage_options: Any = None) -> None:
-        content = io.BytesIO()
-        torch.save(checkpoint, content)
-        write_file(Path(path), content.getvalue())
 
 
 @contextmanager

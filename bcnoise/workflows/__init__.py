@@ -6,11 +6,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from bcnoise import settings
-from bcnoise.configuration import resolve
-from bcnoise.errors import explaining_out_of_memory
-from bcnoise.files import Json, check_unused, check_writable
-from bcnoise.notices import collecting_warnings
+from bcnoise.config import settings
+from bcnoise.config.merging import resolve
+from bcnoise.core.errors import explaining_out_of_memory
+from bcnoise.core.files import check_unused, check_writable
+from bcnoise.core.notices import collecting_warnings
+from bcnoise.core.records import Result
 
 
 @dataclass(frozen=True)
@@ -20,23 +21,24 @@ class Command:
     workflow: str
     home: str = "checkpoints"  # of its numbered folders
 
-    def run(self, flags: Mapping[str, Any]) -> Json:
+    def run(self, flags: Mapping[str, Any], **objects: Any) -> Result:
+        """`objects` are the workflow's arguments that no flag can give."""
+        from bcnoise.envs.instances import keeping_one_instance
+
         chosen = resolve(self.model, flags)
         check_unused(getattr(chosen, "out", None))
         if isinstance(chosen, settings.Output) and not getattr(chosen, "resume", None):
             check_writable(chosen.out or Path(self.home))
-        workflow: Callable[[Any], Json] = resolve_name(f"{__name__}.{self.workflow}")
-        from bcnoise.envs import keeping_one_instance
-
+        workflow: Callable[..., Result] = resolve_name(f"{__name__}.{self.workflow}")
         with collecting_warnings() as warnings, explaining_out_of_memory(), keeping_one_instance():
-            result = workflow(chosen)
-        return result | {"warnings": list(dict.fromkeys([*result.get("warnings", []), *warnings]))}
+            result = workflow(chosen, **objects)
+        return result.replace(warnings=list(dict.fromkeys([*result.warnings, *warnings])))
 
 
 COMMANDS = {
     "train": Command("Collect demonstrations, fit an imitator and evaluate it.", settings.TrainSettings, "train:train"),
     "eval": Command(
-        "Evaluate a run, or compare several. Settings that you do not give are the run's.",
+        "Evaluate a run or any other policy, or compare several. Settings that you do not give are the run's.",
         settings.EvalSettings,
         "evaluate:evaluate",
     ),

@@ -1,16 +1,15 @@
 """`bcnoise collect`."""
 
+from bcnoise.config.settings import CollectSettings
+from bcnoise.core.noise import Noise
 from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.datasets.store import MANIFEST, Dataset
-from bcnoise.datasets.summary import summarise
+from bcnoise.datasets.summary import DatasetSummary, summarise
 from bcnoise.experts.loading import absolute_spec
-from bcnoise.files import Json
-from bcnoise.noise import Noise
-from bcnoise.processes import Workers
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import stream
-from bcnoise.settings import CollectSettings
-from bcnoise.workflows.setting_up import (
+from bcnoise.rollout.workers import Workers
+from bcnoise.workflows.steps.opening import (
     check_same_expert,
     checked_expert,
     environment_for,
@@ -19,7 +18,7 @@ from bcnoise.workflows.setting_up import (
 )
 
 
-def collect(settings: CollectSettings) -> Json:
+def collect(settings: CollectSettings) -> DatasetSummary:
     env = environment_for(settings.env, settings)
     env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
     settings = settings.model_copy(update={"env": env.id, "expert": expert.spec})
@@ -27,7 +26,7 @@ def collect(settings: CollectSettings) -> Json:
     with resumable_folder("collect", settings, "data", name) as folder, Workers(settings.workers) as workers:
         if (folder / MANIFEST).exists():
             dataset = Dataset(folder)
-            check_same_expert(folder, dataset.manifest.expert, expert.to_json())
+            check_same_expert(folder, dataset.manifest.model_dump()["expert"], expert.record.to_json())
         else:
             dataset = Dataset.create(folder, manifest_for(env, expert, settings))
         env = env.passing_over(episode.start_digest for episode in dataset)

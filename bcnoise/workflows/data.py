@@ -1,33 +1,31 @@
 """`bcnoise data import`, `export` and `info`."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from bcnoise.conditions import Conditions, all_in_words
-from bcnoise.configuration import check_confirmed
+from bcnoise.config.confirming import check_confirmed
+from bcnoise.config.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
+from bcnoise.core.errors import InputError, require
+from bcnoise.core.files import new_folder, working_in
+from bcnoise.core.notices import warn, warn_of_all, warnings_so_far
+from bcnoise.core.spaces import Spaces
 from bcnoise.datasets.column_names import key_of_each_value, order_for
 from bcnoise.datasets.doubts import warn_of_actions_outside, warn_of_long_episodes
-from bcnoise.datasets.episode import Episode
-from bcnoise.datasets.importing import read_recordings
-from bcnoise.datasets.minari_format import write_minari
-from bcnoise.datasets.recordings import Recordings
+from bcnoise.datasets.importers.minari_format import write_minari
+from bcnoise.datasets.importers.reading import read_recordings
+from bcnoise.datasets.importers.recordings import Recordings, spaces_of, under_noise
 from bcnoise.datasets.rounding import rounding_in
 from bcnoise.datasets.store import Dataset, Manifest, new_manifest, open_dataset
-from bcnoise.datasets.summary import summarise
-from bcnoise.envs import family, find_environment, open_environment
-from bcnoise.errors import InputError, require
-from bcnoise.files import FORMAT, Json, new_folder, working_in
-from bcnoise.noise import Noise, unlike_gaussian
-from bcnoise.notices import warn, warn_of_all, warnings_so_far
-from bcnoise.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
-from bcnoise.spaces import Spaces
+from bcnoise.datasets.summary import DatasetSummary, ImportSummary, WhatWasTaken, summarise
+from bcnoise.envs.conditions import Conditions, all_in_words
+from bcnoise.envs.environment import family, find_environment, open_environment
+from bcnoise.evaluation.other_results import DatasetExport
 
 
-def import_data(settings: ImportSettings) -> Json:
-    if settings.env:  # a wrong id is refused before a large file is read
-        find_environment(settings.env)
-    recordings = read_recordings(settings.source, settings)
+def import_data(settings: ImportSettings) -> ImportSummary:
+    # A wrong id is refused before a large file is read, and the time limit tells episodes from steps.
+    registered = find_environment(settings.env)[1].max_episode_steps if settings.env else None
+    limit = settings.max_episode_steps or registered
+    recordings = read_recordings(settings.source, settings.model_copy(update={"max_episode_steps": limit}))
     manifest = _manifest(recordings, settings)
     episodes, spaces = recordings.episodes, Spaces.from_json(manifest.spaces)
     fields = dict(recordings.taken.fields)
@@ -36,7 +34,7 @@ def import_data(settings: ImportSettings) -> Json:
         episodes = [episode.with_columns(order) for episode in episodes]
         manifest.observation_columns = fields["observations"] = [fields["observations"][at] for at in order]
     if settings.sigma is not None:
-        episodes = _under_noise(episodes, Noise(sigma=settings.sigma))
+        episodes = under_noise(episodes, settings.sigma)
     warn_of_actions_outside(episodes, spaces)
     warn_of_long_episodes(map(len, episodes), manifest.max_episode_steps)
     manifest.warnings = warnings_so_far()
@@ -48,26 +46,19 @@ def import_data(settings: ImportSettings) -> Json:
         dataset = Dataset.create(folder, manifest)
         dataset.extend(episodes)
         dataset.finish()
-    taken = {
-        "fields": fields,
-        "keys": key_of_each_value(spaces) if spaces.keyed and recordings.taken.by_column else None,
-        "constant": np.flatnonzero(rounding.constant).tolist(),
-        "episode_ends": recordings.taken.episode_ends,
-        "unused": recordings.taken.unused,
-    }
-    return summarise(dataset) | {"taken": taken}
+    taken = WhatWasTaken(
+        fields=fields,
+        keys=key_of_each_value(spaces) if spaces.keyed and recordings.taken.by_column else None,
+        constant=np.flatnonzero(rounding.constant).tolist(),
+        episode_ends=recordings.taken.episode_ends,
+        unused=recordings.taken.unused,
+    )
+    return ImportSummary(**dict(summarise(dataset)), taken=taken)
 
 
 def _manifest(recordings: Recordings, settings: ImportSettings) -> Manifest:
     """The spaces and conditions are the source's own, except for what the user names."""
-    episodes, recorded = recordings.episodes, recordings.conditions
-    sizes = sorted({(episode.observations.shape[1], episode.labels.shape[1]) for episode in episodes})
-    if len(sizes) != 1:
-        fault = f"mixes episodes with {sizes} (observations, actions)" if sizes else "holds no episodes"
-        raise InputError(f"{settings.source} {fault}.")
-    spaces = Spaces.unbounded(*sizes[0], episodes[0].labels.dtype)
-    if recordings.spaces and recordings.spaces.sizes == sizes[0]:
-        spaces = recordings.spaces
+    spaces, recorded = spaces_of(settings.source, recordings), recordings.conditions
 
     kept = Conditions() if settings.env and family(settings.env) != family(recorded.env or "") else recorded
     arguments, limit = kept.env_kwargs | settings.env_kwargs, settings.max_episode_steps or kept.max_episode_steps
@@ -85,17 +76,7 @@ def _manifest(recordings: Recordings, settings: ImportSettings) -> Manifest:
     return manifest
 
 
-def _under_noise(episodes: list[Episode], noise: Noise) -> list[Episode]:
-    """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
-    draws = [episode.noise for episode in episodes if episode.noise is not None]
-    if draws and (fault := unlike_gaussian(np.concatenate(draws), noise.sigma)):
-        raise InputError(
-            f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
-        )
-    return [replace(episode, noise_law=noise) for episode in episodes]
-
-
-def export_data(settings: DatasetExportSettings) -> Json:
+def export_data(settings: DatasetExportSettings) -> DatasetExport:
     dataset = open_dataset(settings.dataset)
     if not dataset:
         raise InputError(f"{dataset.folder} holds no episodes.")
@@ -103,8 +84,8 @@ def export_data(settings: DatasetExportSettings) -> Json:
     folder = new_folder(settings.out, "data", f"minari-{dataset.folder.resolve().name}")
     with working_in(folder):
         write_minari(dataset, folder)
-    return {"format": FORMAT, "target": settings.format, "episodes": len(dataset), "path": str(folder)}
+    return DatasetExport(target=settings.format, episodes=len(dataset), path=str(folder))
 
 
-def describe_data(settings: DatasetInfoSettings) -> Json:
+def describe_data(settings: DatasetInfoSettings) -> DatasetSummary:
     return summarise(open_dataset(settings.dataset))

@@ -1,93 +1,106 @@
 """`bcnoise eval`: hold one policy or several against the same episodes, and report."""
 
-from dataclasses import replace
+from pathlib import Path
 
-from bcnoise.config_file import CONFIG, stored_settings, write_config
-from bcnoise.configuration import command_line
-from bcnoise.errors import InputError
+from bcnoise.config.confirming import command_line
+from bcnoise.config.settings import EvalSettings
+from bcnoise.config.yaml_files import CONFIG, python_objects, stored_settings, write_config
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import new_folder, working_in, write_json
+from bcnoise.core.notices import warnings_so_far
+from bcnoise.core.runs import METRICS
+from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.ranking import differing, rank
-from bcnoise.experts.loading import fitted_to
-from bcnoise.files import Json, new_folder, working_in, write_json
-from bcnoise.notices import warnings_so_far
-from bcnoise.processes import Workers
-from bcnoise.reporting.run_charts import Candidate
+from bcnoise.evaluation.results import Comparison, Heading, PolicyMetrics, Ranked, RunResult
+from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_comparison_report, write_run_report
 from bcnoise.reporting.video import film_pair
-from bcnoise.runs import METRICS
-from bcnoise.settings import EvalSettings
-from bcnoise.workflows.candidates import Stored, inherit_settings, open_policies
-from bcnoise.workflows.trials import Trial, open_trial
+from bcnoise.rollout.workers import Workers
+from bcnoise.workflows.steps.evaluation_source import open_source
+from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies
+from bcnoise.workflows.steps.inheriting import inherit_settings
 
 
-def evaluate(given: EvalSettings) -> Json:
-    policies = open_policies(given.runs, given.snapshots)
-    settings = inherit_settings(given, policies)
-    if settings.video and (settings.data or len(policies) > 1 or settings.engine != "gymnasium"):
+def evaluate(named: EvalSettings) -> RunResult | Comparison:
+    given = open_policies(named.runs, named.model, named.snapshots)
+    settings = inherit_settings(named, given)
+    if settings.video and (settings.data or len(given) > 1 or settings.engine != "gymnasium"):
         raise InputError("--video films one policy on the gymnasium engine, and not with --data.")
 
     with Workers(settings.workers) as workers:
-        trial = open_trial(given, settings, policies, workers)
-        if trial.env:
-            policies = [replace(p, policy=fitted_to(p.policy, trial.env.spaces)) for p in policies]
-        candidates = [
-            _assess(stored, trial, workers, f"Running policy {number}/{len(policies)}")
-            for number, stored in enumerate(policies, 1)
+        source = open_source(named, settings, given, workers)
+        measurements = [
+            source.evaluator.measure(policy, workers, f"Running policy {number}/{len(given)}")
+            for number, policy in enumerate(source.policies, 1)
         ]
-    candidates[0].assessment.warn_of_few_starts(trial.conditions.env)
+    measurements[0].warn_of_few_starts(source.heading.conditions.env)
+    reported = [_reported(*pair, source.heading) for pair in zip(given, measurements, strict=True)]
 
-    folder = new_folder(settings.out, "checkpoints", f"eval-{policies[0].name}" if len(policies) == 1 else "compare")
+    folder = new_folder(settings.out, "checkpoints", f"eval-{given[0].name}" if len(given) == 1 else "compare")
     with working_in(folder):
-        settings = _as_used(settings, trial)
-        write_config(folder, settings)
-        command = command_line("eval", "--config", folder / CONFIG, settings)
-        if len(candidates) == 1:
-            result = candidates[0].metrics | {"warnings": warnings_so_far()}
-            write_run_report(folder, replace(candidates[0], metrics=result), command, stored_settings(settings))
-        else:
-            result, candidates = _compare(candidates, policies, trial)
-            result["warnings"] = warnings_so_far()
-            write_comparison_report(folder, result, candidates, command, stored_settings(settings))
-        write_json(folder / METRICS, result)
-        if settings.video and trial.benchmark.protocol and trial.expert:
-            film_pair(
-                folder, trial.benchmark.protocol, trial.expert.policy, policies[0].policy, candidates[0].assessment
-            )
-    return result | {"path": str(folder)}
+        result = _report(folder, _as_used(settings, source.heading), source.heading, given, reported)
+        if settings.video and source.evaluator.plan and source.expert:
+            film_pair(folder, source.evaluator.plan, source.expert.policy, source.policies[0], measurements[0])
+    return result
 
 
-def _as_used(settings: EvalSettings, trial: Trial) -> EvalSettings:
-    """Settings that repeat the trial from any directory."""
-    noise, runs = trial.benchmark.noise, tuple(path.absolute() for path in settings.runs)
-    used = {"sigma": noise.sigma, "noise": noise.law, "episodes": trial.evaluation["episodes"]}
-    if settings.data:
-        used |= trial.conditions.model_dump(exclude={"device"}, exclude_none=True)
-    return settings.model_copy(update=used | {"runs": runs, "data": settings.data and settings.data.absolute()})
-
-
-def _assess(stored: Stored, trial: Trial, workers: Workers, description: str) -> Candidate:
-    assessment = trial.benchmark.assess(stored.policy, workers, description)
-    changed = stored.conditions().values_unlike(trial.conditions)
-    if not stored.knows_time_limit():
+def _reported(given: GivenPolicy, measurement: Measurement, heading: Heading) -> ReportedPolicy:
+    changed = given.conditions().values_unlike(heading.conditions)
+    if not given.knows_time_limit():
         changed.pop("max_episode_steps", None)
-    about = {"conditions": trial.conditions.model_dump(), "train": stored.origin.train}
-    metrics = (
-        trial.heading | about | {"evaluation": trial.evaluation | {"run_conditions": changed}} | assessment.metrics
-    )
-    settings = stored.origin.settings | {"updates": stored.origin.updates}
-    return Candidate(stored.name, metrics, assessment, stored.history(), settings)
+    heading = heading.replace(evaluation=heading.evaluation.replace(run_conditions=changed))
+    metrics = PolicyMetrics(**dict(heading), train=given.origin.train, **dict(measurement.metrics))
+    settings = given.origin.settings | {"updates": given.origin.updates} if given.network else {}
+    return ReportedPolicy(given.name, metrics, measurement, given.history(), settings)
 
 
-def _compare(candidates: list[Candidate], policies: list[Stored], trial: Trial) -> tuple[Json, list[Candidate]]:
-    """The result, and the candidates in its order."""
-    ranked = rank([candidate.assessment for candidate in candidates])
-    keys = differing([candidate.settings for candidate in candidates])
-    if all(candidate.settings["updates"] == candidate.settings.get("steps") for candidate in candidates):
+def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
+    """Settings that repeat the evaluation from any directory."""
+    noise = heading.evaluation.noise
+    used = {"sigma": noise.sigma, "noise": noise.law, "episodes": heading.evaluation.episodes}
+    if settings.data:
+        used |= heading.conditions.model_dump(exclude={"device"}, exclude_none=True) | {
+            "data": settings.data.absolute()
+        }
+    paths = {spec: Path(spec).expanduser().absolute() for spec in settings.runs}
+    runs = tuple(str(path) if path.exists() else spec for spec, path in paths.items())
+    return settings.model_copy(update=used | {"runs": runs})
+
+
+def _report(
+    folder: Path, settings: EvalSettings, heading: Heading, given: list[GivenPolicy], reported: list[ReportedPolicy]
+) -> RunResult | Comparison:
+    write_config(folder, settings)
+    command, values = command_line("eval", "--config", folder / CONFIG, settings), stored_settings(settings)
+    closing = {"warnings": warnings_so_far(), "python_objects": python_objects(values), "path": str(folder)}
+    result: RunResult | Comparison
+    if len(reported) == 1:
+        result = RunResult(**dict(reported[0].metrics)).replace(**closing)
+        write_run_report(folder, result, reported[0], command, values)
+    else:
+        runs, reported = _ranked(given, reported)
+        result = Comparison(**dict(heading), runs=runs).replace(**closing)
+        write_comparison_report(folder, result, reported, command, values)
+    write_json(folder / METRICS, result.to_json())
+    return result
+
+
+def _ranked(given: list[GivenPolicy], reported: list[ReportedPolicy]) -> tuple[list[Ranked], list[ReportedPolicy]]:
+    """Both from the best down."""
+    standings = rank([one.measurement for one in reported])
+    trained = [one.settings for one in reported if one.settings]
+    keys = differing(trained)
+    if all(settings["updates"] == settings.get("steps") for settings in trained):
         keys = [key for key in keys if key != "updates"]  # it says something only of snapshots
     runs = [
-        {"rank": place, "name": candidates[at].name, "policy": str(policies[at].path)}
-        | standing
-        | {"settings": {key: candidates[at].settings.get(key) for key in keys}, "metrics": candidates[at].metrics}
-        for place, (at, standing) in enumerate(ranked, 1)
+        Ranked(
+            rank=place,
+            name=given[at].name,
+            policy=given[at].spec,
+            settings={key: reported[at].settings.get(key) for key in keys},
+            metrics=reported[at].metrics,
+            **dict(standing),
+        )
+        for place, (at, standing) in enumerate(standings, 1)
     ]
-    about = {"conditions": trial.conditions.model_dump(), "evaluation": trial.evaluation}
-    return trial.heading | about | {"runs": runs}, [candidates[at] for at, _ in ranked]
+    return runs, [reported[at] for at, _ in standings]

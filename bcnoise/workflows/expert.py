@@ -8,26 +8,28 @@ from pathlib import Path
 
 import numpy as np
 
+from bcnoise.config.settings import ExpertSettings
+from bcnoise.core.files import library_versions, new_folder, working_in, write_json
+from bcnoise.core.notices import warnings_so_far
+from bcnoise.core.runs import METRICS, POLICY
 from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.envs import Environment, close_kept_instance, open_environment
-from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.envs.environment import Environment, open_environment
+from bcnoise.envs.instances import close_kept_instance
 from bcnoise.evaluation.intervals import Sample, mean_interval
+from bcnoise.evaluation.other_results import TrainedExpert
 from bcnoise.evaluation.samples import Returns
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.experts.zoo_training import train_agent
-from bcnoise.files import FORMAT, Json, library_versions, new_folder, working_in, write_json
-from bcnoise.notices import warnings_so_far
-from bcnoise.policy import MLP
-from bcnoise.processes import Workers
+from bcnoise.policies.mlp import MLP
 from bcnoise.rollout.actors import IdleActor
 from bcnoise.rollout.environment_check import check_environment
 from bcnoise.rollout.parallel import gather
-from bcnoise.runs import METRICS, POLICY
-from bcnoise.settings import ExpertSettings
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
 
 
-def train_expert(settings: ExpertSettings) -> Json:
+def train_expert(settings: ExpertSettings) -> TrainedExpert:
     env = open_environment(
         settings.env, settings.env_kwargs, settings.max_episode_steps, parallel_episodes=settings.parallel_episodes
     )
@@ -39,37 +41,39 @@ def train_expert(settings: ExpertSettings) -> Json:
         return keep_best(checkpoints[len(checkpoints) // 2 :], env, settings, folder)
 
 
-def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSettings, folder: Path) -> Json:
+def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSettings, folder: Path) -> TrainedExpert:
     """An agent's return goes up and down late in training, so the last checkpoint is seldom the best."""
-    networks = [read_agent(find_agent(path), env) for path in checkpoints]
+    networks = [read_agent(find_agent(path), env.spaces, env) for path in checkpoints]
     with Workers(settings.workers) as workers:
-        validation = Protocol(env, settings.seed, settings.eval_episodes // 2, "validation")
+        validation = EpisodePlan(env, settings.seed, settings.eval_episodes // 2, "validation")
         scores = [returns.values.mean() for returns in _returns(networks, validation, workers, "Choosing a checkpoint")]
         best = int(np.argmax(scores))
-        evaluation = Protocol(env, settings.seed, settings.eval_episodes)
+        evaluation = EpisodePlan(env, settings.seed, settings.eval_episodes)
         (returns,) = _returns([networks[best]], evaluation, workers, "Running the expert")
     warn_of_few_starts(env.id, returns.starts, returns.courses)
-    result = {
-        "format": FORMAT,
-        "env": env.id,
-        "conditions": env.conditions.model_dump(),
-        "algo": settings.algo,
-        "seed": settings.seed,
-        "command": _command(settings, env),
-        "checkpoint": checkpoints[best].name,
-        "validation_return": float(scores[best]),
-        "episodes": settings.eval_episodes,
-        "return": mean_interval(returns),
-    }
+    result = TrainedExpert(
+        env=env.id,
+        conditions=env.conditions,
+        algo=settings.algo,
+        seed=settings.seed,
+        command=_command(settings, env),
+        checkpoint=checkpoints[best].name,
+        validation_return=scores[best],
+        episodes=settings.eval_episodes,
+        return_=mean_interval(returns),
+        warnings=warnings_so_far(),
+        path=str(folder),
+    )
     made_with = {"settings": settings.model_dump(include={"env_kwargs", "max_episode_steps", "parallel_episodes"})}
-    replace(networks[best], origin=result | made_with | {"versions": library_versions()}).save(folder / POLICY)
-    result["warnings"] = warnings_so_far()
-    write_json(folder / METRICS, result)
-    return result | {"path": str(folder)}
+    replace(networks[best], origin=result.to_json() | made_with | {"versions": library_versions()}).save(
+        folder / POLICY
+    )
+    write_json(folder / METRICS, result.to_json())
+    return result
 
 
-def _returns(networks: Sequence[MLP], protocol: Protocol, workers: Workers, description: str) -> list[Sample]:
-    groups = gather([protocol.rollout(network, "expert") for network in networks], workers, description)
+def _returns(networks: Sequence[MLP], plan: EpisodePlan, workers: Workers, description: str) -> list[Sample]:
+    groups = gather([plan.rollout(network, "expert") for network in networks], workers, description)
     return [Returns.of(episodes, gamma=1).sample() for episodes in groups]
 
 

@@ -2,36 +2,43 @@
 
 import numpy as np
 
-from bcnoise.configuration import check_confirmed
-from bcnoise.envs import Environment, open_environment
-from bcnoise.errors import InputError, RunError
-from bcnoise.experts.loading import fitted_to
-from bcnoise.export.to_onnx import onnx_actions, to_onnx
-from bcnoise.files import FORMAT, Json, new_folder, write_file
-from bcnoise.settings import ExportSettings
-from bcnoise.workflows.candidates import Stored, open_policies
+from bcnoise.config.confirming import check_confirmed
+from bcnoise.config.settings import ExportSettings
+from bcnoise.core.errors import InputError, RunError
+from bcnoise.core.files import new_folder, write_file
+from bcnoise.core.spaces import Spaces
+from bcnoise.envs.environment import Environment, open_environment
+from bcnoise.evaluation.other_results import PolicyExport
+from bcnoise.export.to_onnx import onnx_actions, own_model_to_onnx, to_onnx
+from bcnoise.policies.mlp import MLP
+from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies
 
 TOLERANCE = 1e-3
 _CHECKED = 2000
 _SUFFIXES = {"onnx": ".onnx", "sb3": ".zip"}
 
 
-def export(settings: ExportSettings) -> Json:
-    stored, *others = open_policies([settings.run])
+def export(settings: ExportSettings) -> PolicyExport:
+    stored, *others = open_policies([str(settings.run)], settings.model)
     if others:
-        raise InputError(f"{settings.run} holds several policies: name one, such as {stored.path}.")
-    policy = stored.policy
+        raise InputError(f"{settings.run} holds several policies: name one, such as {stored.spec}.")
+    if (policy := stored.network) is None:
+        raise InputError(f"{settings.run} is not a run or a policy file of bcnoise's, so it cannot be exported.")
     # Spread like the training observations, and half as wide again so that the clipping is checked too.
     draws = 1.5 * np.random.default_rng(0).standard_normal((_CHECKED, policy.spaces.observation_size))
     observations = policy.inputs.undo(draws).astype(np.float32)
     if settings.format == "onnx":
-        content = to_onnx(policy)
+        content = to_onnx(policy) if isinstance(policy, MLP) else own_model_to_onnx(policy)
         actions = onnx_actions(content, observations)
     else:
         from bcnoise.export.to_sb3 import sb3_actions, to_sb3
 
-        env = _environment(stored, settings)
-        policy = fitted_to(policy, env.spaces) if env else policy
+        if not isinstance(policy, MLP):
+            raise InputError("Only the built-in MLP exports to SB3. Give --format onnx for your own model.")
+        if env := _environment(stored, settings):
+            policy.spaces.check_fit(stored.name, env.spaces, env.id)
+            low, high = (env.spaces.clip(bound) for bound in (policy.spaces.low, policy.spaces.high))
+            policy = policy.with_spaces(Spaces(env.spaces.parts, low, high))
         content = to_sb3(policy, env)
         actions = sb3_actions(content, observations)
 
@@ -51,22 +58,12 @@ def export(settings: ExportSettings) -> Json:
     else:
         out = new_folder(out, "checkpoints", f"{settings.format}-{stored.name}") / f"policy{suffix}"
     write_file(out, content)
-    return {
-        "format": FORMAT,
-        "target": settings.format,
-        "observations": _CHECKED,
-        "max_difference": difference,
-        "path": str(out),
-    }
+    return PolicyExport(target=settings.format, observations=_CHECKED, max_difference=difference, path=str(out))
 
 
-def _environment(stored: Stored, settings: ExportSettings) -> Environment | None:
+def _environment(stored: GivenPolicy, settings: ExportSettings) -> Environment | None:
     """SB3 goes on training only in an environment whose spaces equal the agent's."""
     arguments = stored.conditions().env_kwargs
-    check_confirmed(stored.path, {"env": stored.origin.env, "env_kwargs": arguments}, settings.model_dump())
+    check_confirmed(stored.spec, {"env": stored.origin.env, "env_kwargs": arguments}, settings.model_dump())
     env_id = settings.env or stored.origin.env
-    if env_id is None:
-        return None
-    env = open_environment(env_id, arguments | settings.env_kwargs)
-    stored.policy.spaces.check_fit(stored.name, env.spaces, env.id)
-    return env
+    return None if env_id is None else open_environment(env_id, arguments | settings.env_kwargs)

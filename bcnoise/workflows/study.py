@@ -2,124 +2,149 @@
 
 import itertools
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from bcnoise.configuration import validate
+from bcnoise.config.settings import StudySettings, TrainSettings
+from bcnoise.config.validation import validate
+from bcnoise.core.episodes import Episode
+from bcnoise.core.files import Json
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Actor
+from bcnoise.core.seeds import derive_seed
 from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.datasets.episode import Episode
-from bcnoise.evaluation.benchmark import Protocol
+from bcnoise.envs.environment import Environment
 from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval
-from bcnoise.experts.loading import absolute_spec
-from bcnoise.files import Json
-from bcnoise.notices import warn
-from bcnoise.policy import Actor
-from bcnoise.processes import Workers
+from bcnoise.evaluation.other_results import Arm, Study, StudyEvaluation, StudyRun
+from bcnoise.experts.loading import Expert, absolute_spec
+from bcnoise.policies.own_model import OwnModel
 from bcnoise.reporting.study_report import write_study_report
 from bcnoise.rollout.actors import RandomActor
 from bcnoise.rollout.parallel import measure_returns
-from bcnoise.seeds import derive_seed
-from bcnoise.settings import StudySettings, TrainSettings
-from bcnoise.tasks import Task
-from bcnoise.training.fit import check_accelerator
-from bcnoise.workflows.cloning import clone, plan_rounds
-from bcnoise.workflows.experiments import Experiment, run_experiment
-from bcnoise.workflows.setting_up import checked_expert, environment_for
-
-Arm = tuple[str, float, int]  # method, σ, demonstrations
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.tasks import Task
+from bcnoise.rollout.workers import Workers
+from bcnoise.training.fit import Recipe, checked_model, device_for
+from bcnoise.training.methods import clone, plan_rounds
+from bcnoise.workflows.steps.experiments import Experiment, run_experiment
+from bcnoise.workflows.steps.opening import checked_expert, environment_for
 
 
-def study(given: StudySettings) -> Json:
+class Treatment(NamedTuple):
+    """What sets one arm apart."""
+
+    method: str
+    sigma: float
+    episodes: int
+
+
+def study(given: StudySettings) -> Study:
     env = environment_for(given.env, given)
     env, expert = checked_expert(given.expert, env, given)
     settings = given.model_copy(update={"env": env.id, "expert": absolute_spec(given.expert)})
     if not settings.scheduler:
-        check_accelerator(settings.accelerator)
+        device_for(settings.accelerator)
+    model = checked_model(settings.model, env.spaces)
 
-    protocol = Protocol(env, settings.seed, settings.eval_episodes)
-    arms: list[Arm] = list(itertools.product(settings.methods, sorted(settings.sigmas), sorted(settings.episodes)))
-    tasks: dict[str, Task] = {"expert": partial(measure_returns, protocol.rollout(expert.policy, "expert"))}
+    plan = EpisodePlan(env, settings.seed, settings.eval_episodes)
+    grid = itertools.product(settings.methods, sorted(settings.sigmas), sorted(settings.episodes))
+    treatments = [Treatment(*values) for values in grid]
+    tasks: dict[str, Task] = {"expert": partial(measure_returns, plan.rollout(expert.policy, "expert"))}
     if env.spaces.bounded:
-        tasks["random"] = partial(measure_returns, protocol.rollout(RandomActor(env.spaces), "random"))
-    for repeat, arm in itertools.product(range(settings.seeds), arms):
-        tasks[_task_name(arm, repeat)] = partial(_run_arm, _settings_of(arm, repeat, settings), expert.policy, protocol)
+        tasks["random"] = partial(measure_returns, plan.rollout(RandomActor(env.spaces), "random"))
+    for repeat, treatment in itertools.product(range(settings.seeds), treatments):
+        own = _settings_of(treatment, repeat, settings)
+        tasks[_task_name(treatment, repeat)] = partial(_train_one, own, model, expert.policy, plan)
 
-    def summarise(results: dict[str, Json]) -> Json:
-        evaluation = {"episodes": settings.eval_episodes, "seed": settings.seed, "engine": env.engine}
-        heading = {"env": env.id, "conditions": env.conditions.model_dump(), "expert": expert.to_json()}
-        return heading | {"evaluation": evaluation} | _compare(arms, results, settings)
-
+    summarise = partial(_summarise, env, expert, treatments, settings)
     experiment = Experiment("study", f"study-{env.name}", [env], [expert], tasks, summarise, write_study_report)
     return run_experiment(experiment, settings)
 
 
-def _task_name(arm: Arm, repeat: int) -> str:
-    return "{}-sigma{!r}-episodes{}-seed{}".format(*arm, repeat)
+def _task_name(treatment: Treatment, repeat: int) -> str:
+    return f"{treatment.method}-sigma{treatment.sigma!r}-episodes{treatment.episodes}-seed{repeat}"
 
 
-def _settings_of(arm: Arm, repeat: int, settings: StudySettings) -> TrainSettings:
+def _settings_of(treatment: Treatment, repeat: int, settings: StudySettings) -> TrainSettings:
     """Arms share their training seeds, so that their differences are paired."""
     shared = settings.model_dump(include=set(TrainSettings.model_fields) - {"out", "resume"})
-    own = dict(zip(("method", "sigma", "episodes"), arm, strict=True))
-    return validate(TrainSettings, shared | own | {"seed": derive_seed(settings.seed, "replicates", repeat)})
+    seed = derive_seed(settings.seed, "replicates", repeat)
+    return validate(TrainSettings, shared | treatment._asdict() | {"seed": seed})
 
 
-def _run_arm(settings: TrainSettings, expert: Actor, protocol: Protocol) -> Json:
+def _train_one(settings: TrainSettings, model: OwnModel | None, expert: Actor, plan: EpisodePlan) -> Json:
     episodes: list[Episode] = []
-    cloned = clone(settings, protocol.env.spaces, episodes, (protocol.env, expert), Workers(1))
-    returns = measure_returns(protocol.rollout(cloned.imitator, "imitator"))["returns"]
-    return {
-        "seed": settings.seed,
-        "return": float(np.mean(returns)),
-        "training_episodes": len(cloned.data.training),
-        "labels": sum(map(len, episodes)),
-        "demonstration_return": float(np.mean([e.total_reward or 0 for e in episodes if e.actor == "expert"])),
-        "collection_return": float(np.mean([e.total_reward or 0 for e in episodes])),
-        "noise": cloned.noise.to_json(),
-    }
+    recipe = Recipe(settings, settings.seed, model)
+    cloned = clone(settings, recipe, plan.env.spaces, episodes, (plan.env, expert), Workers(1))
+    return StudyRun(
+        seed=settings.seed,
+        return_=float(np.mean(measure_returns(plan.rollout(cloned.imitator, "imitator"))["returns"])),
+        training_episodes=len(cloned.data.training),
+        labels=sum(map(len, episodes)),
+        demonstration_return=float(np.mean([e.total_reward or 0 for e in episodes if e.actor == "expert"])),
+        collection_return=float(np.mean([e.total_reward or 0 for e in episodes])),
+        noise=cloned.noise,
+        device=device_for(settings.accelerator),
+    ).to_json()
 
 
-def _compare(arms: list[Arm], results: dict[str, Json], settings: StudySettings) -> Json:
-    expert = None
+def _summarise(
+    env: Environment, expert: Expert, treatments: list[Treatment], settings: StudySettings, results: dict[str, Json]
+) -> Study:
+    expert_return = None
     if "expert" in results:
         sample = Sample.of_tasks([results["expert"]])
-        warn_of_few_starts(settings.env, sample.starts, sample.courses)
-        expert = mean_interval(sample)
+        warn_of_few_starts(env.id, sample.starts, sample.courses)
+        expert_return = mean_interval(sample)
     random = float(np.mean(results["random"]["returns"])) if "random" in results else None
 
-    def runs_of(arm: Arm) -> dict[int, Json]:
-        found = [results[name] for repeat in range(settings.seeds) if (name := _task_name(arm, repeat)) in results]
-        return {
-            run["seed"]: {key: value for key, value in run.items() if key != "format"}
-            | {"normalized_score": expert and normalized_score(run["return"], expert["mean"], random)}
-            for run in found
-        }
+    def runs_of(treatment: Treatment) -> list[StudyRun]:
+        names = (_task_name(treatment, repeat) for repeat in range(settings.seeds))
+        runs = [StudyRun.model_validate(results[name]) for name in names if name in results]
+        return [
+            run.replace(
+                training_episodes=run.training_episodes or _trained_on_in_the_first_release(treatment, settings),
+                normalized_score=expert_return and normalized_score(run.return_, expert_return.mean, random),
+            )
+            for run in runs
+        ]
 
-    def across_seeds(values: list[float | None]) -> Json | None:
-        return student_interval(np.array(values)) if values and None not in values else None
-
-    summaries = []
-    for arm in arms:
-        runs, plain = runs_of(arm), runs_of(("bc", 0.0, arm[2]))
-        if not runs:
-            continue
-        paired = [] if arm[:2] == ("bc", 0.0) else [seed for seed in runs if seed in plain]
-        summary: Json = dict(zip(("method", "sigma", "episodes"), arm, strict=True))
-        summary["labels"] = float(np.mean([run["labels"] for run in runs.values()]))
-        for run in runs.values():
-            run.setdefault("training_episodes", _trained_on_in_the_first_release(arm, settings))
-        summary["training_episodes"] = min(run["training_episodes"] for run in runs.values())
-        for key in ("normalized_score", "return", "demonstration_return", "collection_return"):
-            summary[key] = across_seeds([run[key] for run in runs.values()])
-        summary["gain"] = across_seeds([runs[seed]["return"] - plain[seed]["return"] for seed in paired])
-        summaries.append(summary | {"runs": list(runs.values())})
-    budgets = {(arm["episodes"], arm["training_episodes"]) for arm in summaries}
-    if len(budgets) > len({size for size, _ in budgets}):
+    arms = [
+        _arm(one, runs, runs_of(Treatment("bc", 0.0, one.episodes))) for one in treatments if (runs := runs_of(one))
+    ]
+    if len({(arm.episodes, arm.training_episodes) for arm in arms}) > len({arm.episodes for arm in arms}):
         warn("Arms of one size trained on different numbers of episodes. Start anew with --config to make them equal.")
-    return {"expert_return": expert, "random_return": random, "arms": summaries}
+    return Study(
+        env=env.id,
+        conditions=env.conditions,
+        expert=expert.record,
+        evaluation=StudyEvaluation(episodes=settings.eval_episodes, seed=settings.seed, engine=env.engine),
+        expert_return=expert_return,
+        random_return=random,
+        arms=arms,
+    )
 
 
-def _trained_on_in_the_first_release(arm: Arm, settings: StudySettings) -> int:
+def _arm(treatment: Treatment, runs: list[StudyRun], plain_runs: list[StudyRun]) -> Arm:
+    is_plain = (treatment.method, treatment.sigma) == ("bc", 0.0)
+    plain = {} if is_plain else {run.seed: run.return_ for run in plain_runs}
+    gains = [run.return_ - plain[run.seed] for run in runs if run.seed in plain]
+    scores = [run.normalized_score for run in runs]
+    return Arm(
+        **treatment._asdict(),
+        training_episodes=min(run.training_episodes or 0 for run in runs),
+        labels=float(np.mean([run.labels for run in runs])),
+        normalized_score=None if None in scores else student_interval(np.array(scores)),
+        return_=student_interval(np.array([run.return_ for run in runs])),
+        demonstration_return=student_interval(np.array([run.demonstration_return for run in runs])),
+        collection_return=student_interval(np.array([run.collection_return for run in runs])),
+        gain=student_interval(np.array(gains)) if gains else None,
+        runs=runs,
+    )
+
+
+def _trained_on_in_the_first_release(treatment: Treatment, settings: StudySettings) -> int:
     """Its tasks do not say."""
-    plan = plan_rounds(_settings_of(arm, 0, settings), first_release=True)
-    return sum(slot.purpose == "training" for round_ in plan for slot in round_.slots)
+    rounds = plan_rounds(_settings_of(treatment, 0, settings), first_release=True)
+    return sum(slot.purpose == "training" for round_ in rounds for slot in round_.slots)

@@ -6,26 +6,28 @@ from functools import partial
 
 import numpy as np
 
+from bcnoise.config.settings import SweepSettings
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import Json
+from bcnoise.core.noise import Noise
 from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.envs import Environment, family
-from bcnoise.errors import InputError
+from bcnoise.envs.conditions import Conditions
+from bcnoise.envs.environment import Environment, family
 from bcnoise.evaluation.intervals import Sample, difference_interval, mean_interval, normalized_score
+from bcnoise.evaluation.other_results import Curve, Sweep, SweepEvaluation, SweepPoint
 from bcnoise.experts.loading import Expert, absolute_spec, recorded_environment
-from bcnoise.files import Json
-from bcnoise.noise import Noise
 from bcnoise.reporting.sweep_report import write_sweep_report
 from bcnoise.rollout.actors import RandomActor
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import measure_returns
-from bcnoise.settings import SweepSettings
-from bcnoise.tasks import Task
-from bcnoise.workflows.experiments import Experiment, run_experiment
-from bcnoise.workflows.setting_up import checked_expert, environment_for
+from bcnoise.rollout.tasks import Task
+from bcnoise.workflows.steps.experiments import Experiment, run_experiment
+from bcnoise.workflows.steps.opening import checked_expert, environment_for
 
 Cell = tuple[Environment, Expert]
 
 
-def sweep(given: SweepSettings) -> Json:
+def sweep(given: SweepSettings) -> Sweep:
     envs = list({env.id: env for env in (environment_for(env_id, given) for env_id in given.env)}.values())
     cells = list(_pair_up(envs, given))
     filled = {"env": tuple(env.id for env in envs), "expert": tuple(map(absolute_spec, given.expert))}
@@ -68,58 +70,59 @@ def _task_name(curve: int, sigma: float, repeat: int) -> str:
     return f"curve{curve}-sigma{sigma!r}-seed{repeat}"
 
 
-def _summarise(cells: list[Cell], settings: SweepSettings, results: dict[str, Json]) -> Json:
-    return {
-        "evaluation": {key: getattr(settings, key) for key in ("noise", "episodes", "seeds", "seed", "engine")},
-        "keep": settings.keep,
-        "curves": [_curve(number, cell, results, settings) for number, cell in enumerate(cells)],
-    }
+def _summarise(cells: list[Cell], settings: SweepSettings, results: dict[str, Json]) -> Sweep:
+    curves = [_curve(number, cell, results, settings) for number, cell in enumerate(cells)]
+    return Sweep(
+        conditions=curves[0].conditions if len(settings.env) == 1 else Conditions(engine=settings.engine),
+        evaluation=SweepEvaluation(**settings.model_dump(include=set(SweepEvaluation.model_fields))),
+        keep=settings.keep,
+        curves=curves,
+    )
 
 
-def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSettings) -> Json:
+def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSettings) -> Curve:
     def returns_at(sigma: float) -> Sample | None:
         """None if a task failed, since the episodes that are left would be a biased sample."""
         names = [_task_name(number, sigma, repeat) for repeat in range(settings.seeds)]
-        return Sample.of_tasks([results[n] for n in names]) if results.keys() >= set(names) else None
+        return Sample.of_tasks([results[name] for name in names]) if results.keys() >= set(names) else None
 
-    clean, baseline = returns_at(0.0), results.get(f"curve{number}-random")
-    random = float(np.mean(baseline["returns"])) if baseline else None
-    points: list[Json] = [
-        {
-            "sigma": sigma,
-            "return": mean_interval(returns),
-            "drop": None if clean is None else difference_interval(clean, returns),
-            "paired": None if clean is None else clean.paired_with(returns),
-            "normalized_score": None
-            if clean is None
-            else normalized_score(returns.values.mean(), clean.values.mean(), random),
-            "episodes": len(returns.values),
-        }
-        for sigma in sorted(settings.sigmas)
-        if (returns := returns_at(sigma)) is not None
-    ]
-    failed = min(set(settings.sigmas) - {point["sigma"] for point in points}, default=np.inf)
     env, expert = cell
+    clean, baseline = returns_at(0.0), results.get(f"curve{number}-random")
     if clean is not None:
         warn_of_few_starts(env.id, clean.starts, clean.courses)
-    return {
-        "env": env.id,
-        "conditions": env.conditions.model_dump(),
-        "statistics": expert.statistics,
-        "expert": expert.spec,
-        "name": expert.name,
-        "fingerprint": expert.fingerprint,
-        "random_return": random,
-        "largest_sigma": largest_sigma([point for point in points if point["sigma"] < failed], settings.keep),
-        "points": points,
-    }
+    random = float(np.mean(baseline["returns"])) if baseline else None
+    samples = {sigma: returns_at(sigma) for sigma in sorted(settings.sigmas)}
+    points = [_point(sigma, returns, clean, random) for sigma, returns in samples.items() if returns is not None]
+    first_failed = min((sigma for sigma, returns in samples.items() if returns is None), default=np.inf)
+    return Curve(
+        env=env.id,
+        conditions=env.conditions,
+        expert=expert.spec,
+        statistics=expert.statistics,
+        name=expert.name,
+        fingerprint=expert.fingerprint,
+        random_return=random,
+        largest_sigma=largest_sigma([point for point in points if point.sigma < first_failed], settings.keep),
+        points=points,
+    )
 
 
-def largest_sigma(points: list[Json], keep: float) -> float | None:
+def _point(sigma: float, returns: Sample, clean: Sample | None, random: float | None) -> SweepPoint:
+    return SweepPoint(
+        sigma=sigma,
+        return_=mean_interval(returns),
+        drop=difference_interval(clean, returns) if clean else None,
+        paired=clean.paired_with(returns) if clean else None,
+        normalized_score=normalized_score(returns.values.mean(), clean.values.mean(), random) if clean else None,
+        episodes=len(returns.values),
+    )
+
+
+def largest_sigma(points: list[SweepPoint], keep: float) -> float | None:
     """The largest σ up to which every mean keeps that share of the normalised return."""
     largest = None
     for point in points:
-        if point["normalized_score"] is None or point["normalized_score"] < keep:
+        if point.normalized_score is None or point.normalized_score < keep:
             break
-        largest = point["sigma"]
+        largest = point.sigma
     return largest

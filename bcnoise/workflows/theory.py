@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from bcnoise.envs import THEOREM4, Environment, open_environment
-from bcnoise.evaluation.benchmark import Benchmark, Protocol
+from bcnoise.config.settings import TheorySettings
+from bcnoise.core.files import new_folder, working_in, write_json
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warnings_so_far
+from bcnoise.core.progress import progress
+from bcnoise.core.runs import METRICS
+from bcnoise.envs.environment import THEOREM4, Environment, open_environment
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval
-from bcnoise.files import FORMAT, Json, new_folder, working_in, write_json
-from bcnoise.noise import Noise
-from bcnoise.notices import warnings_so_far
-from bcnoise.policy import MLP, Scaling
-from bcnoise.processes import Workers
-from bcnoise.progress import progress
+from bcnoise.evaluation.measurement import Reference
+from bcnoise.evaluation.other_results import Theory, TheoryPoint
+from bcnoise.evaluation.results import Metrics
+from bcnoise.policies.mlp import MLP
+from bcnoise.policies.scaling import Scaling
 from bcnoise.reporting.theory_report import write_theory_report
-from bcnoise.runs import METRICS
-from bcnoise.settings import TheorySettings
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
 from bcnoise.theory import paper
 from bcnoise.theory.examples import GAMMA, L_P, L_R
+from bcnoise.workflows.steps.evaluator import Evaluator
 
 SIGMA = 0.1
 ALPHA = 0.7  # Theorem 7 needs an exponent strictly below the critical one
@@ -24,53 +29,58 @@ _ACTIONS = [10.0**-power for power in range(12, -1, -1)]
 _DIAMETER = 2.0  # S = A = [0, 1]
 
 
-def theory(settings: TheorySettings) -> Json:
+def theory(settings: TheorySettings) -> Theory:
     env = open_environment(THEOREM4, parallel_episodes=settings.parallel_episodes)
-    premises = Premises(GAMMA, env.horizon, reward_range=(-L_R, 0.0))
-    benchmark = Benchmark(premises, Noise(sigma=SIGMA), ALPHA, Protocol(env, settings.seed, settings.episodes))
-    holder = paper.holder_q_constant(L_R, L_P, 0, GAMMA, ALPHA, _DIAMETER)
+    reference = Reference(Premises(GAMMA, env.horizon, reward_range=(-L_R, 0.0)), Noise(sigma=SIGMA), ALPHA)
+    evaluator = Evaluator(reference, EpisodePlan(env, settings.seed, settings.episodes))
     points = []
     with Workers(settings.workers) as workers, progress("Theorem 4's MDP", len(_ACTIONS), "policies") as advance:
-        benchmark = benchmark.with_expert(constant_policy(0, env), workers)
+        evaluator = evaluator.with_expert(constant_policy(0, env), workers)
         for action in _ACTIONS:
-            metrics = benchmark.assess(constant_policy(action, env), workers).metrics
-            clean, noisy = metrics["clean"], metrics["noisy"]
-            points.append(
-                {
-                    "epsilon": clean["epsilon"],
-                    "clean_gap": clean["discounted_gap"]["mean"],
-                    "noisy_gap": noisy["discounted_gap"],
-                    # The error is the same in every state, so E[W] equals ε.
-                    "theorem7": paper.holder_gap_bound(holder, GAMMA, ALPHA, clean["epsilon"]),
-                    "theorem8": metrics["theorem8"]["bound"],
-                    "exact_tv": metrics["bounds"]["exact_tv"],
-                }
-            )
+            points.append(_point(evaluator.measure(constant_policy(action, env), workers).metrics))
             advance(1)
 
     def slope(gaps: list[float]) -> float:
         """Of log gap against log ε, over the three smallest errors."""
-        return float(np.log(gaps[2] / gaps[0]) / np.log(points[2]["epsilon"] / points[0]["epsilon"]))
+        return float(np.log(gaps[2] / gaps[0]) / np.log(points[2].epsilon / points[0].epsilon))
 
-    assert benchmark.noisy_returns is not None
-    result = {
-        "format": FORMAT,
-        "gamma": GAMMA,
-        "sigma": SIGMA,
-        "episodes": settings.episodes,
-        "critical_exponent": paper.critical_exponent(L_P, 0, GAMMA),
-        "alpha": ALPHA,
-        "clean_slope": slope([point["clean_gap"] for point in points]),
-        "noisy_slope": slope([point["noisy_gap"]["mean"] for point in points]),
-        "noisy_expert": bootstrap_interval(benchmark.noisy_returns.discounted),
-        "points": points,
-        "warnings": warnings_so_far(),
-    }
+    noisy_returns = evaluator.reference.noisy.returns
+    assert noisy_returns is not None
     folder = new_folder(settings.out, "checkpoints", "theory")
+    result = Theory(
+        conditions=env.conditions,
+        gamma=GAMMA,
+        sigma=SIGMA,
+        episodes=settings.episodes,
+        critical_exponent=paper.critical_exponent(L_P, 0, GAMMA),
+        alpha=ALPHA,
+        clean_slope=slope([point.clean_gap for point in points]),
+        noisy_slope=slope([point.noisy_gap.mean for point in points]),
+        noisy_expert=bootstrap_interval(noisy_returns.discounted),
+        points=points,
+        warnings=warnings_so_far(),
+        path=str(folder),
+    )
     with working_in(folder):
         write_theory_report(folder, result, f"bcnoise theory --seed {settings.seed} --episodes {settings.episodes}")
-        write_json(folder / METRICS, result)
-    return result | {"path": str(folder)}
+        write_json(folder / METRICS, result.to_json())
+    return result
+
+
+def _point(metrics: Metrics) -> TheoryPoint:
+    clean, noisy = metrics.clean, metrics.noisy
+    assert clean and clean.epsilon and clean.discounted_gap and noisy and noisy.discounted_gap
+    assert metrics.theorem8 and metrics.bounds
+    holder = paper.holder_q_constant(L_R, L_P, 0, GAMMA, ALPHA, _DIAMETER)
+    return TheoryPoint(
+        epsilon=clean.epsilon,
+        clean_gap=clean.discounted_gap.mean,
+        noisy_gap=noisy.discounted_gap,
+        # The error is the same in every state, so E[W] equals ε.
+        theorem7=paper.holder_gap_bound(holder, GAMMA, ALPHA, clean.epsilon),
+        theorem8=metrics.theorem8.bound,
+        exact_tv=metrics.bounds.exact_tv,
+    )
 
 
 def constant_policy(action: float, env: Environment) -> MLP:

@@ -1,43 +1,53 @@
 """`bcnoise train`: collect, fit, evaluate, report."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from bcnoise.config_file import CONFIG, stored_settings
-from bcnoise.configuration import code_flags, command_line
-from bcnoise.datasets.episode import Episode
+from lightning.pytorch import Callback
+
+from bcnoise.config.confirming import code_flags, command_line
+from bcnoise.config.settings import Fitting, TrainSettings
+from bcnoise.config.yaml_files import CONFIG, python_objects, stored_settings
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import read_json, write_json
+from bcnoise.core.formats import RESULT
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import tell, warnings_so_far
+from bcnoise.core.policy import action_errors
+from bcnoise.core.progress import hidden_progress
+from bcnoise.core.runs import METRICS, Run
+from bcnoise.core.seeds import Purpose
 from bcnoise.datasets.store import Dataset
-from bcnoise.errors import InputError
-from bcnoise.evaluation.assessment import Assessment
-from bcnoise.evaluation.benchmark import Benchmark, Protocol, premises_for
-from bcnoise.files import FORMAT, Json, read_json, write_json
-from bcnoise.noise import Noise
-from bcnoise.notices import warnings_so_far
-from bcnoise.policy import MLP
-from bcnoise.processes import Workers
-from bcnoise.progress import hidden_progress
-from bcnoise.reporting.run_charts import Candidate
+from bcnoise.evaluation.bounds import premises_for
+from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
+from bcnoise.evaluation.results import PolicyMetrics, RunResult
+from bcnoise.evaluation.samples import rmse
+from bcnoise.policies.origin import Origin
+from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_run_report
 from bcnoise.reporting.tensorboard import Board
-from bcnoise.runs import METRICS, Run
-from bcnoise.seeds import Purpose
-from bcnoise.settings import TrainSettings
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
+from bcnoise.training.checkpoints import read_checkpoint
 from bcnoise.training.data import with_its_end_held_out
-from bcnoise.training.fit import check_accelerator, read_checkpoint, snapshot_updates
-from bcnoise.workflows.cloning import Clone, clone
-from bcnoise.workflows.monitoring import Monitor
-from bcnoise.workflows.origin import origin_of, with_origin
-from bcnoise.workflows.run_dataset import dataset_of, follows_first_release
-from bcnoise.workflows.setting_up import resumable_folder
-from bcnoise.workflows.sources import Sources, open_sources
+from bcnoise.training.fit import Recipe, checked_model, device_for
+from bcnoise.training.methods import Clone, clone
+from bcnoise.workflows.steps.demonstrations import Sources, open_sources
+from bcnoise.workflows.steps.evaluator import Evaluator
+from bcnoise.workflows.steps.monitoring import Monitor
+from bcnoise.workflows.steps.opening import resumable_folder
+from bcnoise.workflows.steps.run_dataset import dataset_of, follows_first_release, origin_of
 
 
-def train(given: TrainSettings) -> Json:
+def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult:
     if given.resume and (given.resume / METRICS).exists():
-        return read_json(given.resume / METRICS, "a run's metrics") | {"path": str(given.resume)}
+        return _finished(given.resume)
     sources = open_sources(given)
     settings = sources.settings
-    check_accelerator(settings.accelerator)
+    recipe = _recipe(sources, callbacks)
     name = f"{sources.env.name if sources.env else 'data'}-{settings.method}-sigma{settings.sigma:g}"
     with (
         resumable_folder("train", settings, "checkpoints", name) as folder,
@@ -45,95 +55,122 @@ def train(given: TrainSettings) -> Json:
         Board(folder) as board,
     ):
         run = Run(folder)
-        checkpoint = read_checkpoint(run.checkpoint) if run.checkpoint.exists() else None
-        dataset = dataset_of(run, sources, name, checkpoint)
-        sources = _avoiding_starts_of(dataset, sources)
-        monitor = _monitor(run, board, sources, dataset, checkpoint, workers)
+        dataset, cloned = _collect_and_fit(run, name, sources, recipe, board, workers)
+        origin = _save(run, cloned, sources, dataset)
+        reported = _evaluate(run, cloned, origin, sources.avoiding_starts_of(dataset), workers)
+        objects = python_objects(reported.settings) + (["callbacks"] if callbacks else [])
+        result = RunResult(
+            **dict(reported.metrics), warnings=warnings_so_far(), python_objects=objects, path=str(folder)
+        )
 
-        cloned = _clone(run, sources, dataset, monitor, checkpoint, workers)
-        if sources.stored is None:
-            dataset.finish()
-        imitator = with_origin(cloned, sources, dataset)
-        imitator.save(run.policy)
-
-        benchmark, assessment = _evaluate(run, imitator, cloned, _avoiding_starts_of(dataset, sources), workers)
-        assessment.warn_of_few_starts(settings.env)
-        metrics = {"format": FORMAT, **{key: imitator.origin[key] for key in ("env", "expert", "conditions")}}
-        metrics |= {"gamma": settings.gamma, "train": imitator.origin["train"]}
-        metrics |= {"evaluation": benchmark.to_json(), **assessment.metrics, "warnings": warnings_so_far()}
-
-        board.add_run(stored_settings(settings), metrics)
-        candidate = Candidate(folder.name, metrics, assessment, monitor.history, stored_settings(settings))
-        write_run_report(folder, candidate, command_line("train", "--config", folder / CONFIG, settings))
-        write_json(folder / METRICS, metrics)  # last, so that it marks a finished run
-    return metrics | {"path": str(folder)}
+        board.add_run(reported.settings, result)
+        write_run_report(folder, result, reported, command_line("train", "--config", folder / CONFIG, settings))
+        write_json(folder / METRICS, result.to_json())  # last, so that it marks a finished run
+    return result
 
 
-def _clone(
-    run: Run, sources: Sources, dataset: Dataset, monitor: Monitor, checkpoint: Json | None, workers: Workers
-) -> Clone:
-    settings, first_release = sources.settings, follows_first_release(run)
+def _finished(folder: Path) -> RunResult:
+    with reading(folder / METRICS, RESULT.what):
+        return RunResult.model_validate(read_json(folder / METRICS, RESULT) | {"path": str(folder)})
+
+
+def _recipe(sources: Sources, callbacks: Sequence[Callback]) -> Recipe:
+    """Whatever would stop the training is refused here, before any episode is collected."""
+    settings = sources.settings
+    device_for(settings.accelerator)
+    if not all(isinstance(callback, Callback) for callback in callbacks):
+        raise InputError("callbacks should be a list of lightning.pytorch.Callback objects.")
+    shaped = any(getattr(settings, name) != Fitting.model_fields[name].default for name in ("hidden", "activation"))
+    if settings.model and shaped:
+        tell("--hidden and --activation shape the built-in MLP, and are not used with --model.")
+    return Recipe(settings, settings.seed, checked_model(settings.model, sources.spaces), callbacks)
+
+
+def _collect_and_fit(
+    run: Run, name: str, sources: Sources, recipe: Recipe, board: Board, workers: Workers
+) -> tuple[Dataset, Clone]:
+    checkpoint = read_checkpoint(run.checkpoint) if run.checkpoint.exists() else None
+    dataset = dataset_of(run, sources, name, checkpoint)
+    sources, settings, first_release = sources.avoiding_starts_of(dataset), sources.settings, follows_first_release(run)
+    evaluator = _monitoring_evaluator(sources, workers, resumed=checkpoint is not None)
+    monitor = Monitor(run, board, sources, dataset, checkpoint.updates if checkpoint else 0, evaluator, workers)
+
     episodes: Dataset | list[Episode] = dataset
     if sources.stored is not None and settings.episodes == 1 and not first_release:
         episodes = with_its_end_held_out(dataset[0])
         settings = settings.model_copy(update={"episodes": len(episodes)})
-    collector, observer = sources.collector, monitor.observer
-    return clone(settings, sources.spaces, episodes, collector, workers, observer, checkpoint, first_release)
+    collector, observe = sources.collector, monitor.observer
+    cloned = clone(settings, recipe, sources.spaces, episodes, collector, workers, observe, checkpoint, first_release)
+    if sources.stored is None:
+        dataset.finish()
+    return dataset, cloned
 
 
-def _avoiding_starts_of(dataset: Dataset, sources: Sources) -> Sources:
-    if sources.env is None:
-        return sources
-    return replace(sources, env=sources.env.passing_over(episode.start_digest for episode in dataset))
+def _save(run: Run, cloned: Clone, sources: Sources, dataset: Dataset) -> Origin:
+    errors = action_errors(cloned.imitator, cloned.data.held_out())
+    measured = {"validation_rmse": rmse(errors) if errors else None, "training_episodes": len(cloned.data.training)}
+    origin = origin_of(sources, dataset, cloned.noise, cloned.updates)
+    assert origin.train is not None
+    origin = origin.replace(train=origin.train.replace(**measured))
+    replace(cloned.imitator, origin=origin.to_json()).save(run.policy)
+    return origin
 
 
-def _monitor(
-    run: Run, board: Board, sources: Sources, dataset: Dataset, checkpoint: Json | None, workers: Workers
-) -> Monitor:
-    settings, benchmark = sources.settings, None
-    if sources.env and settings.monitor_episodes and settings.snapshots:
-        try:
-            with hidden_progress():
-                benchmark = _benchmark(sources, "monitoring", settings.monitor_episodes, workers)
-        except InputError as error:
-            if checkpoint is None:
-                error.add_note("Nothing is trained yet, so start again when that is mended.")
-            raise
-        # Monitoring certifies nothing, and an early snapshot may fall outside the range.
-        benchmark = replace(benchmark, premises=replace(benchmark.premises, return_range=None))
-    done = checkpoint["bcnoise"]["updates"] if checkpoint else 0
-    snapshots = snapshot_updates(settings.steps, settings.snapshots)
-    return Monitor(
-        run, board, done, snapshots, lambda state: origin_of(sources, dataset, state["noise"]), benchmark, workers
-    )
-
-
-def _benchmark(sources: Sources, purpose: Purpose, episodes: int, workers: Workers) -> Benchmark:
-    settings, env = sources.settings, sources.env
-    noise = Noise(settings.noise, settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
-    if env is None:
-        return Benchmark(premises_for(settings, None, None, None), noise, settings.alpha)
-    premises = premises_for(settings, env.id, env.horizon, env.registration.reward_threshold)
-    benchmark = Benchmark(premises, noise, settings.alpha, Protocol(env, settings.seed, episodes, purpose))
-    expert = sources.expert
-    return benchmark.with_expert(expert.policy, workers, expert.scatter is not None) if expert else benchmark
-
-
-def _evaluate(
-    run: Run, imitator: MLP, cloned: Clone, sources: Sources, workers: Workers
-) -> tuple[Benchmark, Assessment]:
+def _evaluate(run: Run, cloned: Clone, origin: Origin, sources: Sources, workers: Workers) -> ReportedPolicy:
+    settings = sources.settings
     try:
-        benchmark = _benchmark(sources, "evaluation", sources.settings.eval_episodes, workers)
-        # With no expert to ask, the error is measured on the validation episodes.
+        evaluator = _evaluator(sources, "evaluation", settings.eval_episodes, workers)
         # The end of a single episode is no episode, and ε is about whole ones.
-        held_out = [] if sources.expert or sources.settings.episodes == 1 else list(cloned.data.held_out())
-        floor = None if sources.stored is None else sources.stored.manifest.expert_scatter
-        if held_out and all(episode.undisturbed for episode in held_out):
-            benchmark = replace(benchmark, clean=held_out, clean_floor=floor)
-        elif held_out and benchmark.noise and sources.stored_noise == benchmark.noise:
-            benchmark = replace(benchmark, noisy=held_out, noisy_floor=floor)
-        return benchmark, benchmark.assess(imitator, workers)
+        if sources.expert is None and settings.episodes != 1:
+            evaluator = _on_validation_episodes(evaluator, list(cloned.data.held_out()), sources)
+        measurement = evaluator.measure(cloned.imitator, workers)
     except InputError as error:
-        words = shlex.join([str(run.folder), *code_flags(stored_settings(sources.settings))])
+        words = shlex.join([str(run.folder), *code_flags(stored_settings(settings))])
         error.add_note(f"The imitator is saved. Evaluate it with: bcnoise eval {words}")
         raise
+    measurement.warn_of_few_starts(settings.env)
+    metrics = PolicyMetrics(
+        env=settings.env,
+        expert=origin.expert,
+        conditions=sources.conditions,
+        gamma=settings.gamma,
+        train=origin.train,
+        evaluation=evaluator.record,
+        **dict(measurement.metrics),
+    )
+    return ReportedPolicy(run.folder.name, metrics, measurement, run.history(), stored_settings(settings))
+
+
+def _evaluator(sources: Sources, purpose: Purpose, episodes: int, workers: Workers) -> Evaluator:
+    settings, env, expert = sources.settings, sources.env, sources.expert
+    noise = Noise(settings.noise, settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
+    if env is None:
+        return Evaluator(Reference(premises_for(settings, None, None, None), noise, settings.alpha))
+    evaluator = Evaluator.on(EpisodePlan(env, settings.seed, episodes, purpose), noise, settings)
+    return evaluator.with_expert(expert.policy, workers, expert.scatter is not None) if expert else evaluator
+
+
+def _monitoring_evaluator(sources: Sources, workers: Workers, resumed: bool) -> Evaluator | None:
+    settings = sources.settings
+    if not (sources.env and settings.monitor_episodes and settings.snapshots):
+        return None
+    try:
+        with hidden_progress():
+            evaluator = _evaluator(sources, "monitoring", settings.monitor_episodes, workers)
+    except InputError as error:
+        if not resumed:
+            error.add_note("Nothing is trained yet, so start again when that is mended.")
+        raise
+    # Monitoring certifies nothing, and an early snapshot may fall outside the range.
+    premises = replace(evaluator.reference.premises, return_range=None)
+    return evaluator.with_reference(replace(evaluator.reference, premises=premises))
+
+
+def _on_validation_episodes(evaluator: Evaluator, held_out: list[Episode], sources: Sources) -> Evaluator:
+    """With no expert to ask, the error is measured on these, under the noise that they have."""
+    reference, floor = evaluator.reference, None if sources.stored is None else sources.stored.manifest.expert_scatter
+    if all(episode.undisturbed for episode in held_out):
+        return evaluator.with_reference(replace(reference, clean=ExpertEpisodes(held_out, floor=floor)))
+    if reference.noise and sources.stored_noise == reference.noise:
+        return evaluator.with_reference(replace(reference, noisy=ExpertEpisodes(held_out, floor=floor)))
+    return evaluator

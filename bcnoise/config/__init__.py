@@ -1,0 +1,1 @@
+"""Every option once, and how flags, files and stored runs merge."""

@@ -1,0 +1,74 @@
+"""A stored file may be a stranger's, so the code and paths that it names are used only if the user repeats them."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bcnoise.config.settings import EnvironmentArguments, Settings
+from bcnoise.config.validation import flag, validate
+from bcnoise.config.yaml_files import stored_settings
+from bcnoise.core.errors import UnconfirmedCodeError
+
+
+def names_code(spec: object) -> bool:
+    """Whether an expert spec has the form `module:name`, and is not a path that starts with a drive."""
+    if not isinstance(spec, str) or re.match(r"hf:|[A-Za-z]:/", spec):
+        return False
+    return bool(re.fullmatch(r"[^:/]+:[^\\]+", spec))
+
+
+def names_module(env_id: object) -> bool:
+    return isinstance(env_id, str) and ":" in env_id
+
+
+def names_policy_code(spec: object) -> bool:
+    """A run's folder may have a colon in its name."""
+    return names_code(spec) and not Path(str(spec)).expanduser().exists()
+
+
+_MAY_NAME_CODE = {"runs": names_policy_code, "env": names_module, "expert": names_code, "model": names_code}
+
+
+def names_path(key: str, value: object) -> bool:
+    """Whether an environment's argument could make it open a file, reach an address or import code."""
+    if isinstance(value, dict):
+        return any(names_path(str(name), inner) for name, inner in value.items())
+    if isinstance(value, list):
+        return any(names_path(key, inner) for inner in value)
+    if not isinstance(value, str) or not value:
+        return False
+    by_key = re.search(r"path|file|dir(ectory)?(?![a-z])|folder|ur[li](?![a-z])", key.lower())
+    return bool(by_key or re.search(r"[/\\:]|^[~.]\D|\.[A-Za-z]\w*$", value))
+
+
+def code_flags(values: Mapping[str, Any]) -> list[str]:
+    """The flags that repeat the `module:` names, and the arguments that name a path, among `values`."""
+    words = []
+    for name, is_code in _MAY_NAME_CODE.items():
+        specs = values.get(name)
+        specs = specs if isinstance(specs, list | tuple) else [specs]
+        if any(map(is_code, specs)):
+            words += [*([] if name == "runs" else [flag(name)]), *map(str, specs)]
+    if names_path("", values.get("env_kwargs")):
+        words += [flag("env_kwargs"), json.dumps(values["env_kwargs"])]
+    return words
+
+
+def check_confirmed(source: Path | str, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """Refuse to take a `module:` name, or an argument that names a path, from a stored file."""
+    named = validate(EnvironmentArguments, {"env_kwargs": given.get("env_kwargs")}).env_kwargs
+    arguments = validate(EnvironmentArguments, {"env_kwargs": stored.get("env_kwargs")}).env_kwargs
+    unconfirmed = {name: stored.get(name) for name in _MAY_NAME_CODE if not given.get(name)}
+    if any(names_path(key, value) for key, value in arguments.items() if key not in named):
+        unconfirmed["env_kwargs"] = arguments | named
+    if flags := code_flags(unconfirmed):
+        raise UnconfirmedCodeError(source, flags)
+
+
+def command_line(command: str, option: str, path: Path, settings: Settings) -> str:
+    """The command that repeats (`--config`) or finishes (`--resume`) stored work."""
+    words = [option, str(path), *code_flags(stored_settings(settings))]
+    return f"bcnoise {command} {shlex.join(words)}"

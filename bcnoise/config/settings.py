@@ -1,0 +1,322 @@
+"""Every option once: its type, default, range and help text."""
+
+import json
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
+
+T = TypeVar("T")
+
+DEFAULT_EPISODES = 200
+MAX_EPISODES = 1_000_000
+MAX_EVALUATION_EPISODES = 100_000
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str | int | float | Path):
+        return [value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number, not true or false")
+    return value
+
+
+def _usable_sigma(sigma: float) -> float:
+    if 0 < sigma < 1e-12:
+        raise ValueError("it should be 0 or at least 1e-12")
+    return sigma
+
+
+_any_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Count = Annotated[int, BeforeValidator(_not_boolean)]
+Sigma = Annotated[Number, Field(ge=0, le=1e12), AfterValidator(_usable_sigma)]
+Spec = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
+Location = Annotated[Path, AfterValidator(Path.expanduser)]
+Episodes = Annotated[Count, Field(ge=1, le=MAX_EPISODES)]
+EvaluationEpisodes = Annotated[Count, Field(ge=2, le=MAX_EVALUATION_EPISODES)]
+Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Choices = Annotated[Several[T], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
+
+Method = Annotated[Literal["bc", "dart", "dagger"], _any_case]
+Law = Annotated[Literal["gaussian", "uniform"], _any_case]
+Engine = Annotated[Literal["gymnasium", "envpool"], _any_case]
+Algorithm = Literal["ppo", "a2c", "trpo", "ars", "ddpg", "td3", "sac", "tqc"]
+
+_ENV = "a Gymnasium id, or module:Id-v0 for your own"
+_EXPERT = "ppo, sac, ... (RL Zoo), hf:OWNER/REPO, a path or module:name; if omitted, the bundled expert"
+_SIGMA = "standard deviation of the noise on executed actions, in action units"
+_CONFIRM_MODEL = "module:Class, which confirms the import of a run's own model"
+_RESUME = "the folder of an interrupted command, to finish"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Output(Settings):
+    out: Location | None = Field(None, description="where to write; if omitted, a new numbered folder")
+
+
+class Seeded(Settings):
+    seed: Count = Field(0, ge=0, lt=2**32, description="the root of every random stream")
+    workers: Count | None = Field(None, ge=1, le=256, description="processes; if omitted, one for each core, up to 8")
+    parallel_episodes: Count | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        description="environments open at once in a worker; 1 means one instance in all, reset for each episode",
+    )
+
+
+class EnvironmentArguments(Settings):
+    env_kwargs: dict[str, JsonValue] = Field(
+        {}, description="arguments of the environment, as KEY=VALUE or as one JSON object"
+    )
+
+    @field_validator("env_kwargs", mode="before")
+    @classmethod
+    def _from_words(cls, value: Any) -> Any:
+        import yaml
+
+        words = [value] if isinstance(value, str) else value
+        if not isinstance(words, list):
+            return {} if value is None else value
+        try:
+            if len(words) == 1 and str(words[0]).lstrip().startswith("{"):
+                return json.loads(words[0])
+            pairs = [str(word).split("=", 1) for word in words]
+            return {key: _number_or(yaml.safe_load(text)) for key, text in pairs}
+        except (ValueError, yaml.YAMLError):
+            raise ValueError("it should look like g=5 wind=true, or '{\"g\": 5}'") from None
+
+
+class EnvironmentOptions(EnvironmentArguments):
+    max_episode_steps: Count | None = Field(
+        None, ge=1, le=10_000_000, description="time limit; if omitted, the environment's own"
+    )
+
+
+def _number_or(value: Any) -> Any:
+    """YAML 1.1 reads 1e-3 as text."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+class Simulation(Output, Seeded, EnvironmentOptions):
+    engine: Engine = Field("gymnasium", description="the implementation of the environment")
+    noise: Law = Field("gaussian", description="the law of the noise")
+    statistics: Spec | None = Field(
+        None, description="an SB3 agent's VecNormalize file, or none; if omitted, the one that belongs to the agent"
+    )
+
+    @field_validator("statistics")
+    @classmethod
+    def _from_any_directory(cls, choice: str | None) -> str | None:
+        if choice is None:
+            return None
+        return "none" if choice.lower() == "none" else str(Path(choice).expanduser().absolute())
+
+
+class Fitting(Settings):
+    model: str | None = Field(None, description="module:Class, your own torch module; if omitted, an MLP")
+    steps: Count = Field(15_000, ge=1, le=10**9, description="gradient updates, over all rounds")
+    batch_size: Count = Field(256, ge=1, le=2**16, description="labels in each update")
+    lr: Number = Field(0.01, gt=0, le=1, description="peak learning rate of Adam's cosine schedule")
+    hidden: Several[Annotated[Count, Field(ge=1, le=4096)]] = Field(
+        (128, 128), max_length=12, description="widths of the hidden layers"
+    )
+    activation: Annotated[Literal["tanh", "relu", "silu", "gelu", "elu"], _any_case] = Field(
+        "silu", description="activation of the hidden layers"
+    )
+    accelerator: Annotated[Literal["auto", "cpu", "gpu", "cuda", "mps"], _any_case] = Field(
+        "auto", description="where to train; auto takes CUDA if there is a GPU for it"
+    )
+    threads: Count = Field(1, ge=1, le=256, description="CPU threads for training; can change the rounding")
+    memory_budget: Count = Field(
+        512, ge=1, description="MiB of training data held at once; a larger dataset is read in turns"
+    )
+
+
+class Demonstrating(Settings):
+    rounds: Count = Field(4, ge=1, le=1000, description="rounds of collecting and fitting in dart and dagger")
+    clean_fraction: Number = Field(0, ge=0, le=1, description="share of episodes collected without noise")
+    dart_prior: Number | None = Field(
+        None, gt=0, description="expected total squared error per episode, to which dart scales its noise"
+    )
+
+
+class Assumptions(Settings):
+    gamma: Number = Field(0.99, gt=0, lt=1, description="discount factor of ε and the bounds")
+    alpha: Number | None = Field(None, gt=0, le=1, description="Hölder exponent; if omitted, it is estimated")
+    r_max: Number | None = Field(
+        None, gt=0, le=1e30, description="known bound on |reward|; if omitted, Q_max is observed"
+    )
+    return_range: tuple[Number, Number] | None = Field(
+        None, description="lowest and highest possible return, known in advance"
+    )
+    success_return: Number | None = Field(
+        None, description="the return that counts as success; if omitted, the environment's threshold"
+    )
+
+    @field_validator("return_range")
+    @classmethod
+    def _ordered(cls, bounds: tuple[float, float] | None) -> tuple[float, float] | None:
+        if bounds is not None and not 0 < bounds[1] - bounds[0] < 1e30:
+            raise ValueError("it should be LOW HIGH, with LOW below HIGH")
+        return bounds
+
+
+class Distributed(Settings):
+    scheduler: str | None = Field(None, description="address of a Dask scheduler that runs the tasks")
+    resume: Location | None = Field(None, description=_RESUME)
+
+
+class CollectSettings(Simulation):
+    env: str = Field(description=_ENV)
+    expert: Spec | None = Field(None, description=_EXPERT)
+    sigma: Sigma = Field(0.0, description=_SIGMA)
+    episodes: Episodes = Field(DEFAULT_EPISODES, description="episodes to collect")
+    resume: Location | None = Field(None, description=_RESUME)
+
+
+class TrainSettings(Simulation, Assumptions, Demonstrating, Fitting):
+    env: str | None = Field(None, description=_ENV)
+    expert: Spec | None = Field(None, description=_EXPERT)
+    sigma: Sigma = Field(0.0, description=_SIGMA)
+    episodes: Episodes | None = Field(
+        None, description=f"demonstrations, a tenth of them for validation; {DEFAULT_EPISODES}, or all of --data"
+    )
+    method: Method = Field("bc", description="plain cloning, DART or DAgger")
+    data: Location | None = Field(None, description="a stored dataset to train on, in place of collecting")
+    snapshots: Count = Field(5, ge=0, le=1000, description="policies saved along the way")
+    monitor_episodes: Count = Field(
+        10, ge=0, le=10_000, description="episodes rolled out at each snapshot; 0 turns monitoring off"
+    )
+    eval_episodes: EvaluationEpisodes = Field(100, description="episodes of the final evaluation")
+    eval_sigma: Sigma | None = Field(None, description="noise of the evaluation; if omitted, --sigma")
+    resume: Location | None = Field(None, description=_RESUME)
+
+    @model_validator(mode="after")
+    def _has_demonstrations(self) -> Self:
+        if self.data is None and self.env is None:
+            raise ValueError("give --env to collect demonstrations, or --data to use stored ones")
+        if self.data is not None and (self.method != "bc" or self.clean_fraction):
+            raise ValueError("--method dart, --method dagger and --clean-fraction collect: leave out --data")
+        if self.monitor_episodes == 1:
+            raise ValueError("--monitor-episodes should be 0, or at least 2 for an interval")
+        if self.method == "dart" and self.noise != "gaussian":
+            raise ValueError("DART fits Gaussian noise: leave out --noise")
+        episodes, rounds = self.episodes or DEFAULT_EPISODES, self.round_count
+        least = rounds * (2 if self.method == "dart" else 1)
+        if episodes < least or self.steps < rounds:
+            raise ValueError(
+                f"{rounds} rounds of {self.method} need at least {least} episodes and {rounds} steps: "
+                "raise --episodes or --steps, or lower --rounds"
+            )
+        return self
+
+    @property
+    def round_count(self) -> int:
+        return 1 if self.method == "bc" else self.rounds
+
+
+class EvalSettings(Simulation, Assumptions):
+    """What is not given is taken from the run."""
+
+    runs: Choices[Spec] = Field(
+        description="run folders, policy files, folders of snapshots, ONNX files, SB3 agents or module:name"
+    )
+    model: Several[str] = Field((), description=_CONFIRM_MODEL)
+    env: str | None = Field(None, description=_ENV)
+    expert: Spec | None = Field(None, description=_EXPERT)
+    sigma: Sigma = Field(0.0, description=_SIGMA)
+    episodes: EvaluationEpisodes = Field(100, description="episodes of each policy")
+    data: Location | None = Field(
+        None, description="held-out noisy expert episodes to certify from; no environment is stepped"
+    )
+    snapshots: bool = Field(False, description="compare the snapshots of each run")
+    video: bool = Field(False, description="film expert and imitator on a typical and on the worst episode")
+
+
+class SweepSettings(Simulation, Distributed):
+    env: Choices[str] = Field(description=_ENV)
+    expert: Choices[Spec] = Field(("bundled",), description=_EXPERT)
+    sigmas: Choices[Sigma] = Field((0.0, 0.05, 0.1, 0.2, 0.3, 0.5), description="noise levels")
+    episodes: EvaluationEpisodes = Field(40, description="episodes for each seed")
+    seeds: Count = Field(5, ge=1, le=1000, description="independent sets of episodes at each level")
+    keep: Number = Field(0.95, gt=0, le=1, description="share of the normalised return that σ must keep")
+
+
+class StudySettings(Simulation, Distributed, Demonstrating, Fitting):
+    env: str = Field(description=_ENV)
+    expert: Spec | None = Field(None, description=_EXPERT)
+    methods: Choices[Method] = Field(("bc",), description="methods to compare")
+    sigmas: Choices[Sigma] = Field((0.0, 0.1, 0.3), description="noise levels; in dart, of the first round")
+    episodes: Choices[Episodes] = Field((10,), description="dataset sizes, in demonstrations")
+    seeds: Count = Field(5, ge=1, le=1000, description="training runs in each arm")
+    eval_episodes: EvaluationEpisodes = Field(50, description="evaluation episodes, the same for every run")
+
+
+class ExpertSettings(Output, Seeded, EnvironmentOptions):
+    env: str = Field(description=_ENV)
+    algo: Annotated[Algorithm, _any_case] = Field("ppo", description="the algorithm")
+    timesteps: Count | None = Field(None, ge=1, description="environment steps; if omitted, the zoo's number")
+    eval_episodes: EvaluationEpisodes = Field(
+        200, description="episodes of the final evaluation; each checkpoint is validated on half as many"
+    )
+
+
+class ImportSettings(Output, EnvironmentOptions):
+    source: Location = Field(description="a Minari or imitation folder, an NPZ, HDF5 or CSV file, or a folder")
+    env: str | None = Field(None, description="the environment that the episodes come from, if there is one")
+    sigma: Sigma | None = Field(None, description="standard deviation of the recorded Gaussian noise draws")
+    observation_columns: Several[str] = Field(
+        (), description="CSV columns or robomimic keys: names, or patterns such as 'joint_*'"
+    )
+    action_columns: Several[str] = Field((), description="CSV: the expert's actions, before any noise")
+    noise_columns: Several[str] = Field((), description="CSV: the noise that was added to the actions")
+    reward_column: str | None = Field(None, description="CSV: the reward")
+    episode_column: str | None = Field(None, description="CSV: the name or number of each row's episode")
+    decimal: Literal[".", ","] | None = Field(None, description="CSV: the decimal mark, if it is ambiguous")
+    encoding: str = Field("utf-8-sig", description="CSV: the text encoding")
+
+
+class DatasetInfoSettings(Settings):
+    dataset: Location = Field(description="a dataset folder")
+
+
+class DatasetExportSettings(Output, DatasetInfoSettings):
+    format: Annotated[Literal["minari"], _any_case] = Field("minari", description="the format to write")
+
+
+class ExportSettings(Output, EnvironmentArguments):
+    run: Location = Field(description="a run folder or policy file")
+    model: Several[str] = Field((), description=_CONFIRM_MODEL)
+    env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
+    format: Annotated[Literal["onnx", "sb3"], _any_case] = Field("onnx", description="the format to write")
+
+
+class TheorySettings(Output, Seeded):
+    episodes: EvaluationEpisodes = Field(200, description="episodes at each noisy point")

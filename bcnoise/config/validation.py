@@ -1,0 +1,31 @@
+"""Values into checked settings, with a message that names the flag."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from bcnoise.config.settings import Settings
+from bcnoise.core.errors import InputError
+
+S = TypeVar("S", bound=Settings)
+
+POSITIONAL = ("runs", "run", "source", "dataset")
+
+
+def flag(name: str) -> str:
+    return name if name in POSITIONAL else "--" + name.replace("_", "-")
+
+
+def validate(model: type[S], values: Mapping[str, Any]) -> S:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if not problem["loc"]:
+            raise InputError(reason[0].upper() + reason[1:] + ".") from None
+        name = flag(str(problem["loc"][0]))
+        if problem["type"] == "missing" and len(problem["loc"]) == 1:
+            raise InputError(f"{name} is required. See --help.") from None
+        raise InputError(f"{name} cannot be {str(problem['input'])[:80]}: {reason}.") from None

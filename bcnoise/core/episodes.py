@@ -1,0 +1,80 @@
+"""One episode, as collected or imported."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bcnoise.core.noise import Noise
+from bcnoise.core.spaces import Array
+
+STEP_FIELDS = ("observations", "labels", "executed", "noise", "rewards")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Episode:
+    """T steps. Imported episodes may have None for all but `observations` and `labels`."""
+
+    observations: Array  # (T, n), raw
+    labels: Array  # (T, m), the expert's clean actions
+    executed: Array | None = None  # (T, m), after noise and clipping
+    noise: Array | None = None  # (T, m), the draws in action units, before clipping
+    rewards: Array | None = None  # (T,)
+    final_observation: Array | None = None
+    terminated: bool | None = None  # False if the time limit ended it
+    seed: int | None = None  # for the environment's `reset`
+    actor: str | None = None  # "expert" or "imitator"
+    noise_law: Noise | None = None
+    purpose: str | None = None
+    index: int | None = None  # among the episodes of its purpose
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def __repr__(self) -> str:
+        return f"Episode({len(self)} steps, seed={self.seed}, actor={self.actor}, purpose={self.purpose})"
+
+    def with_columns(self, order: list[int] | None) -> "Episode":
+        """The same episode with its observations' columns in another order."""
+        if order is None:
+            return self
+        final = None if self.final_observation is None else self.final_observation[order]
+        return replace(self, observations=self.observations[:, order], final_observation=final)
+
+    @property
+    def total_reward(self) -> float | None:
+        return None if self.rewards is None else float(self.rewards.sum())
+
+    @property
+    def undisturbed(self) -> bool:
+        """Whether, for all that is recorded, the expert acted and no noise was added."""
+        return not self.noise_law and (self.noise is None or not self.noise.any()) and self.actor != "imitator"
+
+    @property
+    def identity(self) -> str:
+        """Equal for episodes that share their start and noise stream, or, if imported, their content."""
+        if self.index is None:
+            return self.content_digest
+        return _digest(f"{self.seed} {self.purpose} {self.index}".encode())
+
+    @property
+    def content_digest(self) -> str:
+        return _digest(b"".join(a.astype(np.float32).tobytes() for a in (self.observations, self.labels)))
+
+    @property
+    def start_digest(self) -> str:
+        return digest_of_start(self.observations[0])
+
+    @property
+    def course_digest(self) -> str:
+        """Equal for episodes in which the same things were seen, done and earned."""
+        arrays = (self.observations, self.executed, self.rewards)
+        return _digest(b"".join(array.tobytes() for array in arrays if array is not None))
+
+
+def digest_of_start(observation: Array) -> str:
+    return _digest(observation.astype(np.float32).tobytes())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8).hexdigest()

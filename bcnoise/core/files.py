@@ -1,0 +1,139 @@
+"""Writing files so that nothing is overwritten or left half-written, and the limits on reading them."""
+
+import itertools
+import json
+import os
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.formats import Format
+
+Json = dict[str, Any]
+
+MIB = 2**20
+MAX_CONFIG_BYTES = MIB
+MAX_JSON_BYTES = 64 * MIB
+MAX_MODEL_BYTES = 1024 * MIB
+MAX_DATA_BYTES = 8192 * MIB
+
+
+def check_size(what: object, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"{what} holds {size / MIB:,.0f} MiB, past the limit of {limit // MIB:,} MiB.")
+
+
+def check_file_size(path: Path, limit: int) -> None:
+    check_size(path, path.stat().st_size, limit)
+
+
+def check_unpacked_size(what: object, archive: zipfile.ZipFile, limit: int) -> None:
+    check_size(what, sum(member.file_size for member in archive.infolist()), limit)
+
+
+def read_json(path: Path, kind: Format) -> Json:
+    """A JSON file that bcnoise wrote, with its format version checked."""
+    with reading(path, kind.what):
+        check_file_size(path, MAX_JSON_BYTES)
+        record: Json = json.loads(path.read_bytes())
+        kind.check(path, record["format"])
+        return record
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Make `path` appear whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, record: Json) -> None:
+    write_file(path, json.dumps(record, indent=2, allow_nan=False) + "\n")
+
+
+def check_unused(out: Path | None) -> None:
+    if out is None or not out.exists():
+        return
+    if not out.is_dir() or any(not re.fullmatch(r"\.lock|\..+\.partial", p.name) for p in out.iterdir()):
+        raise InputError(f"{out} already holds something, and nothing is overwritten. Choose another --out.")
+
+
+def check_writable(path: Path, remedy: str = "Choose another --out.") -> None:
+    """Refuse, before any long work and without making it, a folder that could not be made or written in."""
+    try:
+        nearest = next(folder for folder in (path, *path.absolute().parents) if os.path.lexists(folder))
+        with tempfile.TemporaryDirectory(dir=nearest, prefix=".", suffix=".partial") as scratch:
+            Path(scratch, path.resolve().name).write_bytes(b"probe")
+    except OSError as error:
+        raise InputError(f"Cannot write in {path}: {error.strerror}. {remedy}") from error
+
+
+def relative_path(path: Path, start: Path) -> str:
+    """Absolute where Windows has no relative path, from one drive to another."""
+    try:
+        return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
+    except ValueError:
+        return str(path.resolve())
+
+
+def new_folder(out: Path | None, parent: str, name: str) -> Path:
+    """`out` if it is unused, or else the next numbered folder `parent/name-001`."""
+    try:
+        if out is not None:
+            check_unused(out)
+            out.mkdir(parents=True, exist_ok=True)
+            return out
+        Path(parent).mkdir(exist_ok=True)
+        stem = re.sub(r"[^\w.-]+", "-", name)[:100]
+        for number in itertools.count(1):
+            folder = Path(parent, f"{stem}-{number:03}")
+            try:
+                folder.mkdir()  # atomic, so that two commands never get the same folder
+            except FileExistsError:
+                continue
+            break
+    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise InputError(f"Cannot make {out or parent}: {error.strerror}. Choose another --out.") from error
+    return folder
+
+
+@contextmanager
+def working_in(folder: Path) -> Iterator[None]:
+    """Keep other commands out of `folder`. The lock dies with the process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"Another bcnoise command is working in {folder}. Wait for it to end.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        (folder / ".lock").unlink(missing_ok=True)
+
+
+def library_versions() -> dict[str, str]:
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = {}
+    for name in ("bcnoise", "numpy", "scipy", "torch", "lightning", "gymnasium", "box2d", "mujoco", "envpool"):
+        try:
+            found[name] = version(name)
+        except PackageNotFoundError:
+            continue
+    return found

@@ -1,0 +1,94 @@
+"""A fingerprint of a Python object that has no file: a lambda, a closure, a notebook's class or its instance."""
+
+import dis
+import functools
+import hashlib
+import inspect
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+_DEPTH = 8
+_CHANGING_A_CONTAINER = {"append", "extend", "add", "update", "pop", "clear", "setdefault"}
+
+
+def fingerprint_of(value: Any) -> str:
+    """Covers its code and the numbers, texts and arrays that it refers to, but not what it changes as it runs."""
+    digest = hashlib.sha256()
+    for piece in _pieces(value, _DEPTH):
+        digest.update(piece)
+    return digest.hexdigest()[:16]
+
+
+def _pieces(value: Any, depth: int) -> Iterator[bytes]:
+    if value is None or isinstance(value, int | float | complex | str | bytes):
+        yield repr(value).encode()
+    elif isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+        yield value.tobytes()
+    elif type(value).__module__.startswith("torch") and hasattr(value, "detach"):
+        yield value.detach().cpu().double().numpy().tobytes()
+    else:
+        yield str(getattr(value, "__name__", type(value).__name__)).encode()
+        for part in _parts(value) if depth else ():
+            yield from _pieces(part, depth - 1)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, *value.co_consts]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if inspect.ismethod(value):
+        return [value.__func__, value.__self__]
+    if inspect.isfunction(value):
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, *_referred_to(value)]
+    if inspect.isclass(value):
+        return [member for name, member in vars(value).items() if inspect.isfunction(member) or name[:2] != "__"]
+    if inspect.ismodule(value):
+        return []
+    if callable(getattr(value, "state_dict", None)):
+        return [type(value), *value.state_dict().values()]
+    return [type(value), *_settled_attributes(value)]
+
+
+def _referred_to(function: Any) -> list[Any]:
+    """Its free variables, and the globals that belong to the user's program and not to a library's."""
+    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    found = {name: value for name, value in function.__globals__.items() if name in names}
+    if "site-packages" in function.__code__.co_filename:
+        found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        if name != "__class__" and "empty" not in repr(cell):
+            found[name] = cell.cell_contents
+    return _unchanged_by([function], found)
+
+
+def _settled_attributes(instance: Any) -> list[Any]:
+    kind = type(instance)
+    methods = [member for name, member in inspect.getmembers_static(kind, inspect.isfunction) if "init" not in name]
+    return _unchanged_by(methods, getattr(instance, "__dict__", {}))
+
+
+def _unchanged_by(functions: list[Any], values: dict[str, Any]) -> list[Any]:
+    """Without what the functions assign to, and without lists and dicts if they change any, as a log or a count."""
+    steps = [step for f in functions for code in _codes(f.__code__) for step in dis.get_instructions(code)]
+    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
+    changes = any(step.opname == "STORE_SUBSCR" or str(step.argval) in _CHANGING_A_CONTAINER for step in steps)
+    return [
+        value
+        for name, value in sorted(values.items())
+        if name not in assigned and not (changes and isinstance(value, list | dict))
+    ]
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)

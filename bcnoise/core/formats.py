@@ -1,0 +1,31 @@
+"""Each kind of file has its own format number, and its reader takes every number up to its own.
+
+What format 1 can hold is still written as format 1, so that earlier releases open it.
+"""
+
+from dataclasses import dataclass
+
+from bcnoise.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Format:
+    what: str
+    newest: int
+
+    def check(self, source: object, number: object) -> None:
+        if type(number) is not int or number < 1:
+            raise ValueError(f"{number!r} is not a format number")
+        if number > self.newest:
+            raise InputError(
+                f"{source} has format {number}, and this bcnoise reads {self.what} up to format {self.newest}. "
+                "It comes from a newer release: upgrade bcnoise."
+            )
+
+
+DATASET = Format("a dataset's manifest", 1)
+POLICY_FILE = Format("a bcnoise policy", 2)  # 2 holds a user's own model
+CHECKPOINT = Format("a checkpoint", 2)  # 2 holds the state of an nn.Module under its own names
+RUN_RECORD = Format("a run's record", 1)
+TASK = Format("a task's result", 1)
+RESULT = Format("a command's result", 1)

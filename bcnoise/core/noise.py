@@ -1,0 +1,57 @@
+"""Noise laws."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bcnoise.core.spaces import Array
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Zero-mean noise in action units: independent with standard deviation `sigma`, or a full Gaussian."""
+
+    law: str = "gaussian"
+    sigma: float = 0.0
+    covariance: tuple[tuple[float, ...], ...] | None = None
+
+    def __bool__(self) -> bool:
+        return self.sigma > 0 or self.covariance is not None
+
+    def __str__(self) -> str:
+        if self.covariance is not None:
+            deviations = ", ".join(f"{x:.3g}" for x in np.sqrt(np.diag(self.covariance)))
+            return f"correlated σ = ({deviations})"
+        return f"σ = {self.sigma:g}" if self.law == "gaussian" else f"{self.law} σ = {self.sigma:g}"
+
+    def sample(self, rng: np.random.Generator, steps: int, dimensions: int) -> Array:
+        if self.law == "uniform":
+            return self.sigma * math.sqrt(3) * rng.uniform(-1, 1, (steps, dimensions))
+        draws = rng.standard_normal((steps, dimensions))
+        return self.sigma * draws if self.covariance is None else draws @ self._root().T
+
+    def whiten(self, vectors: Array) -> Array:
+        """Rows in units of the noise: v / σ, or Σ^(-1/2) v."""
+        vectors = vectors.astype(np.float64)
+        return vectors / self.sigma if self.covariance is None else np.linalg.solve(self._root(), vectors.T).T
+
+    def _root(self) -> Array:
+        return np.linalg.cholesky(np.array(self.covariance))
+
+    def to_json(self) -> dict[str, Any]:
+        if self.covariance is None:
+            return {"law": self.law, "sigma": float(self.sigma)}
+        return {"law": self.law, "covariance": [list(row) for row in self.covariance]}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        covariance = record.get("covariance")
+        if covariance is not None:
+            np.linalg.cholesky(np.array(covariance, float))
+            return cls(covariance=tuple(tuple(map(float, row)) for row in covariance))
+        if record["law"] not in ("gaussian", "uniform") or not 0 <= record["sigma"] < math.inf:
+            raise ValueError(f"unknown noise {record}")
+        return cls(record["law"], float(record["sigma"]))

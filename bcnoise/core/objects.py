@@ -1,0 +1,94 @@
+"""The user's own code: imported by name, or given to the Python API as an object.
+
+Settings hold only text. An object stands in them as a label such as `<lambda 3fa9c1d2e07b5a41>`, which finds it
+while its command runs, and in a stored run marks a part that cannot be rebuilt.
+"""
+
+import importlib
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from bcnoise.core.errors import InputError, describe
+
+_given: ContextVar[dict[str, Any] | None] = ContextVar("objects", default=None)
+
+
+def import_user_module(name: str) -> ModuleType:
+    """Import a module that may sit in the current directory."""
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise InputError(
+            f"Cannot import {name} ({describe(error)}). Name a module, without .py, that is installed or "
+            "in the current directory."
+        ) from error
+
+
+def import_named(spec: str, role: str) -> Any:
+    """What `module:name` names."""
+    module, _, name = spec.partition(":")
+    try:
+        return reduce(getattr, name.split("."), import_user_module(module))
+    except AttributeError as error:
+        raise InputError(f"The {role} {spec} does not exist: {error}.") from error
+
+
+def importable_name(value: Any) -> str | None:
+    """`module:name`, if another process would find this very function or class under it."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    if not isinstance(module, str) or not isinstance(name, str) or module == "__main__":
+        return None
+    found: Any = sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return f"{module}:{name}" if found is value and getattr(sys.modules[module], "__file__", None) else None
+
+
+def is_label(spec: object) -> bool:
+    return isinstance(spec, str) and bool(re.fullmatch(r"<\w+ \w+>", spec))
+
+
+def short_name(spec: str) -> str:
+    """Of a label or a `module:name`, the name alone."""
+    return spec[1:].partition(" ")[0] if is_label(spec) else spec.rpartition(":")[2].rpartition(".")[2]
+
+
+@contextmanager
+def holding_objects() -> Iterator[None]:
+    token = _given.set({})
+    try:
+        yield
+    finally:
+        _given.reset(token)
+
+
+def label_for(value: Any, fingerprint: str) -> str:
+    """Call it inside `holding_objects`. Different objects get different labels, even with one fingerprint."""
+    held = _given.get()
+    assert held is not None
+    name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__)) or "object"
+    label = f"<{name} {fingerprint}>"
+    while held.setdefault(label, value) is not value:
+        label = f"{label[:-1]}_>"
+    return label
+
+
+def labelled_object(label: str, keyword: str) -> Any:
+    """`keyword` is that of the API, such as "env"."""
+    held = _given.get() or {}
+    if label not in held:
+        how = "" if keyword == "policy" else f", as {keyword}=..."
+        raise InputError(
+            f"The {keyword} {label} was a Python object, which a stored run cannot rebuild. Give it again in "
+            f"Python{how}, or put it in a module and name that."
+        )
+    return held[label]

@@ -1,0 +1,65 @@
+"""The base of every typed record. JSON is how records are written, not how they travel."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
+
+from bcnoise.core.files import Json
+from bcnoise.core.formats import RESULT
+from bcnoise.core.noise import Noise
+
+NoiseLaw = Annotated[
+    Noise,
+    PlainValidator(lambda value: value if isinstance(value, Noise) else Noise.from_json(value)),
+    PlainSerializer(Noise.to_json),
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
+
+    def to_json(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True)
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Result(Record):
+    """What a command gives back. Its stored form has no `path`, so that its folder can be moved."""
+
+    format: int = RESULT.newest
+    warnings: list[str] = []
+    path: str = Field(default="", exclude=True)
+
+    def with_path(self) -> Json:
+        """What `--json` prints."""
+        return self.to_json() | {"path": self.path}
+
+
+class Interval(Record):
+    """A mean with its 95% limits, which are None where there is a single value."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """They equal the mean where there is no interval."""
+        return self.mean if self.low is None else self.low, self.mean if self.high is None else self.high
+
+
+class ExpertRecord(Record):
+    spec: str
+    fingerprint: str
+    statistics: str | None = None  # the file that an SB3 agent's observations are normalised with
+
+    @model_serializer
+    def _as_text(self) -> dict[str, str]:
+        """A manifest of format 1 has only text here."""
+        return {name: value for name, value in vars(self).items() if value is not None}

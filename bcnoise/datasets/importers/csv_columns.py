@@ -1,0 +1,80 @@
+"""Which columns of a CSV header hold what."""
+
+import re
+from collections.abc import Sequence
+
+from bcnoise.config.settings import ImportSettings
+from bcnoise.datasets.column_names import matching
+
+_VECTOR = r"(?:{})s?[ _.\[-]*(\d*)\]?"
+_PATTERNS = {
+    "observations": _VECTOR.format("obs|observation|state"),
+    "labels": _VECTOR.format("action|act|label"),
+    "executed": _VECTOR.format("executed|executed[ _]action"),
+    "noise": _VECTOR.format("noise"),
+    "final_observation": _VECTOR.format("next[ _]?(?:obs|observation|state)"),
+    "rewards": r"rewards?()",
+    "episode": r"episode(?:[ _]?(?:id|index|number))?()",
+    "step": r"(?:time[ _]?)?step()",
+    "terminals": r"(?:terminated|terminals?|terminations?|is_terminal)()",
+    "dones": r"dones?()",
+    "lasts": r"(?:episode_terminals?|is_last)()",
+    "starts": r"(?:episode_starts?|is_first)()",
+    "timeouts": r"(?:truncated|timeouts?|truncations?)()",
+}
+FLAGS = ("terminals", "dones", "timeouts", "lasts", "starts")
+_SINGLE = ("rewards", "episode", "step", *FLAGS)
+
+Columns = dict[str, list[int]]
+
+
+def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
+    """Positions by role. Numbered columns go by their numbers, and named ones by the order of the flag."""
+    names = [name.strip().lower() for name in header]
+    named = {
+        role: [at for pattern in patterns for at in matching(names, pattern)]
+        for role, patterns in requested_columns(settings).items()
+    }
+    taken = {at for positions in named.values() for at in positions}
+    usual = {
+        role: [at for _, at in sorted(_numbered(names, pattern)) if at not in taken]
+        for role, pattern in _PATTERNS.items()
+    }
+    return {role: positions for role, positions in (usual | named).items() if positions}
+
+
+def check_columns(header: Sequence[str], columns: Columns, settings: ImportSettings) -> None:
+    """Raises ValueError where the header could be read in more than one way."""
+    names, requested = [name.strip().lower() for name in header], requested_columns(settings)
+    for pattern in (pattern for patterns in requested.values() for pattern in patterns):
+        if not matching(names, pattern):
+            raise ValueError(f"no column matches {pattern!r}; the columns are {', '.join(header)}")
+    used = [names[at] for positions in columns.values() for at in positions]
+    if repeated := [name for name in used if used.count(name) > 1 or names.count(name) > 1]:
+        raise ValueError(f"the column {repeated[0]} appears, or is asked for, more than once")
+    for role, positions in columns.items():
+        listed = ", ".join(header[at].strip() for at in positions)
+        if role in _SINGLE and len(positions) > 1:
+            raise ValueError(f"the columns {listed} have the same meaning; keep one")
+        if role not in requested and role != "final_observation":
+            numbers = sorted(number for number, at in _numbered(names, _PATTERNS[role]) if at in positions)
+            if numbers[0] > 1 or numbers != list(range(numbers[0], numbers[0] + len(numbers))):
+                raise ValueError(
+                    f"the columns {listed} are not numbered one after another; if that is meant, name them "
+                    "with --observation-columns or --action-columns"
+                )
+
+
+def requested_columns(settings: ImportSettings) -> dict[str, Sequence[str]]:
+    flags = {
+        "observations": settings.observation_columns,
+        "labels": settings.action_columns,
+        "noise": settings.noise_columns,
+        "rewards": [settings.reward_column] if settings.reward_column else [],
+        "episode": [settings.episode_column] if settings.episode_column else [],
+    }
+    return {role: patterns for role, patterns in flags.items() if patterns}
+
+
+def _numbered(names: Sequence[str], pattern: str) -> list[tuple[int, int]]:
+    return [(int(found[1] or 0), at) for at, name in enumerate(names) if (found := re.fullmatch(pattern, name))]

@@ -1,0 +1,245 @@
+"""Import a CSV file with a row for each step, as spreadsheets and pandas save it."""
+
+import csv
+import itertools
+import math
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from bcnoise.config.settings import ImportSettings
+from bcnoise.core.errors import InputError, reading
+from bcnoise.core.files import MAX_DATA_BYTES, check_file_size
+from bcnoise.core.spaces import Array
+from bcnoise.datasets.importers.csv_columns import FLAGS, Columns, check_columns, find_columns, requested_columns
+from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, with_jumps
+from bcnoise.datasets.importers.recordings import Recordings, Taken, cut_episodes, narrowed, terminations
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN = 100  # lines
+_FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_ARRAY = re.compile(r"(?:(?:np\.)?array\(|tensor\(|[\[({])[\s\[]*(?!1\]|1\)|1/)(?:[-+]?\.?\d|np\.)")
+_NUMBER = re.compile(r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?$")
+_NOT_A_UNIT = re.compile(rf"{_NUMBER.pattern}|[-+]?(?i:nan|inf)$|{_ARRAY.pattern}")
+
+Row = tuple[int, list[str]]  # line number and cells
+
+
+def read_csv(path: Path, settings: ImportSettings) -> Recordings:
+    with reading(path, "CSV"), path.open(encoding=settings.encoding, newline="") as file:
+        check_file_size(path, MAX_DATA_BYTES)
+        try:
+            rows, header, columns = _from_header_on(file, settings)
+            check_columns(header, columns, settings)
+            return _episodes(path, rows, header, columns, settings)
+        except UnicodeError as error:
+            raise InputError(
+                f"{path} is not {settings.encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "
+                "its encoding, as in --encoding cp1252 or --encoding utf-16."
+            ) from error
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{path}: {error}.") from error
+
+
+def _rows(file: TextIO, separator: str) -> Iterator[Row]:
+    file.seek(0)
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells))
+
+
+def _from_header_on(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:
+    """The header is the first row that, under some separator, names observations and actions."""
+    for separator in _SEPARATORS:
+        rows = _rows(file, separator)
+        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+            columns = find_columns(cells, settings)
+            if {"observations", "labels"} <= columns.keys():
+                return rows, [cell.strip() for cell in cells], columns
+    file.seek(0)
+    raise ValueError(
+        "no header names both observation and action columns, such as obs_0 and action_0. If yours are called "
+        f"something else, give --observation-columns and --action-columns. It begins {file.readline(200).strip()!r}"
+    )
+
+
+class _Numbers:
+    """Reads cells, and sees that the whole file uses one decimal mark, and that it is not a thousands mark."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._mark = decimal
+        self._doubtful: str | None = None  # the first cell with the mark, while all could be thousands
+        self._certain = decimal is not None
+
+    def read(self, cell: str, line: int, column: str, may_be_empty: bool) -> float:
+        text = cell.strip().replace("−", "-")
+        if may_be_empty and not text:
+            return math.nan
+        mark = "," if "," in text else "." if "." in text else None
+        if mark and not (self._certain and mark == self._mark):
+            self._note_mark(text, mark, f"line {line}, column {column} has {cell!r}")
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = _FLAGS.get(text.lower(), math.nan)
+        if not math.isfinite(value) or "_" in text:
+            _refuse_arrays([cell], line)
+            fault = f"has {cell[:40]!r}, which is not a finite number" if text else "is empty"
+            raise ValueError(f"line {line}, column {column} {fault}")
+        return value
+
+    def _note_mark(self, text: str, mark: str, where: str) -> None:
+        if not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", text):
+            return
+        if self._mark not in (None, mark) or text.count(",") + text.count(".") > 1:
+            raise ValueError(
+                f"{where}, where the decimal mark is {self._mark or 'unclear'!r}. Save the numbers with one "
+                "decimal mark and no thousands separators"
+            )
+        self._mark = mark
+        self._certain = not _COULD_BE_THOUSANDS.fullmatch(text)
+        self._doubtful = self._doubtful or where
+
+    def check_unambiguous(self) -> None:
+        if self._mark == "," and not self._certain:
+            raise ValueError(
+                f"{self._doubtful}, which could be a decimal or thousands. If it is a decimal, give --decimal ,"
+            )
+
+
+def _episodes(
+    path: Path, rows: Iterator[Row], header: list[str], columns: Columns, settings: ImportSettings
+) -> Recordings:
+    (episode_at,) = columns.pop("episode", [None])
+    if episode_at is not None:  # then the file has said where episodes end
+        columns.pop("final_observation", None)
+    optional = columns.keys() - {"observations", "labels"} - requested_columns(settings).keys()
+    sheet = _read_cells(rows, header, columns, optional, episode_at, _Numbers(settings.decimal))
+    edges = list(itertools.accumulate(map(len, columns.values())))[:-1]
+    parts = dict(zip(columns, np.split(sheet.table, edges, axis=1), strict=True))
+    for role in optional:
+        empty = np.isnan(parts[role])
+        if empty.all() or (
+            role == "final_observation" and (empty.any() or parts[role].shape != parts["observations"].shape)
+        ):
+            del parts[role], columns[role]
+        elif empty.any():
+            row, column = np.argwhere(empty)[0]
+            raise ValueError(f"line {sheet.lines[row]}, column {header[columns[role][column]]} is empty")
+    if sheet.unnamed and (len(sheet.unnamed) < len(sheet.lines) or settings.episode_column):
+        raise ValueError(f"line {sheet.unnamed[0]}, column {header[episode_at or 0]} is empty")
+    if episode_at is not None and not sheet.unnamed:
+        columns["episode"] = [episode_at]
+
+    names = {role: [header[at] for at in positions] for role, positions in columns.items()}
+    marks: dict[str, Array] = {role: parts.pop(role)[:, 0] for role in (*FLAGS, "step") if role in parts}
+    found_by = [names[role][0] for role in ("episode", *marks) if role in names and np.any(marks.get(role, True))]
+    ends = Ends(_ends(sheet.starts, marks, sheet.lines, "episode" in names), found_by)
+    if "final_observation" in parts:
+        following = parts.pop("final_observation")
+        ends = with_jumps(path, ends, parts["observations"], following, ", ".join(names["final_observation"]))
+    fields = {role: names[role] for role in parts} | (
+        {"terminated": names["terminals"]} if "terminals" in marks else {}
+    )
+    used = {at for positions in columns.values() for at in positions}
+    unused = [name for at, name in enumerate(header) if name and at not in used]
+    unused += [f"line {line} (units)" for line in sheet.units]
+    taken = Taken(fields, ", ".join(ends.found_by) or NO_ENDS, unused, by_column=True)
+    parts = {role: part if role == "rewards" else narrowed(part) for role, part in parts.items()}
+    return Recordings(cut_episodes(path, parts, ends.last_steps, terminations(marks)), taken)
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    table: Array  # the used columns, with NaN for an empty cell in an optional one
+    starts: Array  # true where a row has another episode's name than the last
+    lines: Sequence[int]  # of each row
+    unnamed: Sequence[int]  # the lines whose episode cell is empty
+    units: Sequence[int]  # the lines that were passed over
+
+
+def _read_cells(
+    rows: Iterator[Row],
+    header: list[str],
+    columns: Columns,
+    optional: set[str],
+    episode_at: int | None,
+    numbers: _Numbers,
+) -> _Sheet:
+    used = [(at, role in optional) for role, positions in columns.items() for at in positions]
+    values, starts, lines, unnamed, units = array("d"), array("b"), array("q"), array("q"), array("q")
+    named = max(at for at, name in enumerate(header) if name) + 1
+    seen: set[str] = set()
+    current = None
+    for line, cells in rows:
+        if [cell.strip() for cell in cells] == header:  # files that were joined end to end
+            current = None
+            seen.clear()
+            continue
+        if current is None and _holds_units([cells[at].strip() for at, _ in used if at < len(cells)]):
+            units.append(line)
+            continue
+        if any(cell.strip() for cell in cells[len(header) :]) or len(cells) < named:
+            _refuse_arrays(cells, line)
+            raise ValueError(
+                f"line {line} has {len(cells)} cells, and the header has {len(header)}"
+                + (f": column {header[len(cells)]} is missing" if len(cells) < named else "")
+            )
+        for at in columns.get("final_observation", ()):  # only a hint, so that text there does no harm
+            cells[at] = cells[at] if _NUMBER.match(cells[at].strip()) else ""
+        values.extend([numbers.read(cells[at], line, header[at], may_be_empty) for at, may_be_empty in used])
+        name = "all" if episode_at is None else _episode_name(cells[episode_at])
+        if not name:
+            unnamed.append(line)
+            name = current or ""
+        if name != current and name in seen:
+            raise ValueError(f"line {line} returns to episode {name}. Sort the rows by episode, and then by time")
+        starts.append(name != current)
+        lines.append(line)
+        seen.add(current := name)
+    numbers.check_unambiguous()
+    if not lines:
+        raise ValueError("it has a header and no rows")
+    return _Sheet(np.frombuffer(values).reshape(len(lines), -1), np.array(starts, bool), lines, unnamed, units)
+
+
+def _holds_units(cells: list[str]) -> bool:
+    """A logger's row under the header has words, and no number but the 1 of a quantity without a unit."""
+    words = [cell for cell in cells if cell not in ("", "1")]
+    return bool(words) and not any(_NOT_A_UNIT.match(word) or word.lower() in _FLAGS for word in words)
+
+
+def _refuse_arrays(cells: Sequence[str], line: int) -> None:
+    found = next((cell.strip() for cell in cells if _ARRAY.match(cell.strip())), None)
+    if found and not re.fullmatch(r"\([\d.]+\)", found):  # that is an accountant's negative number
+        raise ValueError(
+            f"line {line} has a whole array in a cell, {found[:40]!r}. Give each number a column of its own, such as "
+            "obs_0, obs_1 and action_0, or save the arrays with numpy.savez('demos.npz', observations=..., "
+            "actions=..., episode=...) and import that"
+        )
+
+
+def _episode_name(cell: str) -> str:
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip())
+
+
+def _ends(starts: Array, marks: dict[str, Array], lines: Sequence[int], named: bool) -> Array:
+    """An episode ends where its name changes, a flag is set or, without names, the step count starts over."""
+    ends = np.roll(starts, -1)
+    for role in marks.keys() - {"step"}:
+        ends |= np.roll(marks[role] != 0, -1 if role == "starts" else 0)
+    if "step" in marks:
+        backwards = np.append(np.diff(marks["step"]) <= 0, False) & ~ends
+        disordered = backwards if named else backwards & (np.roll(marks["step"], -1) != marks["step"].min())
+        if disordered.any():
+            line = lines[int(np.argmax(disordered)) + 1]
+            raise ValueError(f"the step on line {line} goes back in time. Sort each episode's rows by step")
+        ends |= backwards
+    return ends

@@ -1,0 +1,155 @@
+"""What every importer produces, and the checks that they share."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.envs.conditions import Conditions
+
+
+@dataclass(frozen=True)
+class Taken:
+    """What an import made of its source, in the source's own names."""
+
+    fields: dict[str, list[str]]  # for each field of an episode, the arrays or columns that it came from
+    episode_ends: str  # how they were found
+    unused: list[str]
+    by_column: bool = False  # whether the observations' names are those of single columns
+
+
+@dataclass(frozen=True)
+class Recordings:
+    episodes: list[Episode]
+    taken: Taken
+    # If the source describes them:
+    spaces: Spaces | None = None
+    conditions: Conditions = field(default_factory=Conditions)
+    reward_threshold: float | None = None
+
+
+def spaces_of(source: object, recordings: Recordings) -> Spaces:
+    """The source's own, or else those that the episodes' sizes give."""
+    episodes = recordings.episodes
+    sizes = sorted({(episode.observations.shape[1], episode.labels.shape[1]) for episode in episodes})
+    if len(sizes) != 1:
+        fault = f"mixes episodes with {sizes} (observations, actions)" if sizes else "holds no episodes"
+        raise InputError(f"{source} {fault}.")
+    if recordings.spaces and recordings.spaces.sizes == sizes[0]:
+        return recordings.spaces
+    return Spaces.unbounded(*sizes[0], episodes[0].labels.dtype)
+
+
+def as_floats(source: object, name: str, values: Any) -> Array:
+    """One flat row of finite floats for each step. Whole numbers are continuous values like any other."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub" or array.ndim == 0 or array.size == 0:
+        raise InputError(f"{source}: {name} should be an array of numbers with a row for each step.")
+    if array.dtype not in (np.float32, np.float64):
+        array = narrowed(array.reshape(len(array), -1).astype(float))
+    array = array.reshape(len(array), -1)
+    if not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0]
+        raise InputError(f"{source}: {name} has NaN or infinity in row {row}, column {column}.")
+    return array
+
+
+def narrowed(table: Array) -> Array:
+    """float32, unless its rounding would show against the spread of some column."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow, spread = table.astype(np.float32), np.ptp(table, axis=0)
+        lost = np.abs(narrow - table).max(axis=0)
+    return narrow if np.all(lost <= np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))) else table
+
+
+def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
+    """From the arrays of `Episode` that a source has, with T or T + 1 observations."""
+    found = {name: as_floats(source, name, values) for name, values in arrays.items() if values is not None}
+    steps, observations = len(found["labels"]), found["observations"]
+    if len(observations) == steps + 1:
+        found["observations"], found["final_observation"] = observations[:-1], observations[-1:]
+    for name, array in found.items():
+        if name != "final_observation" and len(array) != steps:
+            raise InputError(f"{source}: there are {len(array)} rows of {name} for {steps} actions.")
+        width = {"rewards": 1, "final_observation": observations.shape[1], "observations": observations.shape[1]}
+        if array.shape[1] != width.get(name, found["labels"].shape[1]):
+            raise InputError(f"{source}: {name} has {array.shape[1]} columns, which does not fit the rest.")
+    return Episode(
+        found["observations"],
+        found["labels"],
+        found.get("executed"),
+        found.get("noise"),
+        found["rewards"][:, 0].astype(float) if "rewards" in found else None,
+        found["final_observation"][0] if "final_observation" in found else None,
+        terminated,
+    )
+
+
+def terminations(marks: Mapping[str, Array]) -> Array | None:
+    """Where episodes terminate, if that is known. `dones` is set at a time limit too, so alone it does not say."""
+    if "terminals" in marks:
+        return marks["terminals"]
+    return (
+        np.asarray((marks["dones"] != 0) & (marks["timeouts"] == 0)) if {"dones", "timeouts"} <= marks.keys() else None
+    )
+
+
+def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, terminals: Array | None) -> list[Episode]:
+    """Episodes from flat arrays. `ends` marks last steps, and what follows the last mark is one more.
+
+    `observations` may have a row for each step, or one more for each episode.
+    """
+    steps = len(columns["labels"])
+    stops = sorted({*(np.flatnonzero(ends) + 1).tolist(), steps})
+    extra = int(len(columns["observations"]) == steps + len(stops))
+    one_more = len(columns["observations"]) == steps + 1
+    for name, array in columns.items():
+        if len(array) != steps and not (name == "observations" and (extra or one_more)):
+            raise InputError(
+                f"{source}: there are {len(array)} rows of {name} for {steps} actions in {len(stops)} episodes."
+            )
+    episodes = []
+    for number, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+        arrays = {name: array[start:stop] for name, array in columns.items()}
+        if extra:
+            arrays["observations"] = columns["observations"][start + number : stop + number + 1]
+        elif "final_observation" in arrays:
+            arrays["final_observation"] = arrays["final_observation"][-1:]
+        episodes.append(one_episode(source, arrays, None if terminals is None else bool(terminals[stop - 1])))
+    return episodes
+
+
+def under_noise(episodes: list[Episode], sigma: float) -> list[Episode]:
+    """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
+    draws = [episode.noise for episode in episodes if episode.noise is not None]
+    if draws and (fault := unlike_gaussian(np.concatenate(draws), sigma)):
+        raise InputError(
+            f"--sigma {sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
+        )
+    return [replace(episode, noise_law=Noise(sigma=sigma)) for episode in episodes]
+
+
+def unlike_gaussian(draws: Array, sigma: float) -> str | None:
+    """What plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
+    spreads = "σ = " + ", ".join(f"{x:.3g}" for x in np.sqrt(np.mean(np.square(draws, dtype=float), axis=0)))
+    if sigma == 0:
+        return spreads if draws.any() else None
+    z = draws.astype(float) / sigma
+    # Under that law each has a mean of 0 and a variance of 1.
+    products = {
+        spreads: (z**2 - 1) / math.sqrt(2),
+        "a mean other than 0": z,
+        "a correlation in time": z[1:] * z[:-1],
+        "a correlation between actions": z[:, 1:] * z[:, :-1],
+        "the tails of another law": (z**4 - 6 * z**2 + 3) / math.sqrt(24),
+    }
+    for fault, values in products.items():
+        if len(values) and (np.abs(values.mean(axis=0)) > 0.015 + 6 / math.sqrt(len(values))).any():
+            return fault
+    return None

@@ -1,0 +1,239 @@
+"""Environment ids and construction."""
+
+import difflib
+import itertools
+import math
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
+from gymnasium.spaces import Box, Dict
+
+from bcnoise.core.errors import InputError, describe, require
+from bcnoise.core.notices import warn
+from bcnoise.core.objects import import_user_module, is_label, labelled_object, short_name
+from bcnoise.core.spaces import Array, Part, Spaces, float_type
+from bcnoise.envs.conditions import Conditions
+from bcnoise.envs.instances import Factory, keep_instance, make_instance, uses_mujoco
+from bcnoise.theory import examples
+
+THEOREM4 = "bcnoise/Theorem4-v0"
+gymnasium.register(THEOREM4, "bcnoise.theory.examples:Theorem4Env", max_episode_steps=examples.HORIZON)
+
+# Pendulum's cost is θ² + 0.1 ω² + 0.001 u², with |θ| ≤ π, |ω| ≤ 8 and |u| ≤ 2.
+_REWARD_RANGES = {"Pendulum-v1": (-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0.0)}
+
+
+# Episodes that step together. EnvPool's cost is mostly for each call, so it takes more.
+_BLOCK_SIZES = {"gymnasium": 25, "envpool": 100}
+
+
+@dataclass(frozen=True, eq=False)
+class Environment:
+    """A checked recipe for an environment. It can be sent to a worker that never saw the registration."""
+
+    id: str
+    kwargs: dict[str, Any]
+    engine: str
+    horizon: int | None
+    spaces: Spaces
+    observation_dtype: np.dtype[Any]
+    registration: EnvSpec
+    observation_box: tuple[Array, Array]  # flat
+    frame_rate: float | None
+    parallel_episodes: int | None = None
+    filmed: bool = False  # a single instance must be made ready to draw itself
+    cut_after: int | None = None  # steps after which the loop leaves an episode
+    seeded: bool = True  # whether the seed given to `reset` fixes the start
+    used_starts: frozenset[str] = frozenset()  # digests of the starts that a single instance passes over
+
+    @property
+    def name(self) -> str:
+        return self.registration.name
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(env=self.id, env_kwargs=self.kwargs, max_episode_steps=self.horizon, engine=self.engine)
+
+    @property
+    def one_instance(self) -> bool:
+        return self.parallel_episodes == 1
+
+    @property
+    def block_size(self) -> int:
+        return self.parallel_episodes or _BLOCK_SIZES[self.engine]
+
+    @property
+    def well_known(self) -> bool:
+        """Gymnasium's and EnvPool's own environments follow their seeds, and their instances share nothing."""
+        own = str(self.registration.entry_point).startswith(("gymnasium.envs.", "bcnoise."))
+        return self.engine == "envpool" or (own and not self.registration.additional_wrappers)
+
+    def make(self, **extra: Any) -> gymnasium.Env[Any, Any]:
+        return make_instance(self.registration, self.horizon, self.kwargs | extra)
+
+    def kept_instance(self) -> gymnasium.Env[Any, Any]:
+        return keep_instance(self.registration, self.horizon, self.kwargs, self.filmed)
+
+    def limited_to(self, steps: int) -> "Environment":
+        return replace(self, cut_after=min(steps, self.cut_after or steps, self.horizon or steps))
+
+    def passing_over(self, starts: Iterable[str]) -> "Environment":
+        """An environment that seeds itself once begins every command with the same starts, which are then not new.
+
+        Where starts repeat anyway, there are few of them, and leaving some out would change the task.
+        """
+        used = [] if self.seeded else list(starts)
+        return self if len(set(used)) < len(used) else replace(self, used_starts=frozenset(used))
+
+
+def open_environment(
+    env_id: str,
+    kwargs: Mapping[str, Any] | None = None,
+    max_episode_steps: int | None = None,
+    engine: str = "gymnasium",
+    parallel_episodes: int | None = None,
+    filmed: bool = False,
+) -> Environment:
+    """Find the environment, build it once, and refuse it unless it has continuous actions."""
+    full_id, registration = find_environment(env_id)
+    if uses_mujoco(registration):
+        require("mujoco", "mujoco")
+    kwargs = dict(kwargs or {})
+    horizon = max_episode_steps or registration.max_episode_steps
+    factory = registration.entry_point if isinstance(registration.entry_point, Factory) else None
+    if factory and factory.is_instance:
+        parallel_episodes = 1
+    kept = parallel_episodes == 1
+    try:
+        env = (
+            keep_instance(registration, horizon, kwargs, filmed)
+            if kept
+            else make_instance(registration, horizon, kwargs)
+        )
+    except Exception as error:
+        raise InputError(f"Cannot make {full_id if factory else registration.id} ({describe(error)}).") from error
+    with nullcontext() if kept else env:
+        spaces, dtype = describe_spaces(registration.id, env.observation_space, env.action_space)
+        box, rate = gymnasium.spaces.flatten_space(env.observation_space), env.metadata.get("render_fps")
+        if factory:
+            registration, horizon = _as_made(full_id, registration, env, max_episode_steps)
+    assert isinstance(box, Box)
+    return Environment(
+        full_id,
+        kwargs,
+        engine,
+        horizon,
+        spaces,
+        dtype,
+        registration,
+        (box.low, box.high),
+        rate,
+        parallel_episodes,
+        filmed,
+    )
+
+
+def _as_made(name: str, registration: EnvSpec, env: Any, asked: int | None) -> tuple[EnvSpec, int | None]:
+    """What a factory's environment says of itself: its id and threshold, and its time limit."""
+    own = env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None
+    if asked and own and asked > own:
+        raise InputError(f"{name} has a time limit of {own:,} steps of its own, which --max-episode-steps cannot lift.")
+    if spec := env.unwrapped.spec:
+        registration = EnvSpec(spec.id, registration.entry_point, spec.reward_threshold)
+    return registration, asked or own
+
+
+def find_environment(env_id: str) -> tuple[str, EnvSpec]:
+    """The id that will run, with its module if it has one, and its registration."""
+    if is_label(env_id):
+        return env_id, EnvSpec(short_name(env_id), Factory(labelled_object(env_id, "env")))
+    module, _, name = env_id.strip().rpartition(":")
+    if module:
+        import_user_module(module)
+    registration = _find(name)
+    if registration.id != name:
+        warn(f"{name} is not current in Gymnasium: running {registration.id}.")
+    return f"{module}:{registration.id}" if module else registration.id, registration
+
+
+def version_that_fits(env: Environment, sizes: tuple[int, int]) -> str | None:
+    """Advice that names another version with these numbers of observations and actions, if Gymnasium has one.
+
+    Ant, Humanoid, Reacher and InvertedDoublePendulum changed their observations in v5.
+    """
+    if not env.well_known:
+        return None
+    # Ant-v4 leaves out the contact forces that Ant-v3 had, unless it is asked for them.
+    choices = [{}, {"use_contact_forces": True}] if env.name == "Ant" else [{}]
+    versions = [spec for spec in gymnasium.registry.values() if (spec.namespace, spec.name) == (None, env.name)]
+    for spec, kwargs in itertools.product(reversed(versions), choices):
+        if spec.id == env.id or _only_raises(spec):
+            continue
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            if open_environment(spec.id, kwargs).spaces.sizes == sizes:
+                arguments = "".join(f" --env-kwargs {key}=true" for key in kwargs)
+                return f"It fits another version: give --env {spec.id}{arguments}"
+    return None
+
+
+def family(env_id: str) -> str:
+    """The id without its module, namespace and version: what a retired id shares with its successor."""
+    if is_label(env_id):
+        return short_name(env_id)
+    return env_id.rpartition(":")[2].rpartition("/")[2].rsplit("-v", 1)[0]
+
+
+def known_reward_range(env_id: str | None) -> tuple[float, float] | None:
+    return _REWARD_RANGES.get(env_id or "")
+
+
+def _find(env_id: str) -> EnvSpec:
+    try:
+        namespace, name, version = parse_env_id(env_id)
+    except gymnasium.error.Error:
+        namespace, name, version = None, env_id, None
+    found = gymnasium.registry.get(env_id)
+    if found and not _only_raises(found):
+        return found
+    latest = find_highest_version(namespace, name)
+    if latest is not None and (version is None or version < latest):
+        return gymnasium.registry[get_env_id(namespace, name, latest)]
+    known = {key.lower(): key for key in gymnasium.registry}
+    close = difflib.get_close_matches(env_id.lower(), known, n=1)
+    advice = f"Did you mean {known[close[0]]}? " if close else ""
+    raise InputError(f"Unknown environment {env_id!r}. {advice}For your own, write module:Id-v0.")
+
+
+def _only_raises(registration: EnvSpec) -> bool:
+    """The MuJoCo v2 and v3 ids are still registered, with an entry point that only raises."""
+    return getattr(registration.entry_point, "__name__", "") == "_raise_mujoco_py_error"
+
+
+def describe_spaces(
+    owner: object, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]
+) -> tuple[Spaces, np.dtype[Any]]:
+    """Gymnasium's spaces as flat vectors, and the dtype that holds an observation."""
+    if not isinstance(actions, Box) or not np.issubdtype(actions.low.dtype, np.floating):
+        raise InputError(
+            f"{owner} has the action space {actions}. bcnoise needs continuous actions (a Box of floats), "
+            "not discrete ones."
+        )
+
+    def boxes(space: gymnasium.Space[Any], keys: tuple[str, ...]) -> Iterator[tuple[Part, Any]]:
+        if isinstance(space, Box):
+            yield Part(keys, tuple(map(int, space.shape))), space.dtype
+        elif isinstance(space, Dict) and space.spaces:
+            for key, inner in space.spaces.items():
+                yield from boxes(inner, (*keys, key))
+        else:
+            raise InputError(f"{owner} observes {space}. bcnoise needs a Box, or a Dict of Boxes.")
+
+    parts, dtypes = zip(*boxes(observations, ()), strict=True)
+    low, high = (bound.astype(float_type(actions.dtype)).ravel() for bound in (actions.low, actions.high))
+    return Spaces(parts, low, high), float_type(np.result_type(*dtypes))

@@ -1,0 +1,148 @@
+"""One imitator's metrics, from its episodes and the expert's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.noise import Noise
+from bcnoise.core.policy import Policy, action_errors
+from bcnoise.core.spaces import Array
+from bcnoise.datasets.doubts import warn_of_few_starts
+from bcnoise.evaluation import bounds, lipschitz, samples
+from bcnoise.evaluation.bounds import Premises
+from bcnoise.evaluation.intervals import difference_interval, mean_interval, normalized_score
+from bcnoise.evaluation.results import Alpha, Clean, Measured, Metrics, Noisy
+from bcnoise.evaluation.samples import Returns
+from bcnoise.theory.paper import critical_exponent
+
+
+@dataclass(frozen=True)
+class ExpertEpisodes:
+    episodes: Sequence[Episode] = ()
+    returns: Returns | None = None  # None for validation episodes, which give only an error
+    floor: float | None = None  # the scatter of a random expert's labels
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The expert's side of an evaluation, against which any number of imitators is held."""
+
+    premises: Premises
+    noise: Noise
+    alpha: float | None  # if the user gave it
+    clean: ExpertEpisodes = field(default_factory=ExpertEpisodes)
+    noisy: ExpertEpisodes = field(default_factory=ExpertEpisodes)
+    random_return: float | None = None
+    l_p: float | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Expert and imitator under the same noise, on the same seeds. Any part may be unknown."""
+
+    expert: Returns | None
+    imitator: Returns | None
+    errors: Sequence[Array]  # along the expert's episodes
+    seeds: Sequence[int | None]  # of the imitator's episodes
+    floor: float | None
+
+    def __bool__(self) -> bool:
+        return self.imitator is not None or len(self.errors) > 0
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The metrics, and the numbers for each episode that figures are drawn from."""
+
+    metrics: Metrics
+    clean: Pair
+    noisy: Pair
+
+    def warn_of_few_starts(self, env_id: str | None) -> None:
+        if returns := self.clean.imitator or self.noisy.expert:
+            warn_of_few_starts(env_id, returns.starts, returns.courses)
+
+
+def measure(
+    imitator: Policy, reference: Reference, own_clean: Sequence[Episode] = (), own_noisy: Sequence[Episode] = ()
+) -> Measurement:
+    """`own_clean` and `own_noisy` are the imitator's episodes, if it was run."""
+    gamma = reference.premises.gamma
+    clean, noisy = (
+        _pair(imitator, reference.clean, own_clean, gamma),
+        _pair(imitator, reference.noisy, own_noisy, gamma),
+    )
+    without_noise, alpha = _clean(clean, reference) if clean else None, _alpha(imitator, reference)
+    epsilon = without_noise.epsilon if without_noise else None
+    metrics = Metrics(
+        clean=without_noise,
+        noisy=_noisy(noisy, reference) if noisy else None,
+        alpha=alpha,
+        epsilon_alpha=None if alpha is None or epsilon is None else epsilon**alpha.value,
+    )
+    return Measurement(_with_bounds(metrics, noisy, reference), clean, noisy)
+
+
+def _pair(imitator: Policy, expert: ExpertEpisodes, own: Sequence[Episode], gamma: float) -> Pair:
+    returns, errors = Returns.of(own, gamma) if own else None, action_errors(imitator, expert.episodes)
+    return Pair(expert.returns, returns, errors, [episode.seed for episode in own], expert.floor)
+
+
+def _measured(pair: Pair, gamma: float) -> Measured:
+    expert, imitator, errors = pair.expert, pair.imitator, pair.errors
+    either = imitator or expert
+    measured = Measured(
+        expert=mean_interval(expert.sample()) if expert else None,
+        imitator=mean_interval(imitator.sample()) if imitator else None,
+        starts=len(set(either.starts)) if either else None,
+        epsilon=samples.epsilon(errors, gamma) if errors else None,
+        rmse=samples.rmse(errors) if errors else None,
+        rmse_floor=pair.floor if errors else None,
+    )
+    if expert is None or imitator is None:
+        return measured
+    return measured.replace(
+        gap=difference_interval(expert.sample(), imitator.sample()),
+        discounted_gap=difference_interval(expert.sample(discounted=True), imitator.sample(discounted=True)),
+        paired=expert.sample().paired_with(imitator.sample()),
+    )
+
+
+def _clean(pair: Pair, reference: Reference) -> Clean:
+    measured, score = _measured(pair, reference.premises.gamma), None
+    if measured.expert and measured.imitator:
+        score = normalized_score(measured.imitator.mean, measured.expert.mean, reference.random_return)
+    return Clean(**dict(measured), normalized_score=score)
+
+
+def _noisy(pair: Pair, reference: Reference) -> Noisy:
+    errors, noise, gamma = pair.errors, reference.noise, reference.premises.gamma
+    return Noisy(
+        **dict(_measured(pair, gamma)),
+        wasserstein=samples.wasserstein(errors, gamma) if errors else None,
+        kl=bounds.mean_kl(errors, noise) if errors and noise.law == "gaussian" else None,
+    )
+
+
+def _with_bounds(metrics: Metrics, noisy: Pair, reference: Reference) -> Metrics:
+    if noisy.expert is None:
+        return metrics
+    errors, noise, premises = noisy.errors, reference.noise, reference.premises
+    observed = [returns for returns in (noisy.expert, noisy.imitator) if returns]
+    for returns in observed:
+        premises.check(returns)
+    metrics = metrics.replace(theorem8=bounds.theorem8(errors, noise, observed, premises))
+    if noise.law != "gaussian":
+        return metrics
+    return metrics.replace(
+        bounds=bounds.tighter_bounds(errors, noise, observed, premises),
+        certificate=bounds.certificate(errors, reference.noisy.episodes, noise, noisy.expert, noisy.imitator, premises),
+    )
+
+
+def _alpha(imitator: Policy, reference: Reference) -> Alpha | None:
+    if reference.alpha is not None:
+        return Alpha(value=reference.alpha, source="given")
+    if reference.l_p is None or (l_pi := lipschitz.policy_constant(imitator, reference.clean.episodes)) is None:
+        return None
+    return Alpha(value=critical_exponent(reference.l_p, l_pi, reference.premises.gamma), source="ceiling")

@@ -1,0 +1,138 @@
+"""The results of `sweep`, `study`, `theory`, `expert train` and the exports."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Result
+from bcnoise.envs.conditions import Conditions
+
+# `return` is a keyword of Python, and is the name in JSON.
+_RETURN = Field(validation_alias="return", serialization_alias="return")
+
+
+class SweepPoint(Record):
+    sigma: float
+    return_: Annotated[Interval, _RETURN]
+    drop: Interval | None
+    paired: bool | None
+    normalized_score: float | None
+    episodes: int
+
+
+class Curve(Record):
+    env: str
+    conditions: Conditions
+    expert: str
+    statistics: str | None
+    name: str
+    fingerprint: str
+    random_return: float | None
+    largest_sigma: float | None
+    points: list[SweepPoint]
+
+
+class SweepEvaluation(Record):
+    noise: str
+    episodes: int
+    seeds: int
+    seed: int
+    engine: str
+
+
+class Sweep(Result):
+    conditions: Conditions  # without an environment, if there are several
+    evaluation: SweepEvaluation
+    keep: float
+    curves: list[Curve]
+    failed: list[str] = []
+
+
+class StudyRun(Record):
+    """What a study's task gives back."""
+
+    seed: int
+    return_: Annotated[float, _RETURN]
+    training_episodes: int | None = None
+    labels: int
+    demonstration_return: float
+    collection_return: float
+    noise: NoiseLaw
+    device: str | None = None  # of its training
+    normalized_score: float | None = None
+
+
+class Arm(Record):
+    method: str
+    sigma: float
+    episodes: int
+    training_episodes: int
+    labels: float
+    normalized_score: Interval | None
+    return_: Annotated[Interval, _RETURN]
+    demonstration_return: Interval
+    collection_return: Interval
+    gain: Interval | None  # over plain cloning
+    runs: list[StudyRun]
+
+
+class StudyEvaluation(Record):
+    episodes: int
+    seed: int
+    engine: str
+
+
+class Study(Result):
+    env: str
+    conditions: Conditions
+    expert: ExpertRecord
+    evaluation: StudyEvaluation
+    expert_return: Interval | None
+    random_return: float | None
+    arms: list[Arm]
+    failed: list[str] = []
+
+
+class TheoryPoint(Record):
+    epsilon: float
+    clean_gap: float
+    noisy_gap: Interval
+    theorem7: float
+    theorem8: float
+    exact_tv: float
+
+
+class Theory(Result):
+    conditions: Conditions
+    gamma: float
+    sigma: float
+    episodes: int
+    critical_exponent: float
+    alpha: float
+    clean_slope: float
+    noisy_slope: float
+    noisy_expert: Interval
+    points: list[TheoryPoint]
+
+
+class TrainedExpert(Result):
+    env: str
+    conditions: Conditions
+    algo: str
+    seed: int
+    command: str
+    checkpoint: str
+    validation_return: float
+    episodes: int
+    return_: Annotated[Interval, _RETURN]
+
+
+class PolicyExport(Result):
+    target: str
+    observations: int
+    max_difference: float
+
+
+class DatasetExport(Result):
+    target: str
+    episodes: int

@@ -1,0 +1,120 @@
+"""The results of `train` and `eval`. docs/theory.md defines each quantity, and what does not apply is None."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from bcnoise.core.formats import RESULT
+from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Result
+from bcnoise.envs.conditions import Conditions
+from bcnoise.policies.origin import Training
+
+
+class Measured(Record):
+    """Expert and imitator under one noise."""
+
+    expert: Interval | None = None
+    imitator: Interval | None = None
+    gap: Interval | None = None
+    discounted_gap: Interval | None = None
+    paired: bool | None = None
+    starts: int | None = None  # how many different ones
+    epsilon: float | None = None
+    rmse: float | None = None
+    rmse_floor: float | None = None  # a random expert's scatter
+
+
+class Clean(Measured):
+    normalized_score: float | None = None
+
+
+class Noisy(Measured):
+    wasserstein: float | None = None
+    kl: float | None = None
+
+
+class Alpha(Record):
+    value: float
+    source: Literal["given", "ceiling"]
+
+
+class Theorem8(Record):
+    bound: float
+    q_max: float
+    q_max_source: Literal["declared", "observed"]
+    vacuous: bool
+
+
+class TighterBounds(Record):
+    exact_tv: float
+    episode_kl: float | None
+
+
+class Certificate(Record):
+    confidence: float
+    episodes: int
+    success_return: float | None
+    success_at_least: float | None = None
+    gap_at_most: float | None = None
+    ceiling: float
+    expert_success: float | None = None
+    imitator_success: float | None = None
+
+
+class Metrics(Record):
+    clean: Clean | None = None
+    noisy: Noisy | None = None
+    alpha: Alpha | None = None
+    epsilon_alpha: float | None = None
+    theorem8: Theorem8 | None = None
+    bounds: TighterBounds | None = None
+    certificate: Certificate | None = None
+
+
+class Evaluation(Record):
+    noise: NoiseLaw
+    episodes: int
+    seed: int | None = None
+    engine: str | None = None
+    run_conditions: dict[str, JsonValue] = {}  # the run's, where they are not those of the evaluation
+    unchecked: list[str] = []  # what a certificate from these episodes has to assume
+
+
+class Heading(Record):
+    """What was evaluated on, and how."""
+
+    format: int = RESULT.newest
+    env: str | None
+    expert: ExpertRecord | None
+    conditions: Conditions = Conditions()
+    gamma: float
+    evaluation: Evaluation
+
+
+class PolicyMetrics(Metrics, Heading):
+    train: Training | None = None
+
+
+class RunResult(Result, PolicyMetrics):
+    python_objects: list[str] = []  # the settings that the stored files cannot rebuild
+
+
+class Standing(Record):
+    """Beside the best of the policies that were run."""
+
+    difference_from_best: Interval | None = None
+    distinguishable: bool | None = None
+    paired: bool | None = None
+
+
+class Ranked(Standing):
+    rank: int
+    name: str
+    policy: str
+    settings: dict[str, JsonValue]  # those that differ among the policies
+    metrics: PolicyMetrics
+
+
+class Comparison(Result, Heading):
+    runs: list[Ranked]  # the best first
+    python_objects: list[str] = []

@@ -1,0 +1,106 @@
+"""An ONNX file from any tool, as a policy."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from bcnoise.core.errors import InputError, describe, reading, require
+from bcnoise.core.files import MAX_MODEL_BYTES, check_file_size, check_size
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Memoryless
+from bcnoise.core.spaces import Array, Spaces
+
+_TYPES = {
+    f"tensor({name})": kind for name, kind in (("float", "f4"), ("double", "f8"), ("float16", "f2"), ("uint8", "u1"))
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnnxPolicy(Memoryless):
+    """Runs one observation at a time: many graphs take only that, and dynamic quantisation mixes a batch's rows."""
+
+    name: str
+    content: bytes
+    spaces: Spaces
+    output: str = ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("session", "inputs")}
+
+    @cached_property
+    def session(self) -> Any:
+        runtime = require("onnxruntime", "onnx")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        return runtime.InferenceSession(self.content, options, providers=["CPUExecutionProvider"])
+
+    @cached_property
+    def inputs(self) -> dict[str, tuple[list[int], str]]:
+        """The shape and type of each for one observation. An axis of any length is that of the batch."""
+        return {
+            one.name: ([size if isinstance(size, int) else 1 for size in one.shape], _TYPES[one.type])
+            for one in self.session.get_inputs()
+        }
+
+    def act(self, observations: Array) -> Array:
+        try:
+            actions = [self.answers(row, [self.output])[0].ravel() for row in observations]
+        except Exception as error:
+            raise InputError(f"{self.name} failed to act ({describe(error)}).") from error
+        return self.spaces.clip(np.array(actions))
+
+    def answers(self, observation: Array, outputs: list[str] | None) -> list[Array]:
+        values = (
+            self.spaces.named(observation[None]) if len(self.inputs) > 1 else dict.fromkeys(self.inputs, observation)
+        )
+        feed = {name: values[name].reshape(shape).astype(kind) for name, (shape, kind) in self.inputs.items()}
+        return list(self.session.run(outputs, feed))
+
+    def with_spaces(self, spaces: Spaces) -> Self:
+        return replace(self, spaces=spaces)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()[:16]
+
+
+def read_onnx(path: Path, spaces: Spaces) -> OnnxPolicy:
+    """It takes one input with all of the raw observation, or one for each key of a Dict."""
+    onnx = require("onnx", "onnx")
+    require("onnxruntime", "onnx")
+    with reading(path, "an ONNX model"):
+        check_file_size(path, MAX_MODEL_BYTES)
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        check_size(path, sum(4 * math.prod(tensor.dims) for tensor in model.graph.initializer), MAX_MODEL_BYTES)
+        onnx.load_external_data_for_model(model, str(path.parent))  # refuses a file outside that folder
+        policy = OnnxPolicy(str(path), model.SerializeToString(), spaces)
+        _check_inputs(policy)
+        return replace(policy, output=_output_of_actions(policy))
+
+
+def _check_inputs(policy: OnnxPolicy) -> None:
+    sizes = {name: math.prod(shape) for name, (shape, _) in policy.inputs.items()}
+    spaces = policy.spaces
+    if list(sizes.values()) != [spaces.observation_size] and sizes != {part.name: part.size for part in spaces.parts}:
+        taken = ", ".join(f"{name} {tuple(shape)}" for name, (shape, _) in policy.inputs.items())
+        raise InputError(
+            f"{policy.name} takes {taken}, and an observation has {spaces.observation_size} numbers. It needs one "
+            "input for all of them, or one for each key of a Dict, with a batch of one or of any size."
+        )
+
+
+def _output_of_actions(policy: OnnxPolicy) -> str:
+    names = [output.name for output in policy.session.get_outputs()]
+    answers = policy.answers(np.zeros(policy.spaces.observation_size), None)
+    fitting = [name for name, answer in zip(names, answers, strict=True) if answer.size == policy.spaces.action_size]
+    if not fitting:
+        raise InputError(f"{policy.name} has no output of {policy.spaces.action_size} actions among {names}.")
+    by_name = [name for name in fitting if name.lower() in ("action", "actions")]
+    if len(fitting) > 1 and not by_name:
+        warn(f"{policy.name} has the outputs {', '.join(fitting)}. The first is taken for the actions.")
+    return str((by_name or fitting)[0])

@@ -1,0 +1,32 @@
+"""What a policy file says of how its policy was made."""
+
+from bcnoise.core.files import Json
+from bcnoise.core.records import ExpertRecord, NoiseLaw, Record
+from bcnoise.envs.conditions import Conditions
+
+
+class Training(Record):
+    method: str
+    noise: NoiseLaw | None  # of the last round
+    episodes: int
+    training_episodes: int | None = None
+    labels: int
+    seed: int
+    validation_rmse: float | None = None
+    device: str | None = None
+
+
+class Origin(Record):
+    """All that `eval` needs of a file that has left its folder. An expert's file has only some of it."""
+
+    env: str | None = None
+    expert: ExpertRecord | None = None
+    train: Training | None = None
+    settings: Json = {}
+    trained_on: list[str] = []  # digests
+    updates: int | None = None
+    # The first release recorded none of the rest.
+    conditions: Conditions | None = None
+    observation_columns: list[str] | None = None
+    sketches: str | None = None
+    starts: list[str] = []

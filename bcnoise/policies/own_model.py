@@ -1,0 +1,141 @@
+"""A user's own torch module, as a policy. torch is imported only when one is made."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bcnoise.core.errors import InputError, RunError, describe
+from bcnoise.core.files import Json, write_file
+from bcnoise.core.objects import import_named, is_label, labelled_object
+from bcnoise.core.policy import Memoryless
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.policies.scaling import Scaling
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+WEIGHTS = "model."  # starts their names in the file
+_EXAMPLES = 16
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    name: str  # module:Class, or a label
+    make: Any
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        from torch import nn
+
+        make = labelled_object(name, "model") if is_label(name) else import_named(name, "model")
+        if not callable(make) or isinstance(make, nn.Module):
+            raise InputError(f"The model {name} should be a class, which is made as Class(inputs, outputs).")
+        return cls(name, make)
+
+    def build(self, spaces: Spaces, seed: int = 0) -> "nn.Module":
+        """A new module in evaluation mode, which has shown that it maps observations to actions."""
+        import torch
+
+        inputs, outputs = spaces.sizes
+        with self.blamed(f"as {self.name}({inputs}, {outputs})"), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            module = self.make(inputs, outputs)
+            if not isinstance(module, torch.nn.Module):
+                raise TypeError("it is not a torch.nn.Module")
+            with torch.no_grad():
+                shape = tuple(module.eval()(torch.zeros(3, inputs)).shape)  # also gives lazy layers their size
+            if shape != (3, outputs):
+                raise ValueError(f"forward gives the shape {shape} for a batch of 3, and should give (3, {outputs})")
+            if not all(isinstance(value, torch.Tensor) for value in module.state_dict().values()):
+                raise TypeError("its state_dict holds more than tensors, and so cannot be saved as data")
+        return module
+
+    @contextmanager
+    def blamed(self, when: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, InputError | RunError | OSError) or "memory" in describe(error).lower():
+                raise
+            raise InputError(f"The model {self.name} failed {when} ({describe(error)}).") from error
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TorchPolicy(Memoryless):
+    """Scale the observation, apply the module on the CPU, unscale and clip."""
+
+    model: OwnModel
+    weights: bytes  # safetensors, so that workers are sent plain data
+    inputs: Scaling
+    outputs: Scaling
+    spaces: Spaces
+    origin: Json = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"TorchPolicy({self.model.name})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "module"}
+
+    @cached_property
+    def module(self) -> "nn.Module":
+        import safetensors.torch
+
+        module = self.model.build(self.spaces)
+        with self.model.blamed("to take the saved weights, so its class may have changed"):
+            module.load_state_dict(safetensors.torch.load(self.weights))
+        return module
+
+    def act(self, observations: Array) -> Array:
+        return self.spaces.clip(self.outputs.undo(self.predict(self.inputs.apply(observations))))
+
+    def predict(self, scaled: Array) -> Array:
+        import torch
+
+        module, threads = self.module, torch.get_num_threads()
+        torch.set_num_threads(1)  # rounding can depend on their number
+        try:
+            with self.model.blamed("to act"), torch.no_grad():
+                batches = torch.tensor(scaled, dtype=torch.float32).split(1024)
+                return torch.cat([module(batch) for batch in batches]).double().numpy()
+        finally:
+            torch.set_num_threads(threads)
+
+    def with_spaces(self, spaces: Spaces) -> Self:
+        return replace(self, spaces=spaces)
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.spaces.to_json()).encode() + self.weights)
+        for array in self._scalings().values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16]
+
+    def save(self, path: Path) -> None:
+        """With a few examples of what it predicts, by which a changed class is noticed when it is loaded."""
+        import safetensors.torch
+        import torch
+
+        examples = np.random.default_rng(0).standard_normal((_EXAMPLES, self.spaces.observation_size), np.float32)
+        arrays = self._scalings() | {"examples.inputs": examples, "examples.outputs": self.predict(examples)}
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        tensors |= {WEIGHTS + name: tensor for name, tensor in safetensors.torch.load(self.weights).items()}
+        record = {"format": 2, "model": self.model.name, "spaces": self.spaces.to_json(), "origin": self.origin}
+        write_file(path, safetensors.torch.save(tensors, {"bcnoise": json.dumps(record)}))
+
+    def _scalings(self) -> dict[str, Array]:
+        return self.inputs.tensors("inputs") | self.outputs.tensors("outputs")
+
+
+def packed(state: "dict[str, Tensor]") -> bytes:
+    """Copies, since safetensors refuses tensors that share memory, as tied weights do."""
+    import safetensors.torch
+
+    return safetensors.torch.save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()})

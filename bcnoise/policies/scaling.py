@@ -1,0 +1,29 @@
+"""Standardised values, as a network sees them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bcnoise.core.spaces import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """The map between raw values and the network's: (raw - centre) / scale, in float64."""
+
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def identity(cls, size: int) -> Self:
+        return cls(np.zeros(size), np.ones(size))
+
+    def apply(self, raw: Array) -> Array:
+        return np.asarray((raw - self.centre) / self.scale)
+
+    def undo(self, scaled: Array) -> Array:
+        return np.asarray(self.centre + scaled * self.scale)
+
+    def tensors(self, name: str) -> dict[str, Array]:
+        return {f"{name}.centre": self.centre, f"{name}.scale": self.scale}

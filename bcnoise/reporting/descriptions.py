@@ -1,0 +1,97 @@
+"""What each command's result says, for the terminal and the notebook alike."""
+
+from bcnoise.config.yaml_files import cannot_rebuild
+from bcnoise.core.records import Result
+from bcnoise.datasets.summary import DatasetSummary, ImportSummary, Spread
+from bcnoise.evaluation.other_results import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert
+from bcnoise.evaluation.results import Comparison, RunResult
+from bcnoise.reporting.comparison_text import describe_comparison
+from bcnoise.reporting.document import MISSING, Block, Table, interval, number, setting
+from bcnoise.reporting.run_text import describe_run
+from bcnoise.reporting.study_text import study_finding, study_tables
+from bcnoise.reporting.sweep_text import sweep_finding, sweep_tables
+from bcnoise.reporting.theory_text import theory_finding, theory_tables
+
+_FIELD_NAMES = {
+    "observations": "Observations, in order",
+    "labels": "Actions, in order",
+    "executed": "Executed actions",
+    "noise": "Noise draws",
+    "rewards": "Rewards",
+    "final_observation": "Last observations",
+    "terminated": "Termination",
+}
+
+
+def describe(result: Result) -> list[Block]:
+    match result:
+        case RunResult():
+            return [*describe_run(result), *_objects(result.python_objects)]
+        case Comparison():
+            return [*describe_comparison(result), *_objects(result.python_objects)]
+        case ImportSummary():
+            return [_taken(result), _dataset(result)]
+        case DatasetSummary():
+            return [_dataset(result)]
+        case Sweep():
+            return [sweep_finding(result), *sweep_tables(result)]
+        case Study():
+            return [study_finding(result), *study_tables(result)]
+        case Theory():
+            return [theory_finding(result), *theory_tables(result)]
+        case TrainedExpert():
+            return [
+                f"On {result.episodes:,} new episodes of {result.env}, the {result.algo.upper()} expert returns "
+                f"{interval(result.return_)} (mean and 95% interval). It is the checkpoint {result.checkpoint}, "
+                "chosen on other episodes. Give its folder as --expert."
+            ]
+        case PolicyExport():
+            return [
+                f"On {result.observations:,} observations, the exported actions differ from the policy's by at most "
+                f"{number(result.max_difference)}."
+            ]
+        case DatasetExport():
+            return [f"Wrote {result.episodes:,} episodes for Minari."]
+    raise TypeError(f"There is no description of a {type(result).__name__}.")
+
+
+def _objects(names: list[str]) -> list[Block]:
+    return [cannot_rebuild(names)] if names else []
+
+
+def _dataset(result: DatasetSummary) -> Table:
+    def spread(values: Spread | None) -> str:
+        return MISSING if values is None else f"mean {values.mean:,.5g}, from {values.min:,.5g} to {values.max:,.5g}"
+
+    conditions = {"Arguments": result.conditions.env_kwargs, "Time limit": result.conditions.max_episode_steps}
+    rows = [
+        ("Environment", result.env or "unknown"),
+        *((name, setting(value)) for name, value in conditions.items() if value),
+        ("Expert", result.expert.spec if result.expert else "unknown"),
+        ("Episodes", f"{result.episodes:,}" + ("" if result.complete else " (unfinished)")),
+        ("Steps", f"{result.steps:,}"),
+        ("Sizes", f"{result.observation_size} observations, {result.action_size} actions"),
+        ("Length", spread(result.length)),
+        ("Return", spread(result.return_)),
+        ("Terminated", MISSING if result.terminated is None else f"{result.terminated:,}"),
+        ("Fields", ", ".join(result.fields)),
+    ]
+    for group in result.groups:
+        noise = "unknown noise" if group.noise is None else str(group.noise)
+        rows.append((f"{group.episodes:,} episodes", ", ".join(filter(None, (group.actor, group.purpose, noise)))))
+    return Table(["Dataset", result.path], rows, (0, 1))
+
+
+def _taken(result: ImportSummary) -> Table:
+    taken = result.taken
+    fields, observations = dict(taken.fields), taken.fields["observations"]
+    if taken.keys:
+        fields["observations"] = [f"{name} as {key}" for name, key in zip(observations, taken.keys, strict=True)]
+    rows = [(_FIELD_NAMES[field], ", ".join(names)) for field, names in fields.items()]
+    if taken.constant:
+        named = len(observations) == result.observation_size
+        rows.append(
+            ("Constant", ", ".join(observations[at] if named else f"observation {at}" for at in taken.constant))
+        )
+    rows += [("Episode ends", taken.episode_ends), ("Not used", ", ".join(taken.unused) or "nothing")]
+    return Table(["Taken", "from the source's"], rows, (0, 1))

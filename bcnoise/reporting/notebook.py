@@ -1,0 +1,25 @@
+"""A result as a notebook shows it."""
+
+from collections.abc import Sequence
+from html import escape
+
+from bcnoise.core.records import Result
+from bcnoise.reporting.descriptions import describe
+from bcnoise.reporting.document import Table
+
+
+def as_html(result: Result) -> str:
+    blocks = [*(f"Warning: {text}" for text in result.warnings), *describe(result), f"Saved in {result.path}"]
+    return "\n".join(_table(block) if isinstance(block, Table) else f"<p>{escape(block)}</p>" for block in blocks)
+
+
+def _table(table: Table) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        sides = ["left" if at in table.text_columns else "right" for at in range(len(cells))]
+        tagged = (
+            f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>' for side, cell in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(tagged)}</tr>"
+
+    body = "".join(row("td", cells) for cells in table.rows)
+    return f"<table><thead>{row('th', table.header)}</thead><tbody>{body}</tbody></table>"

@@ -1,0 +1,157 @@
+"""BC, DART and DAgger: rounds of collecting and fitting, which differ only in what the next round collects."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bcnoise.config.settings import DEFAULT_EPISODES, TrainSettings
+from bcnoise.core.episodes import Episode
+from bcnoise.core.files import MIB
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warn_of_all
+from bcnoise.core.policy import Actor, action_errors
+from bcnoise.core.seeds import Purpose
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.datasets.store import Dataset
+from bcnoise.envs.environment import Environment
+from bcnoise.policies.files import Network
+from bcnoise.rollout.loop import Rollout
+from bcnoise.rollout.parallel import stream
+from bcnoise.rollout.workers import Workers
+from bcnoise.training.checkpoints import Checkpoint
+from bcnoise.training.data import VALIDATION_SHARE, TrainingData
+from bcnoise.training.fit import Observer, Recipe, fit
+
+# No direction of DART's noise gets less than this share of the largest variance, nor less than the floor.
+_LEAST_VARIANCE_SHARE = 1e-4
+_LEAST_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An episode that a round is to collect."""
+
+    purpose: Purpose
+    index: int
+    noisy: bool
+
+
+@dataclass(frozen=True)
+class Round:
+    positions: range  # of its episodes in the dataset
+    updates: range
+    slots: list[Slot]
+    fitted: int  # how many of the dataset's episodes its fit is given
+
+    def unseen(self, episodes: Sequence[Episode]) -> Iterator[Episode]:
+        """Its episodes that its imitator has not trained on."""
+        return (episodes[at] for at in self.positions if at >= self.fitted or episodes[at].purpose == "validation")
+
+
+@dataclass(frozen=True)
+class Clone:
+    imitator: Network
+    updates: int
+    noise: Noise  # of the last round
+    data: TrainingData
+
+
+def plan_rounds(settings: TrainSettings, first_release: bool = False) -> list[Round]:
+    """Episodes and updates are split evenly over the rounds. Whatever the method, a tenth is held out in all.
+
+    DART fits its noise to the error on episodes that were not trained on. A round that has no validation episode
+    leaves its last one for the next round to train on. The `first_release` held out one more instead, and its runs
+    resume by that rule.
+    """
+    rounds, total = settings.round_count, settings.episodes or DEFAULT_EPISODES
+    edges = [math.ceil(total * n / rounds) for n in range(rounds + 1)]
+    indices: dict[Purpose, Iterator[int]] = {"training": itertools.count(), "validation": itertools.count()}
+    plan = []
+    for n, (start, stop) in enumerate(itertools.pairwise(edges)):
+        size, fits_noise = stop - start, settings.method == "dart" and n < rounds - 1
+        held_out = _held_out_among(stop) - _held_out_among(start)
+        if first_release:
+            held_out = min(max(round(VALIDATION_SHARE * size), int(n == 0 or fits_noise)), size - 1)
+        clean = round(settings.clean_fraction * stop) - round(settings.clean_fraction * start)
+        purposes: list[Purpose] = ["training" if at < size - held_out else "validation" for at in range(size)]
+        slots = [Slot(purpose, next(indices[purpose]), at >= clean) for at, purpose in enumerate(purposes)]
+        updates = range(settings.steps * n // rounds, settings.steps * (n + 1) // rounds)
+        plan.append(Round(range(start, stop), updates, slots, stop - 1 if fits_noise and not held_out else stop))
+    return plan
+
+
+def _held_out_among(count: int) -> int:
+    return 0 if count < 2 else max(round(VALIDATION_SHARE * count), 1)
+
+
+def clone(
+    settings: TrainSettings,
+    recipe: Recipe,
+    spaces: Spaces,
+    episodes: Dataset | list[Episode],
+    source: tuple[Environment, Actor] | None,
+    workers: Workers,
+    observe: Callable[[int, Noise], Observer] | None = None,
+    checkpoint: Checkpoint | None = None,
+    first_release: bool = False,
+) -> Clone:
+    """Fit an imitator to `episodes`, after collecting from `source` whatever they lack."""
+    plan, fitted = plan_rounds(settings, first_release), None
+    noise = checkpoint.noise if checkpoint else Noise(settings.noise, settings.sigma)
+
+    def data_of(round_: Round) -> TrainingData:
+        return TrainingData(episodes, round_.fitted, spaces, settings.seed, settings.memory_budget * MIB)
+
+    for number in range(checkpoint.round if checkpoint else 0, len(plan)):
+        current, imitator = plan[number], None if fitted is None else fitted.policy
+        if source is not None:
+            rollout = Rollout(*source, settings.seed, "training", (), noise)  # BC: the expert acts, under noise
+            if imitator is not None and settings.method == "dart":  # DART: the noise is the imitator's error
+                noise = fit_dart(action_errors(imitator, plan[number - 1].unseen(episodes)), settings.dart_prior)
+                rollout = replace(rollout, noise=noise)
+            if imitator is not None and settings.method == "dagger":  # DAgger: the imitator acts, the expert labels
+                rollout = replace(rollout, actor=imitator, labeller=rollout.actor, role="imitator")
+            missing = current.slots[len(episodes) - current.positions.start :]
+            for block in stream(_rollouts(rollout, missing), workers, "Collecting"):
+                episodes.extend(block)
+
+        data = data_of(current)
+        if number > 0 and recipe.model is not None:  # only an MLP's weights can be carried over to other scalings
+            first = data_of(plan[0])
+            data.inputs, data.outputs = first.inputs, first.outputs
+        fitted = fit(data, recipe, current.updates, imitator, observe(number, noise) if observe else None, checkpoint)
+        checkpoint = None
+    assert fitted is not None
+    warn_of_all(data.doubts)
+    return Clone(fitted.policy, fitted.updates, noise, data)
+
+
+def fit_dart(errors: Sequence[Array], prior: float | None = None) -> Noise:
+    """DART (Laskey et al., 2017): Σ is the mean over episodes of each episode's mean d dᵀ.
+
+    `errors` holds each episode's d, of shape (steps, dimensions). A `prior` on the total squared error
+    of an episode rescales Σ to prior · Σ / (T tr Σ).
+    """
+    moment = np.mean([d.T @ d / len(d) for d in errors], axis=0)
+    if prior is not None and moment.trace() > 0:
+        moment *= prior / (np.mean([len(d) for d in errors]) * moment.trace())
+    variances, axes = np.linalg.eigh(moment)
+    floor = max(_LEAST_VARIANCE_SHARE * variances[-1], _LEAST_VARIANCE)
+    covariance = (axes * np.maximum(variances, floor)) @ axes.T
+    return Noise(covariance=tuple(map(tuple, ((covariance + covariance.T) / 2).tolist())))
+
+
+def _rollouts(template: Rollout, slots: Iterable[Slot]) -> list[Rollout]:
+    silence = Noise(template.noise.law)
+    return [
+        replace(
+            template,
+            purpose=purpose,
+            indices=[slot.index for slot in group],
+            noise=template.noise if noisy else silence,
+        )
+        for (purpose, noisy), group in itertools.groupby(slots, lambda slot: (slot.purpose, slot.noisy))
+    ]

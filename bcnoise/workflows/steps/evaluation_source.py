@@ -1,0 +1,173 @@
+"""The episodes that `eval` holds policies against: new rollouts, or a held-out dataset."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from bcnoise.config.settings import EvalSettings
+from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warn, warn_of_all
+from bcnoise.core.policy import Policy
+from bcnoise.datasets.column_names import order_for
+from bcnoise.datasets.store import Dataset, open_dataset
+from bcnoise.envs.conditions import Conditions
+from bcnoise.evaluation.bounds import premises_for
+from bcnoise.evaluation.certifiable import certifiable_noise
+from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
+from bcnoise.evaluation.results import Heading
+from bcnoise.evaluation.samples import Returns
+from bcnoise.experts.loading import Expert, Request, absolute_spec, has_bundled_expert, is_agent, open_policy
+from bcnoise.policies.controller import Controller
+from bcnoise.policies.fitting import fitted_to, mismatch
+from bcnoise.reporting.video import check_renders
+from bcnoise.rollout.expert_check import check_along, check_expert
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
+from bcnoise.workflows.steps.evaluator import Evaluator
+from bcnoise.workflows.steps.given_policies import GivenPolicy
+from bcnoise.workflows.steps.held_out import conditions_of_episodes, seen_in_training, with_new_starts
+from bcnoise.workflows.steps.opening import checked_expert, environment_for
+
+
+@dataclass(frozen=True)
+class EvaluationSource:
+    evaluator: Evaluator
+    heading: Heading
+    policies: list[Policy]  # those that were given, fitted to these episodes
+    expert: Expert | None = None
+
+
+def open_source(
+    given: EvalSettings, settings: EvalSettings, policies: list[GivenPolicy], workers: Workers
+) -> EvaluationSource:
+    """`settings` are those `given`, filled in from the runs."""
+    return _from_data(given, settings, policies) if settings.data else _from_rollouts(settings, policies, workers)
+
+
+def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Workers) -> EvaluationSource:
+    if settings.env is None:
+        raise InputError(f"{given[0].name} records no environment. Give --env, or held-out episodes with --data.")
+    env = environment_for(settings.env, settings, settings.video)
+    settings, statistics = _share_out_statistics(settings, given)
+    request = Request(env.spaces, env, env.id, statistics, role="policy")
+    opened = [_open(one, request) for one in given]
+
+    run = next((one for one in given if one.origin.train), None)
+    expert = None
+    # A run that had no expert gets none, since the bundled one is not whom it cloned.
+    if settings.expert or (run is None and has_bundled_expert(env)):
+        env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
+    for at, one in enumerate(opened):
+        if isinstance(one.policy, Controller) or (at == 0 and expert is None):
+            env, opened[at] = check_expert(env, one, settings.workers, settings.parallel_episodes == 1)
+    env = env.passing_over({start for one in given for start in one.origin.starts})
+    if expert and run and run.origin.expert and run.origin.expert.fingerprint != expert.fingerprint:
+        warn(f"The expert {expert.spec} is not the one that {run.name} cloned.")
+    if settings.video:
+        if expert is None:
+            raise InputError("--video shows the imitator beside its expert: give --expert.")
+        check_renders(env, expert.policy)
+
+    plan = EpisodePlan(env, settings.seed, settings.episodes)
+    evaluator = Evaluator.on(plan, Noise(settings.noise, settings.sigma), settings, len(given))
+    if expert:
+        evaluator = evaluator.with_expert(expert.policy, workers, expert.scatter is not None)
+    heading = Heading(
+        env=env.id,
+        expert=expert.record if expert else None,
+        conditions=env.conditions,
+        gamma=settings.gamma,
+        evaluation=evaluator.record,
+    )
+    return EvaluationSource(evaluator, heading, [one.policy for one in opened], expert)
+
+
+def _share_out_statistics(settings: EvalSettings, given: list[GivenPolicy]) -> tuple[EvalSettings, str | None]:
+    """--statistics is the expert's if that is an SB3 agent, and else that of the agents to evaluate."""
+    agents = [one for one in given if one.network is None and is_agent(one.spec)]
+    if not agents or (settings.expert and not settings.data and is_agent(settings.expert)):
+        return settings, None
+    return settings.model_copy(update={"statistics": None}), settings.statistics
+
+
+def _open(given: GivenPolicy, request: Request, columns: list[str] | None = None) -> Expert:
+    """`columns` are the names of the observations in `request.spaces`, if they come from a table."""
+    network, spaces = given.network, request.spaces
+    if network is None:
+        spec = str(Path(given.spec).absolute()) if Path(given.spec).exists() else given.spec
+        return open_policy(spec, request if is_agent(spec) else replace(request, statistics=None))
+    # Recorded episodes must have the policy's own observations, or else its training episodes would not be known.
+    if difference := mismatch(network, spaces) if request.env else network.spaces.mismatch(spaces):
+        raise InputError(f"{given.name} does not fit {request.owner}: it has {difference}.")
+    own, order = given.origin.observation_columns, None
+    if columns:
+        order = order_for(columns, network.spaces, own)
+    elif own and not network.spaces.keyed:
+        order = np.argsort(order_for(own, spaces)).tolist()
+    return Expert(fitted_to(network, spaces, order), given.spec, network.fingerprint, given.name)
+
+
+def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPolicy]) -> EvaluationSource:
+    assert settings.data is not None
+    dataset = open_dataset(settings.data)
+    manifest, explicit = dataset.manifest, named.model_fields_set
+    if first := next((one for one in given if one.network), None):
+        assert first.network is not None
+        first.network.spaces.check_fit(first.name, dataset.spaces, dataset.folder)
+        dataset.arrange_for(first.network.spaces, first.origin.observation_columns)
+    request = Request(
+        dataset.spaces, None, str(dataset.folder), _share_out_statistics(settings, given)[1], role="policy"
+    )
+    columns = None if dataset.spaces.keyed else dataset.observation_columns
+    opened = [_open(one, request, columns).policy for one in given]
+    _check_same_expert(given, dataset)
+    if "episodes" in explicit and settings.episodes > len(dataset):
+        raise InputError(f"--episodes is {settings.episodes}, and {dataset.folder} has {len(dataset)}.")
+    warn_of_all(manifest.warnings)
+
+    episodes = dataset[: settings.episodes if "episodes" in explicit else None]
+    noise = certifiable_noise(dataset.folder, episodes, seen_in_training(given, dataset))
+    for name, recorded in (("sigma", noise.sigma), ("noise", noise.law)):
+        if name in explicit and getattr(settings, name) != recorded:
+            raise InputError(f"--{name} differs from the noise of {dataset.folder}, {noise}. Leave it out.")
+    conditions = conditions_of_episodes(dataset, episodes, named, given)
+    episodes = with_new_starts(episodes, given, dataset.folder)
+
+    premises = premises_for(settings, manifest.env, conditions.max_episode_steps, manifest.reward_threshold, len(given))
+    noisy = ExpertEpisodes(episodes, Returns.of(episodes, settings.gamma), manifest.expert_scatter)
+    evaluator = Evaluator(Reference(premises, noise, settings.alpha, noisy=noisy))
+    evaluation = evaluator.record.replace(engine=manifest.engine, unchecked=_unchecked(dataset, conditions, given))
+    heading = Heading(
+        env=manifest.env, expert=manifest.expert, conditions=conditions, gamma=settings.gamma, evaluation=evaluation
+    )
+    return EvaluationSource(evaluator, heading, [check_along(policy, episodes) for policy in opened])
+
+
+def _unchecked(dataset: Dataset, conditions: Conditions, given: list[GivenPolicy]) -> list[str]:
+    """What a certificate from stored episodes assumes, and their file cannot show."""
+    assumed = [
+        f"that {one.name} was neither trained nor chosen on these episodes" for one in given if one.network is None
+    ]
+    if dataset[0].index is not None:
+        return assumed
+    assumed += [
+        "that the recordings are all of the episodes that were run, under the conditions that the imitator will meet"
+    ]
+    if dataset.manifest.env is None and conditions.env:
+        assumed.append(f"that they come from {conditions.env}")
+    if dataset[0].executed is None:
+        assumed.append("that each noise draw was added, with its recorded sign, to the action in its own row")
+    return assumed
+
+
+def _check_same_expert(policies: list[GivenPolicy], dataset: Dataset) -> None:
+    recorded = dataset.manifest.expert
+    for stored in policies:
+        cloned = stored.origin.expert
+        if cloned and recorded and cloned.fingerprint != recorded.fingerprint:
+            raise InputError(
+                f"Cannot certify from {dataset.folder}: it has another actor, {recorded.spec}, than "
+                f"the expert that {stored.name} cloned. Collect episodes with that expert."
+            )

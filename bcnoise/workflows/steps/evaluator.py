@@ -1,0 +1,77 @@
+"""Run the expert once, and then any number of imitators on the same episodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from bcnoise.config.settings import Assumptions
+from bcnoise.core.episodes import Episode
+from bcnoise.core.noise import Noise
+from bcnoise.core.policy import Actor, Policy, replay
+from bcnoise.evaluation.bounds import premises_for
+from bcnoise.evaluation.lipschitz import dynamics_constant
+from bcnoise.evaluation.measurement import ExpertEpisodes, Measurement, Reference, measure
+from bcnoise.evaluation.results import Evaluation
+from bcnoise.evaluation.samples import Returns
+from bcnoise.rollout.expert_check import scatter
+from bcnoise.rollout.nudges import nudged_replays
+from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.rollout.workers import Workers
+
+_STEPS_FOR_SCATTER = 5000
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    reference: Reference
+    plan: EpisodePlan | None = None  # without one, imitators are not run
+
+    @classmethod
+    def on(cls, plan: EpisodePlan, noise: Noise, settings: Assumptions, policies: int = 1) -> Self:
+        env = plan.env
+        premises = premises_for(settings, env.id, env.horizon, env.registration.reward_threshold, policies)
+        return cls(Reference(premises, noise, settings.alpha), plan)
+
+    def with_expert(self, expert: Actor, workers: Workers, random: bool = False) -> Self:
+        """Roll the expert out, with and without noise. `random` says that it has randomness of its own."""
+        plan, reference = self.plan, self.reference
+        assert plan is not None
+
+        def side(episodes: Sequence[Episode]) -> ExpertEpisodes:
+            returns = Returns.of(episodes, reference.premises.gamma) if episodes else None
+            return ExpertEpisodes(episodes, returns, _scatter(expert, episodes) if random and episodes else None)
+
+        clean, noisy = map(side, plan.run(expert, "expert", reference.noise, workers, "Running the expert"))
+        if noisy.returns:
+            reference.premises.check(noisy.returns)
+        random_return, l_p = plan.random_return(workers), None
+        if reference.alpha is None and plan.env.seeded:
+            nudged = nudged_replays(plan.rollout(expert, "expert"), clean.episodes, workers)
+            l_p = dynamics_constant(clean.episodes, nudged)
+        return self.with_reference(replace(reference, clean=clean, noisy=noisy, random_return=random_return, l_p=l_p))
+
+    def with_reference(self, reference: Reference) -> Self:
+        return replace(self, reference=reference)
+
+    def measure(self, imitator: Policy, workers: Workers, description: str = "Running the imitator") -> Measurement:
+        if self.plan is None:
+            return measure(imitator, self.reference)
+        clean, noisy = self.plan.run(imitator, "imitator", self.reference.noise, workers, description)
+        return measure(imitator, self.reference, clean, noisy)
+
+    @property
+    def record(self) -> Evaluation:
+        plan, reference = self.plan, self.reference
+        if plan is None:
+            return Evaluation(
+                noise=reference.noise, episodes=len(reference.clean.episodes) + len(reference.noisy.episodes)
+            )
+        return Evaluation(noise=reference.noise, episodes=plan.episodes, seed=plan.seed, engine=plan.env.engine)
+
+
+def _scatter(expert: Actor, episodes: Sequence[Episode]) -> float:
+    """Ask the expert again along some of its episodes."""
+    mean_length = sum(map(len, episodes)) / len(episodes)
+    asked = episodes[: math.ceil(_STEPS_FOR_SCATTER / mean_length)]
+    return scatter([episode.labels for episode in asked], [replay(expert, episode) for episode in asked])

@@ -1,0 +1,63 @@
+"""What sweeps and studies share: run the tasks, then summarise and report those that finished."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from bcnoise.config.confirming import command_line
+from bcnoise.config.settings import StudySettings, SweepSettings
+from bcnoise.config.yaml_files import CONFIG, stored_settings
+from bcnoise.core.files import Json, read_json, write_json
+from bcnoise.core.formats import TASK
+from bcnoise.core.notices import warn, warnings_so_far
+from bcnoise.core.runs import METRICS
+from bcnoise.envs.environment import Environment
+from bcnoise.evaluation.other_results import Study, Sweep
+from bcnoise.experts.loading import Expert
+from bcnoise.rollout.tasks import Task, connect, run_tasks
+from bcnoise.workflows.steps.opening import check_same_expert, resumable_folder
+
+R = TypeVar("R", Sweep, Study)
+
+
+@dataclass(frozen=True)
+class Experiment(Generic[R]):
+    command: str
+    name: str  # of its default folder
+    envs: Sequence[Environment]
+    experts: Sequence[Expert]
+    tasks: Mapping[str, Task]
+    summarise: Callable[[dict[str, Json]], R]  # from the results of the tasks that finished, by name
+    write_report: Callable[[Path, R, Json, str], None]  # folder, result, settings, command
+
+
+def run_experiment(experiment: Experiment[R], settings: SweepSettings | StudySettings) -> R:
+    workers, scheduler = settings.workers, settings.scheduler
+    if any(env.one_instance for env in experiment.envs):
+        if scheduler:
+            warn("There is one instance of the environment in all, so the tasks run here and not on the cluster.")
+        workers, scheduler = 1, None
+    if settings.resume and not all(env.seeded for env in experiment.envs):
+        warn("If the environment seeds itself once, the resumed tasks repeat starts of the earlier ones.")
+    if scheduler:  # one that cannot be reached is refused before a folder is made
+        connect(scheduler).close()
+    with resumable_folder(experiment.command, settings, "checkpoints", experiment.name) as folder:
+        _pin_experts(folder, experiment.experts)
+        outcomes = run_tasks(experiment.tasks, folder / "tasks", workers, scheduler)
+        result = experiment.summarise(outcomes.results)
+        result = result.replace(failed=sorted(outcomes.failures), warnings=warnings_so_far(), path=str(folder))
+        command = command_line(experiment.command, "--config", folder / CONFIG, settings)
+        experiment.write_report(folder, result, stored_settings(settings), command)
+        write_json(folder / METRICS, result.to_json())
+        outcomes.raise_failures()
+    return result
+
+
+def _pin_experts(folder: Path, experts: Sequence[Expert]) -> None:
+    record, fingerprints = folder / "tasks" / "experts.json", [expert.fingerprint for expert in experts]
+    if record.exists():
+        check_same_expert(folder, read_json(record, TASK).get("fingerprints"), fingerprints)
+    else:
+        record.parent.mkdir(exist_ok=True)
+        write_json(record, {"format": TASK.newest, "fingerprints": fingerprints})

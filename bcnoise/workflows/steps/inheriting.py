@@ -1,0 +1,72 @@
+"""The settings that `eval` takes from the runs that it is given."""
+
+from bcnoise.config.confirming import check_confirmed
+from bcnoise.config.settings import Assumptions, EvalSettings
+from bcnoise.config.validation import validate
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import Json
+from bcnoise.envs.environment import family
+from bcnoise.experts.loading import absolute_spec
+from bcnoise.workflows.steps.given_policies import GivenPolicy
+
+_OF_THE_ENVIRONMENT = ("env_kwargs", "max_episode_steps", "r_max", "return_range", "success_return")
+_INHERITED = (
+    *("env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"),
+    *("expert", "statistics", "noise", "seed", *Assumptions.model_fields),
+)
+
+
+def inherit_settings(given: EvalSettings, policies: list[GivenPolicy]) -> EvalSettings:
+    """What the user left open comes from the first run with an environment. The noise is the largest of any."""
+    explicit = given.model_dump(exclude_unset=True)
+    each = [_defaults_of(stored) for stored in policies]
+    sigma = max(defaults.sigma for defaults in _validated(each, given))
+    placed = [(stored, defaults) for stored, defaults in zip(policies, each, strict=True) if "env" in defaults]
+    _check_comparable([stored for stored, _ in placed], [defaults for _, defaults in placed], explicit)
+    first, inherited = placed[0] if placed else (policies[0], each[0])
+    inherited = inherited | {"sigma": sigma}
+    if given.env and inherited.get("env") and family(given.env) != family(str(inherited["env"])):
+        inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_ENVIRONMENT}
+    if given.expert and absolute_spec(given.expert) != inherited.get("expert"):
+        inherited.pop("statistics", None)
+    if given.data is None:
+        check_confirmed(first.spec, inherited, explicit)
+    else:  # the episodes bring their own noise and number
+        inherited = {key: value for key, value in inherited.items() if key not in ("sigma", "noise", "episodes")}
+    arguments = inherited.get("env_kwargs", {}) | given.env_kwargs  # the run's others stay
+    return validate(EvalSettings, inherited | explicit | {"env_kwargs": arguments})
+
+
+def _validated(each: list[Json], given: EvalSettings) -> list[EvalSettings]:
+    return [validate(EvalSettings, defaults | {"runs": given.runs}) for defaults in each]
+
+
+def _defaults_of(stored: GivenPolicy) -> Json:
+    saved = {"env": stored.origin.env} | stored.origin.settings
+    sigma = saved.get("sigma") if saved.get("eval_sigma") is None else saved["eval_sigma"]
+    defaults = {key: saved.get(key) for key in _INHERITED} | {"sigma": sigma, "episodes": saved.get("eval_episodes")}
+    return {key: value for key, value in defaults.items() if value is not None}
+
+
+def _check_comparable(policies: list[GivenPolicy], each: list[Json], explicit: Json) -> None:
+    def refuse_mixed(what: str, values: list[object], remedy: str) -> None:
+        for stored, value in zip(policies, values, strict=True):
+            if value != values[0]:
+                raise InputError(
+                    f"These runs have different {what}: {policies[0].name} has {values[0]}, and {stored.name} "
+                    f"has {value}. {remedy}"
+                )
+
+    if "env" not in explicit:
+        refuse_mixed("environments", [defaults.get("env") for defaults in each], "Compare runs of one.")
+    arguments: list[object] = [defaults.get("env_kwargs", {}) | explicit.get("env_kwargs", {}) for defaults in each]
+    refuse_mixed("env_kwargs", arguments, "Give --env-kwargs for those that differ, to evaluate them all with one.")
+    for key in ("max_episode_steps", "engine"):
+        values = [defaults.get(key) or EvalSettings.model_fields[key].default for defaults in each]
+        if key not in explicit:
+            refuse_mixed(key, values, f"Give --{key.replace('_', '-')} to evaluate them all with one.")
+    if "expert" not in explicit and "data" not in explicit:
+        known = [stored.origin.expert for stored in policies if stored.origin.expert]
+        if len({expert.fingerprint for expert in known}) > 1:
+            specs = ", ".join(f"{expert.spec} ({expert.fingerprint})" for expert in known)
+            raise InputError(f"These runs cloned different experts: {specs}. Give --expert to hold them to one.")

@@ -1,0 +1,69 @@
+"""What several commands do before their work: open the environment, and claim a folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from bcnoise.config.confirming import command_line
+from bcnoise.config.settings import Output, Simulation
+from bcnoise.config.yaml_files import python_objects, stored_settings, write_config
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import new_folder, working_in
+from bcnoise.core.notices import warnings_so_far
+from bcnoise.datasets.store import Manifest, new_manifest
+from bcnoise.envs.environment import Environment, open_environment
+from bcnoise.experts.loading import Expert, open_expert
+from bcnoise.rollout.expert_check import check_expert
+
+
+def environment_for(env_id: str, settings: Simulation, filmed: bool = False) -> Environment:
+    return open_environment(
+        env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
+    )
+
+
+def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> tuple[Environment, Expert]:
+    """Open the expert, and find out how the two can be run, before any long work."""
+    named = getattr(settings, "model", None) or ()
+    models = [named] if isinstance(named, str) else named  # an expert may be a run with the same model
+    earlier = len(warnings_so_far())
+    env, expert = check_expert(
+        env, open_expert(spec, env, settings.statistics, models), settings.workers, settings.parallel_episodes == 1
+    )
+    return env, replace(expert, doubts=tuple(warnings_so_far()[earlier:]))
+
+
+def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Manifest:
+    about = settings.model_dump(include={"parallel_episodes", "statistics"})
+    about |= {"expert_scatter": expert.scatter, "warnings": list(expert.doubts)}
+    return new_manifest(env.spaces, env, expert.record).model_copy(update=about)
+
+
+@contextmanager
+def resumable_folder(command: str, settings: Output, parent: str, name: str) -> Iterator[Path]:
+    """A new folder with the settings in it, or the one to resume. An error inside says how to resume."""
+    resume: Path | None = getattr(settings, "resume", None)
+    folder = resume or new_folder(settings.out, parent, name)
+    with working_in(folder):
+        if resume is None:
+            write_config(folder, settings)
+        try:
+            yield folder
+        except BaseException as error:
+            if not hasattr(error, "__notes__"):
+                again = command_line(command, "--resume", folder, settings)
+                if objects := python_objects(stored_settings(settings)):
+                    again = f"bcnoise.{command}(resume={str(folder)!r}, {', '.join(f'{name}=...' for name in objects)})"
+                error.add_note(f"Finished work is saved. To go on: {again}")
+            raise
+
+
+def check_same_expert(folder: Path, stored: object, current: object) -> None:
+    """Give experts' records, or lists of fingerprints."""
+    if isinstance(stored, dict) and isinstance(current, dict):
+        stored, current = ([record.get(key) for key in ("spec", "fingerprint")] for record in (stored, current))
+    if stored != current:
+        error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
+        error.add_note("Restore it, or start anew with --config in place of --resume.")
+        raise error

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint peers
+.PHONY: demo test lint peers gpu-check
 
 demo: .venv/.installed
 	$(BIN)/python train.py --env LunarLanderContinuous-v2 --sigma 0.1
@@ -14,6 +14,11 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It installs nothing, so that it runs with the torch that a GPU machine already has.
+DEVICE ?= cuda
+gpu-check:
+	$(if $(wildcard .venv/.installed),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(DEVICE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -95,7 +95,7 @@ def public_names(cli):
         "collect": bcnoise.collect(episodes=1, workers=1, **brief),
         "sweep": bcnoise.sweep(resume="sweep"),
         "study": bcnoise.study(sigmas=[0, 1], seeds=1, **QUICK | brief | {"steps": 1}),
-        "export": cli("export run --json").json,
+        "export": bcnoise.export("run"),
         "data export": cli("data export dataset --json").json,
     }
     functions = [name for name in bcnoise.__all__ if inspect.isfunction(getattr(bcnoise, name))]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from bcnoise.api import keywords
 from bcnoise.api.keywords import showing
 from bcnoise.config import settings
-from bcnoise.core.objects import holding_objects
+from bcnoise.core.objects import holding_objects, label_for
 
 if TYPE_CHECKING:
     from bcnoise.api.results import ResultDict
@@ -94,13 +94,12 @@ def load_policy(run_or_file: str | PathLike[str], *, model: keywords.Model | Non
 
     A run with a model of your own needs `model`: its class, or the `module:Class` that you allow to be imported.
     """
-    from bcnoise.api.objects import as_settings
     from bcnoise.core.errors import InputError, UnconfirmedCodeError
     from bcnoise.core.runs import policy_file
     from bcnoise.policies.files import read_policy
 
     with holding_objects():
-        models = [] if model is None else [as_settings("train", {"model": model})["model"]]
+        models = [] if model is None else [model if isinstance(model, str) else label_for(model, "given")]
         try:
             return read_policy(policy_file(Path(run_or_file).expanduser()), models)
         except UnconfirmedCodeError as error:

@@ -4,8 +4,10 @@ import dis
 import functools
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator
-from types import CodeType
+from pathlib import Path
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,22 +19,26 @@ _CHANGING_A_CONTAINER = {"append", "extend", "add", "update", "pop", "clear", "s
 def fingerprint_of(value: Any) -> str:
     """Covers its code and the numbers, texts and arrays that it refers to, but not what it changes as it runs."""
     digest = hashlib.sha256()
-    for piece in _pieces(value, _DEPTH):
+    for piece in _pieces(value, _DEPTH, {}):
         digest.update(piece)
     return digest.hexdigest()[:16]
 
 
-def _pieces(value: Any, depth: int) -> Iterator[bytes]:
-    if value is None or isinstance(value, int | float | complex | str | bytes):
+def _pieces(value: Any, depth: int, seen: dict[int, Any]) -> Iterator[bytes]:
+    torch = sys.modules.get("torch")
+    if value is None or isinstance(value, int | float | complex | str | bytes | Path):
         yield repr(value).encode()
     elif isinstance(value, np.ndarray | np.generic) and value.dtype != object:
         yield value.tobytes()
-    elif type(value).__module__.startswith("torch") and hasattr(value, "detach"):
+    elif torch and isinstance(value, torch.Tensor):
         yield value.detach().cpu().double().numpy().tobytes()
     else:
-        yield str(getattr(value, "__name__", type(value).__name__)).encode()
-        for part in _parts(value) if depth else ():
-            yield from _pieces(part, depth - 1)
+        named = inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value)
+        yield str(getattr(value, "__name__", "") if named else type(value).__name__).encode()
+        if depth and id(value) not in seen:
+            seen[id(value)] = value  # held, so that its id is not used again
+            for part in _parts(value):
+                yield from _pieces(part, depth - 1, seen)
 
 
 def _parts(value: Any) -> list[Any]:
@@ -49,19 +55,26 @@ def _parts(value: Any) -> list[Any]:
     if inspect.isfunction(value):
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *_referred_to(value)]
     if inspect.isclass(value):
-        return [member for name, member in vars(value).items() if inspect.isfunction(member) or name[:2] != "__"]
-    if inspect.ismodule(value):
-        return []
-    if callable(getattr(value, "state_dict", None)):
+        members = {} if _in_a_library(value) else vars(value)
+        return [member for name, member in members.items() if inspect.isfunction(member) or name[:2] != "__"]
+    if callable(getattr(type(value), "state_dict", None)):
         return [type(value), *value.state_dict().values()]
-    return [type(value), *_settled_attributes(value)]
+    # Modules, loggers, locks and open files are not what a policy is made of.
+    of_python = str(type(value).__module__).partition(".")[0] in sys.stdlib_module_names
+    return [] if of_python and not isinstance(value, SimpleNamespace) else [type(value), *_settled_attributes(value)]
+
+
+def _in_a_library(value: Any) -> bool:
+    name = str(value.__module__)
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return name.partition(".")[0] in sys.stdlib_module_names or "-packages" in file
 
 
 def _referred_to(function: Any) -> list[Any]:
     """Its free variables, and the globals that belong to the user's program and not to a library's."""
     names = {name for code in _codes(function.__code__) for name in code.co_names}
     found = {name: value for name, value in function.__globals__.items() if name in names}
-    if "site-packages" in function.__code__.co_filename:
+    if _in_a_library(function):
         found = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         if name != "__class__" and "empty" not in repr(cell):

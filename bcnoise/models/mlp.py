@@ -19,6 +19,8 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "elu": nn.ELU,
 }
 
+_WIDE = 192
+
 
 class MLPModel(nn.Module):
     """Maps standardised observations to standardised actions. It starts from `layers`."""
@@ -28,7 +30,7 @@ class MLPModel(nn.Module):
         *hidden, last = (_linear(*layer) for layer in layers)
         self.encoder = nn.Sequential()
         for linear in hidden:
-            self.encoder.extend([linear, ACTIVATIONS[activation]()])
+            self.encoder.extend([linear, nn.ReLU(inplace=True) if activation == "relu" else ACTIVATIONS[activation]()])
         self.head = last
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -52,6 +54,18 @@ def initial_layers(widths: Sequence[int], seed: int) -> list[Layer]:
 
 
 def _linear(weights: np.ndarray, biases: np.ndarray) -> nn.Linear:
-    linear = nn.Linear(len(weights), len(biases), device="meta")  # which draws no random numbers
+    kind = _OneDNNLinear if min(weights.shape) >= _WIDE and _onednn_is_faster() else nn.Linear
+    linear = kind(len(weights), len(biases), device="meta")  # which draws no random numbers
     linear.weight, linear.bias = nn.Parameter(torch.tensor(weights.T.copy())), nn.Parameter(torch.tensor(biases))
     return linear
+
+
+class _OneDNNLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.to_mkldnn()).to_dense() if x.is_cpu and self.training else super().forward(x)
+
+
+def _onednn_is_faster() -> bool:
+    """On AMD's processors, torch's default library takes twice as long over a wide layer."""
+    name = str(torch.cpu.get_capabilities().get("cpu_name", ""))
+    return "AMD" in name and bool(torch.backends.mkldnn.is_available())

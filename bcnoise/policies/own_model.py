@@ -34,6 +34,8 @@ class OwnModel:
     def named(cls, name: str) -> Self:
         from torch import nn
 
+        if not (is_label(name) or ":" in name):
+            raise InputError(f"--model cannot be {name}: it should have the form module:Class.")
         make = labelled_object(name, "model") if is_label(name) else import_named(name, "model")
         if not callable(make) or isinstance(make, nn.Module):
             raise InputError(f"The model {name} should be a class, which is made as Class(inputs, outputs).")

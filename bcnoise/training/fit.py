@@ -104,7 +104,8 @@ def fit(
 ) -> Fit:
     """Make `updates`, starting from the `previous` round's imitator or going on from a `checkpoint`."""
     settings = recipe.settings
-    imitator = Imitator(_starting_model(data, recipe, previous).train(), settings.lr, recipe.seed, updates)
+    model = _starting_model(data, recipe, previous).train()
+    imitator = Imitator(model, settings.lr, recipe.seed, updates, hooks=bool(recipe.callbacks))
     if checkpoint is not None:
         _restore(imitator, checkpoint)
     loader = Loader(data, settings.batch_size, recipe.seed)
@@ -116,10 +117,13 @@ def fit(
         return _policy_of(imitator.model, data, recipe)
 
     if epochs:
+        validation = loader.validation_batches() if observer or recipe.callbacks else []  # or nobody would see it
         # An error in a callback is the caller's to see.
         blame = recipe.model.blamed("in training") if recipe.model and not recipe.callbacks else nullcontext()
         with blame, progress("Training", updates.stop, "updates", imitator.updates_done) as advance:
-            _train(imitator, _Data(epochs, loader), recipe, _Reporter(imitator, policy, observer, advance), observer)
+            _train(
+                imitator, _Data(epochs, validation), recipe, _Reporter(imitator, policy, observer, advance), observer
+            )
     if imitator.updates_done < updates.stop:
         warn(f"A callback stopped training at update {imitator.updates_done:,} of {updates.stop:,}.")
     return Fit(policy(), imitator.updates_done)
@@ -155,9 +159,9 @@ def _policy_of(model: nn.Module, data: TrainingData, recipe: Recipe) -> Network:
 
 
 class _Data(LightningDataModule):
-    def __init__(self, epochs: list[list[Batches]], loader: Loader) -> None:
+    def __init__(self, epochs: list[list[Batches]], validation: list[Batch]) -> None:
         super().__init__()
-        self.epochs, self.validation = epochs, loader.validation_batches()
+        self.epochs, self.validation = epochs, validation
 
     def train_dataloader(self) -> "_Sized":
         assert self.trainer is not None

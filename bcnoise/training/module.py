@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from lightning.pytorch.core.optimizer import LightningOptimizer
 from torch import Tensor, nn
 
 from bcnoise.core.seeds import derive_seed
@@ -22,12 +21,15 @@ def learning_rate_share(update: int, updates: range) -> float:
 
 
 class Imitator(LightningModule):
-    """Trains `model` for one round of `updates`. It logs `train_loss` and `val_loss`."""
+    """Trains `model` for one round of `updates`. It logs `train_loss` and `val_loss`.
 
-    def __init__(self, model: nn.Module, lr: float, seed: int, updates: range) -> None:
+    Lightning's hooks around each single update cost a tenth of the time, so they run only if `hooks` asks for them.
+    """
+
+    def __init__(self, model: nn.Module, lr: float, seed: int, updates: range, hooks: bool = False) -> None:
         super().__init__()
         self.automatic_optimization = False  # a step makes many updates
-        self.model, self.lr, self.seed, self.updates = model, lr, seed, updates
+        self.model, self.lr, self.seed, self.updates, self.hooks = model, lr, seed, updates, hooks
         self.updates_done = updates.start
         self.optimizer_state: dict[str, Any] | None = None  # to resume from
 
@@ -36,15 +38,16 @@ class Imitator(LightningModule):
         return actions
 
     def training_step(self, batches: Batches, batch_idx: int) -> Tensor:
-        optimizer = self.optimizers()
-        assert isinstance(optimizer, LightningOptimizer)
+        optimizer = self.optimizers() if self.hooks else self.optimizers(use_pl_optimizer=False)
+        assert not isinstance(optimizer, list)
+        backward = self.manual_backward if self.hooks else Tensor.backward
         torch.manual_seed(derive_seed(self.seed, "dropout", batches.updates.start))  # so that resuming is exact
         losses = []
         for update, batch in zip(batches.updates, batches, strict=True):
             optimizer.param_groups[0]["lr"] = self.lr * learning_rate_share(update, self.updates)
             loss = loss_of(self.model, batch)
             optimizer.zero_grad()
-            self.manual_backward(loss)
+            backward(loss)
             optimizer.step()
             losses.append(loss.detach())
         self.updates_done = batches.updates.stop

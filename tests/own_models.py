@@ -1,0 +1,43 @@
+"""Models as users write them. Tests name them as `own_models:...`."""
+
+import torch
+from torch import nn
+
+
+class Regularised(nn.Sequential):
+    """Has random numbers, running statistics, a lazy layer and tied weights."""
+
+    def __init__(self, inputs, outputs):
+        tied = nn.Linear(16, 16)
+        super().__init__(
+            nn.LazyLinear(16), nn.BatchNorm1d(16), nn.Dropout(0.05), tied, nn.Tanh(), tied, nn.Linear(16, outputs)
+        )
+
+
+class Constant(nn.Module):
+    """Under this loss the best constant is the targets' upper quartile."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        self.value = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x):
+        return self.value + 0 * x[:, :1]
+
+    def loss(self, x, targets):
+        error = targets - self(x)
+        return torch.maximum(0.75 * error, -0.25 * error).mean()
+
+
+class Line(nn.Linear):
+    pass
+
+
+class Misshapen(nn.Linear):
+    def forward(self, x):
+        return super().forward(x).sum()
+
+
+class Unreduced(nn.Linear):
+    def loss(self, x, targets):
+        return self(x) - targets

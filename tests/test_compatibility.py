@@ -79,6 +79,16 @@ def test_a_format_1_sweep_is_read_from_its_tasks(monkeypatch):
     assert [point["return"]["mean"] for point in curve["points"]] == approx([-128.0424736, -128.8810510])
 
 
+def test_a_format_2_run_that_was_killed_resumes_and_its_policies_act():
+    shutil.copytree(Path(__file__).parent / "format2", "second")
+    model, observations = "own_models:Line", [[1, 0, 0], [0, 1, -2]]
+    bcnoise.train(resume="second/killed", model=model)
+    for path in ("second/policy.safetensors", "second/killed"):
+        assert_allclose(
+            bcnoise.load_policy(path, model=model)(observations), [[-0.39597287774086], [0.1669468879699707]], atol=1e-4
+        )
+
+
 def key_paths(value, prefix=""):
     if isinstance(value, list):
         return {path for item in value for path in key_paths(item, f"{prefix}[]")}

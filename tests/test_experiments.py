@@ -15,7 +15,7 @@ from conftest import ROOT, process, python
 from pytest import approx
 
 import bcnoise
-from bcnoise.evaluation.other_results import Study, Sweep
+from bcnoise.evaluation.summaries import Study, Sweep
 from bcnoise.reporting.study_text import study_finding
 from bcnoise.reporting.sweep_report import sweep_chart
 from bcnoise.reporting.sweep_text import sweep_finding

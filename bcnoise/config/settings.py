@@ -155,7 +155,7 @@ class Fitting(Settings):
     )
     threads: Count = Field(1, ge=1, le=256, description="CPU threads for training; can change the rounding")
     memory_budget: Count = Field(
-        512, ge=1, description="MiB of training data held at once; a larger dataset is read in turns"
+        512, ge=1, description="MiB of training data held at once; a larger dataset is read in parts"
     )
 
 

@@ -1,9 +1,12 @@
-"""Know an episode again after an export has rounded its numbers, which changes every digest."""
+"""Know training episodes again, so that none carries a certificate, even after an export has rounded its numbers."""
 
 import base64
+import hashlib
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import stats
@@ -11,6 +14,7 @@ from scipy.spatial import KDTree
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.spaces import Array
+from bcnoise.datasets.store import Dataset
 
 _STEPS = (0, 1, 2, 4, 8, 16, 32, 64)
 _VALUES, _DRAWS = 2 * len(_STEPS), 8
@@ -112,3 +116,31 @@ def _chance_of_near_draws(counts: Array) -> Array:
 
 def _beyond_chance(seen: int, expected: float) -> bool:
     return seen > 0 and bool(stats.poisson.sf(seen - 1, expected) < _CHANCE)
+
+
+@dataclass(frozen=True)
+class Census:
+    """The first episodes of a dataset, and what knows them again, also after an export."""
+
+    labels: int
+    digests: list[str]
+    sketches: str
+    starts: list[str]  # none if starts repeat anyway, so that a repeat says nothing
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("".join(self.digests).encode()).hexdigest()[:32]
+
+
+@lru_cache(maxsize=1)  # every snapshot asks, and the answer takes a pass over the dataset
+def census(dataset: Dataset, count: int) -> Census:
+    labels, digests, sketches, starts = 0, set(), [], []
+    stride = count // MOST_SKETCHES + 1
+    for position, episode in enumerate(itertools.islice(dataset, count)):
+        labels += len(episode)
+        digests |= {episode.identity, episode.content_digest}
+        if position % stride == 0:
+            starts.append(episode.start_digest)
+            if episode.index is None or episode.noise_law:  # one collected without noise has no noisy copy
+                sketches.append(sketch(episode))
+    return Census(labels, sorted(digests), encode(sketches), starts if len(set(starts)) == len(starts) else [])

@@ -3,8 +3,8 @@
 from bcnoise.config.yaml_files import cannot_rebuild
 from bcnoise.core.records import Result
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, Spread
-from bcnoise.evaluation.other_results import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert
 from bcnoise.evaluation.results import Comparison, RunResult
+from bcnoise.evaluation.summaries import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert
 from bcnoise.reporting.comparison_text import describe_comparison
 from bcnoise.reporting.document import MISSING, Block, Table, interval, number, setting
 from bcnoise.reporting.run_text import describe_run

@@ -6,7 +6,7 @@ import numpy as np
 
 from bcnoise.core.files import Json
 from bcnoise.core.records import Interval
-from bcnoise.evaluation.other_results import Arm, Study
+from bcnoise.evaluation.summaries import Arm, Study
 from bcnoise.reporting.charts import GREY, Chart, error_bars, house_style, legend_below, panels, series_style
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.study_text import METHODS, study_finding, study_tables

@@ -1,6 +1,6 @@
 """A study, in words and tables."""
 
-from bcnoise.evaluation.other_results import Arm, Study
+from bcnoise.evaluation.summaries import Arm, Study
 from bcnoise.reporting.document import Block, failed_tasks, filled_table, interval, number
 
 METHODS = {"bc": "BC", "dart": "DART", "dagger": "DAgger"}

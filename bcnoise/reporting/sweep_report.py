@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bcnoise.core.files import Json
-from bcnoise.evaluation.other_results import Sweep
+from bcnoise.evaluation.summaries import Sweep
 from bcnoise.reporting.charts import Chart, house_style, limits, panels, series_style, short
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.sweep_text import curve_names, sweep_finding, sweep_tables

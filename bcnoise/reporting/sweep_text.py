@@ -1,6 +1,6 @@
 """A sweep, in words and tables."""
 
-from bcnoise.evaluation.other_results import Sweep
+from bcnoise.evaluation.summaries import Sweep
 from bcnoise.reporting.document import MISSING, Block, failed_tasks, filled_table, interval, pairing, score
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import norm
 
 from bcnoise.core.files import Json
-from bcnoise.evaluation.other_results import Theory
+from bcnoise.evaluation.summaries import Theory
 from bcnoise.reporting.charts import GREY, Chart, house_style, legend_below, logarithmic, panels, series_style
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.theory_text import theory_finding, theory_tables

@@ -1,6 +1,6 @@
 """The paper's examples, in words and tables."""
 
-from bcnoise.evaluation.other_results import Theory
+from bcnoise.evaluation.summaries import Theory
 from bcnoise.reporting.document import Block, Table, interval, number
 
 

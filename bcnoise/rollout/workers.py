@@ -118,8 +118,9 @@ class _Context(LokyContext):  # type: ignore[misc]
 
 def _spawn() -> Any:
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    leak = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # bytes; by default, loky takes the import of torch for a leak
     return ProcessPoolExecutor(
-        1, context=_Context(), initializer=_start_worker, initargs=(os.getpid(),), env=one_thread
+        1, context=_Context(), initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak
     )
 
 

@@ -23,7 +23,7 @@ def learning_rate_share(update: int, updates: range) -> float:
 class Imitator(LightningModule):
     """Trains `model` for one round of `updates`. It logs `train_loss` and `val_loss`.
 
-    Lightning's hooks around each single update cost a tenth of the time, so they run only if `hooks` asks for them.
+    Lightning's hooks around each single update slow a small network down, so they run only if `hooks` asks for them.
     """
 
     def __init__(self, model: nn.Module, lr: float, seed: int, updates: range, hooks: bool = False) -> None:

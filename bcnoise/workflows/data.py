@@ -18,7 +18,7 @@ from bcnoise.datasets.store import Dataset, Manifest, new_manifest, open_dataset
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, WhatWasTaken, summarise
 from bcnoise.envs.conditions import Conditions, all_in_words
 from bcnoise.envs.environment import family, find_environment, open_environment
-from bcnoise.evaluation.other_results import DatasetExport
+from bcnoise.evaluation.summaries import DatasetExport
 
 
 def import_data(settings: ImportSettings) -> ImportSummary:

@@ -16,8 +16,8 @@ from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs.environment import Environment, open_environment
 from bcnoise.envs.instances import close_kept_instance
 from bcnoise.evaluation.intervals import Sample, mean_interval
-from bcnoise.evaluation.other_results import TrainedExpert
 from bcnoise.evaluation.samples import Returns
+from bcnoise.evaluation.summaries import TrainedExpert
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.experts.zoo_training import train_agent

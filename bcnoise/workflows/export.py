@@ -8,7 +8,7 @@ from bcnoise.core.errors import InputError, RunError
 from bcnoise.core.files import new_folder, write_file
 from bcnoise.core.spaces import Spaces
 from bcnoise.envs.environment import Environment, open_environment
-from bcnoise.evaluation.other_results import PolicyExport
+from bcnoise.evaluation.summaries import PolicyExport
 from bcnoise.export.to_onnx import onnx_actions, own_model_to_onnx, to_onnx
 from bcnoise.policies.mlp import MLP
 from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies

@@ -16,7 +16,7 @@ from bcnoise.core.seeds import derive_seed
 from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs.environment import Environment
 from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval
-from bcnoise.evaluation.other_results import Arm, Study, StudyEvaluation, StudyRun
+from bcnoise.evaluation.summaries import Arm, Study, StudyEvaluation, StudyRun
 from bcnoise.experts.loading import Expert, absolute_spec
 from bcnoise.policies.own_model import OwnModel
 from bcnoise.reporting.study_report import write_study_report

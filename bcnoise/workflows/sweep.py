@@ -14,7 +14,7 @@ from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs.conditions import Conditions
 from bcnoise.envs.environment import Environment, family
 from bcnoise.evaluation.intervals import Sample, difference_interval, mean_interval, normalized_score
-from bcnoise.evaluation.other_results import Curve, Sweep, SweepEvaluation, SweepPoint
+from bcnoise.evaluation.summaries import Curve, Sweep, SweepEvaluation, SweepPoint
 from bcnoise.experts.loading import Expert, absolute_spec, recorded_environment
 from bcnoise.reporting.sweep_report import write_sweep_report
 from bcnoise.rollout.actors import RandomActor

@@ -12,8 +12,8 @@ from bcnoise.envs.environment import THEOREM4, Environment, open_environment
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval
 from bcnoise.evaluation.measurement import Reference
-from bcnoise.evaluation.other_results import Theory, TheoryPoint
 from bcnoise.evaluation.results import Metrics
+from bcnoise.evaluation.summaries import Theory, TheoryPoint
 from bcnoise.policies.mlp import MLP
 from bcnoise.policies.scaling import Scaling
 from bcnoise.reporting.theory_report import write_theory_report

@@ -13,7 +13,7 @@ from bcnoise.core.formats import TASK
 from bcnoise.core.notices import warn, warnings_so_far
 from bcnoise.core.runs import METRICS
 from bcnoise.envs.environment import Environment
-from bcnoise.evaluation.other_results import Study, Sweep
+from bcnoise.evaluation.summaries import Study, Sweep
 from bcnoise.experts.loading import Expert
 from bcnoise.rollout.tasks import Task, connect, run_tasks
 from bcnoise.workflows.steps.opening import check_same_expert, resumable_folder

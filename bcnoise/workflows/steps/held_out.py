@@ -17,8 +17,8 @@ from bcnoise.datasets.store import Dataset
 from bcnoise.envs.conditions import Conditions, all_in_words, in_words, own_arguments
 from bcnoise.envs.environment import family
 from bcnoise.evaluation import copies
-from bcnoise.evaluation.census import census
 from bcnoise.evaluation.certifiable import TrainedOn
+from bcnoise.evaluation.copies import census
 from bcnoise.workflows.steps.given_policies import GivenPolicy
 
 _FEWEST_SHARED_STARTS = 3

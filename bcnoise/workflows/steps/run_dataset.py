@@ -13,7 +13,7 @@ from bcnoise.core.notices import warn
 from bcnoise.core.runs import Run
 from bcnoise.core.seeds import derive_seed
 from bcnoise.datasets.store import MANIFEST, Dataset
-from bcnoise.evaluation.census import census
+from bcnoise.evaluation.copies import census
 from bcnoise.policies.files import read_header
 from bcnoise.policies.origin import Origin, Training
 from bcnoise.training.checkpoints import Checkpoint

@@ -2,7 +2,7 @@
 
 import importlib
 
-from bcnoise.api import collect, evaluate, load_dataset, load_expert, load_policy, study, sweep, train
+from bcnoise.api import collect, evaluate, load_dataset, load_expert, load_policy, study, sweep, train, trials
 from bcnoise.core.errors import InputError, RunError
 
 # `export` is both a part of the package and a function. Python binds the part's name only when it is first
@@ -22,4 +22,5 @@ __all__ = [
     "study",
     "sweep",
     "train",
+    "trials",
 ]

@@ -21,6 +21,7 @@ from bcnoise.core.records import Result
 from bcnoise.core.streams import silence_closed_pipes, spell_out_what_cannot_be_printed, stdout_reserved
 from bcnoise.workflows import COMMANDS
 
+_NOT_GUARANTEED = 3
 _READER_LEFT = 141  # as a shell reports a program that a closed pipe stopped
 _GROUPS = {"data": "Import, export or summarise a dataset.", "expert": "Train an expert."}
 _SECTIONS = {
@@ -82,6 +83,8 @@ def _add_flags(parser: argparse.ArgumentParser, model: type[Settings], show_defa
                 text += f" (default: {' '.join(map(str, values))})"
             if name in POSITIONAL:  # optional here, since --config may give it
                 options = {"nargs": "*" if options else "?", "metavar": name.upper()}
+            if name == "vary":
+                options = {"nargs": "+", "action": "extend", "metavar": "NAME=A,B"}
             section.add_argument(flag(name), help=text, **options)
 
 
@@ -143,7 +146,8 @@ def _run_command(words: list[str]) -> int:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what is left in the buffer would fail again at exit
         return _fail(f"Error: the result is saved, and cannot be printed: {error}.", error, 1)
-    return 0
+    requirement = getattr(result, "requirement", None)
+    return _NOT_GUARANTEED if requirement and not requirement.met else 0
 
 
 def _print_result(command: str, result: Result, as_json: bool) -> None:
@@ -152,7 +156,7 @@ def _print_result(command: str, result: Result, as_json: bool) -> None:
     else:
         from bcnoise.reporting.terminal import show
 
-        show(result, saved=command != "data info")
+        show(result, saved=command not in ("data info", "trials"))
 
 
 def _fail(message: str, error: BaseException, status: int) -> int:

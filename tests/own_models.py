@@ -41,3 +41,17 @@ class Misshapen(nn.Linear):
 class Unreduced(nn.Linear):
     def loss(self, x, targets):
         return self(x) - targets
+
+
+class Unregistered(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.frequencies = torch.randn(inputs)
+
+    def forward(self, x):
+        return super().forward(torch.sin(x * self.frequencies))
+
+
+class Sampling(nn.Linear):
+    def forward(self, x):
+        return super().forward(x) + torch.randn(1)

@@ -91,6 +91,14 @@ class LateCoin(Level):
         return observation, reward + 100 * (self.time == 50 and self.generator.random() < 0.5), *rest
 
 
+class Docking(Level):
+    """Succeeds if it ends within 0.01 of zero, which the return hardly shows. Each step below zero costs 1."""
+
+    def step(self, action):
+        observation, *rest, _ = super().step(action)
+        return observation, *rest, {"is_success": abs(observation[0]) < 0.01, "cost": observation[0] < 0}
+
+
 class Fixed(Level):
     def start(self):
         return 2.0
@@ -102,7 +110,7 @@ class Chatty(Level):
         return super().start()
 
 
-for _env in (Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, LateCoin, Fixed, Chatty):
+for _env in (Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, LateCoin, Docking, Fixed, Chatty):
     gymnasium.register(f"{_env.__name__}-v0", f"rigs:{_env.__name__}", max_episode_steps=10)
 gymnasium.register("Level-v1", Level, max_episode_steps=10, kwargs={"leak": 0.1})
 

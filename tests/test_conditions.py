@@ -138,7 +138,7 @@ def test_independent_episodes_are_not_taken_for_copies_however_short_or_alike(st
 def test_copies_are_known_also_where_the_training_episodes_had_no_draws():
     episodes = recorded(np.random.default_rng(0), 50, 30)
     sketches = np.array([copies.sketch(Episode(e.observations.round(3), e.labels.round(3))) for e in episodes])
-    assert copies.count_copies(episodes, 1, sketches) == 50
+    assert copies.count_copies(episodes, np.ones(1), sketches) == 50
 
 
 @pytest.mark.parametrize(

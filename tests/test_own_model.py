@@ -97,6 +97,8 @@ def test_a_stored_model_is_imported_only_when_it_is_confirmed_and_unchanged(cli)
     [
         ("own_models:Misshapen", "should give (3, 1)"),
         ("own_models:Unreduced", "a tensor with one number"),
+        ("own_models:Unregistered", "register_buffer"),
+        ("own_models:Sampling", "other actions each time"),
         ("own_models:Nobody", "does not exist"),
         ("own_models", "module:Class"),
         ("toy:one", "toy:one(2, 1)"),

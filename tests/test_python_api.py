@@ -63,13 +63,15 @@ def test_a_notebooks_objects_work_with_workers_and_the_run_says_what_it_cannot_r
 
 def test_a_fingerprint_follows_the_values_and_not_the_state():
     def controller(gain):
-        calls, log = 0, []
+        calls, log, gains = 0, [], {"p": gain}
 
         def act(observation):
             nonlocal calls
             calls += 1
             log.append(observation)
-            return gain * observation
+            action = [0]
+            action[0] = gains["p"] * observation
+            return action
 
         return act
 
@@ -114,6 +116,14 @@ def test_an_environment_that_is_already_made_is_the_only_instance_and_stays_open
     totals, _ = returns(env=rigs.Licensed(), expert="rigs:halve", max_episode_steps=10)
     assert totals == approx(returns(expert="rigs:halve", workers=1)[0]) and rigs.LOG == ["open"]
     rigs.LOG.clear()
+
+
+def test_an_environment_that_is_made_is_known_by_its_parameters_and_not_by_its_state():
+    def label(env):
+        return returns(env=env, expert="rigs:halve", max_episode_steps=2, episodes=2)[1]["env"]
+
+    used = rigs.Level(gain=2.0)
+    assert label(used) == label(used) != label(rigs.Level(gain=3.0))
 
 
 def test_arrays_are_trained_on_and_certify_and_their_own_episodes_do_not():
@@ -182,7 +192,16 @@ def test_every_kind_of_policy_gets_the_same_numbers_as_a_policy_file():
         constant_graph("any.onnx", save_as_external_data=True, location="any.data", size_threshold=0),
         constant_graph("single.onnx", batch=1, outputs=("value", "actions")),
     ]
-    policies = ["own.safetensors", "mine:act", lambda _: [0.9], *graphs, "agent.zip", agent, agent.policy.action_net]
+    policies = [
+        "own.safetensors",
+        "mine:act",
+        lambda _: [0.9],
+        *graphs,
+        "agent.zip",
+        agent,
+        agent.policy,
+        agent.policy.action_net,
+    ]
     data = bcnoise.collect(env="toy:Clock-v0", expert="toy:one", sigma=0.5, episodes=20, workers=1)["path"]
     for flags in (CLOCK | {"workers": 2}, {"data": data, "success_return": 0}):
         runs = bcnoise.evaluate(*policies, **flags)["runs"]
@@ -240,14 +259,14 @@ def test_a_result_is_a_dict_that_shows_as_a_table():
     assert "<table>" in page and "Gap J_E − J_I, paired" in page and "<b>" not in page
 
 
-@pytest.mark.parametrize("name", ["train", "evaluate", "collect", "sweep", "study", "export"])
+@pytest.mark.parametrize("name", ["train", "evaluate", "collect", "sweep", "study", "export", "trials"])
 def test_every_flag_shows_in_help_and_is_typed(name):
     fields = COMMANDS["eval" if name == "evaluate" else name].model.model_fields
     typed = getattr(keywords, name.title()).__annotations__.keys()
-    assert typed - {"config", "callbacks"} == fields.keys() - {"run", "runs"}
+    assert typed - {"config", "callbacks"} == fields.keys() - {"run", "runs", "files"}
     function = getattr(bcnoise, name)
     assert typed <= inspect.signature(function).parameters.keys()
-    assert fields["out"].description in pydoc.render_doc(function)
+    assert all(fields[key].description in pydoc.render_doc(function) for key in typed & fields.keys())
 
 
 def test_a_type_checker_knows_the_keywords():

@@ -80,7 +80,8 @@ def test_a_runs_page_works_offline_and_has_the_numbers_of_the_json(browser, pend
     assert_shows(rows["Discounted gap ≤ (Theorem 8)"][0], metrics["theorem8"]["bound"])
     assert_shows(rows["Discounted gap, measured"][0], *metrics["noisy"]["discounted_gap"].values())
     assert rows["Success ≥ (certificate)"] == [percent(metrics["certificate"]["success_at_least"]), "guarantee, 95%"]
-    assert page.inner_text("#finding").startswith("On 30 new episodes of Pendulum-v1")
+    assert page.inner_text("#finding").startswith("At a confidence of 95%, this imitator, run alone and without noise")
+    assert rows["Success at least (guarantee)"][1] == percent(metrics["outcomes"]["imitator"]["success_at_least"])
     assert page.inner_text("#command").endswith(f"--config checkpoints/{pendulum_run.name}/config.yaml")
     assert page.locator("figure").count() == 7
 

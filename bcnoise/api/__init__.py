@@ -70,6 +70,12 @@ def export(run: keywords.Location | ResultDict | None = None, **flags: Unpack[ke
     return _run("export", {**flags, "run": run})
 
 
+@showing(keywords.Trials, settings.TrialsSettings)
+def trials(*files: keywords.Location, **flags: Unpack[keywords.Trials]) -> ResultDict:
+    """Each policy's guarantee, and which is better, from sheets of trials that were run elsewhere."""
+    return _run("trials", {**flags, "files": files} if files else dict(flags))
+
+
 def load_expert(
     spec: keywords.AnyPolicy | None = None,
     *,

@@ -47,6 +47,9 @@ class _Simulation(_Output, total=False):
     engine: str
     noise: str
     statistics: Location | None
+    sigma_scale: Sequence[float]
+    success_key: str | None
+    cost_key: str | None
 
 
 class _OneExpert(_Simulation, total=False):
@@ -93,6 +96,7 @@ class Train(_OneExpert, _Cloning, _Assumptions, total=False):
     snapshots: int
     monitor_episodes: int
     eval_sigma: float | None
+    guard: float | None
     callbacks: Sequence[Any] | None
 
 
@@ -103,6 +107,9 @@ class Evaluate(_OneExpert, _Assumptions, total=False):
     data: Location | Sequence[Any] | None
     snapshots: bool
     video: bool
+    guard: float | None
+    vary: str | Sequence[str] | Mapping[str, Sequence[Any]]
+    require_success: float | None
 
 
 class Sweep(_Simulation, total=False):
@@ -122,6 +129,12 @@ class Study(_OneExpert, _Cloning, total=False):
     episodes: int | Sequence[int]
     seeds: int
     scheduler: str | None
+
+
+class Trials(TypedDict, total=False):
+    config: Location | None
+    require_success: float | None
+    encoding: str
 
 
 class Export(_Output, total=False):

@@ -1,14 +1,18 @@
 """Turn the objects among the API's keywords into the text that settings hold."""
 
+import json
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 
+from bcnoise.config.settings import ImportSettings
+from bcnoise.config.validation import validate
 from bcnoise.config.yaml_files import CONFIG, read_config
-from bcnoise.core.fingerprints import fingerprint_of
+from bcnoise.core.fingerprints import fingerprint_of, settled_attributes
 from bcnoise.core.objects import importable_name, is_label, label_for
 from bcnoise.core.policy import Policy
 from bcnoise.datasets.importers.in_memory import store_episodes
@@ -31,14 +35,17 @@ def as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
         value, convert = flags[name], converters[name]
         several = isinstance(value, list | tuple)
         converted[name] = [convert(one) for one in value] if several else convert(value)
+    if isinstance(flags.get("vary"), Mapping):
+        converted["vary"] = [f"{name}={json.dumps(np.asarray(x).tolist())[1:-1]}" for name, x in flags["vary"].items()]
     if command in ("train", "eval") and "data" in flags:
         converted["data"] = _data(command, flags)
     return converted
 
 
 def _environment(value: Any) -> Any:
-    if isinstance(value, gymnasium.Env):  # its attributes are its state, so only its classes tell what it is
-        return label_for(value, fingerprint_of([str(value.spec), type(value), type(value.unwrapped)]))
+    if isinstance(value, gymnasium.Env):  # its other attributes are its state
+        parameters = [one for one in settled_attributes(value.unwrapped) if isinstance(one, int | float | str)]
+        return label_for(value, fingerprint_of([str(value.spec), type(value), type(value.unwrapped), parameters]))
     return label_for(value, fingerprint_of(value)) if callable(value) else value
 
 
@@ -49,6 +56,8 @@ def _policy(value: Any) -> Any:
         return _code(value.target) if is_label(value.spec) else value.spec
     if isinstance(value, Policy):
         return label_for(value, value.fingerprint)
+    if getattr(value, "__name__", None) == "predict" and is_sb3_object(getattr(value, "__self__", None)):
+        return _policy(value.__self__)
     if is_sb3_object(value):
         return label_for(value, fingerprint_of(list(value.policy.state_dict().values())))
     return _code(value)
@@ -63,11 +72,15 @@ def _code(value: Any) -> Any:
 
 def _data(command: str, flags: Mapping[str, Any]) -> Any:
     data = flags["data"]
+    if isinstance(data, dict) and "path" in data:  # the result of `collect`
+        return data["path"]
     if isinstance(data, Dataset):
         return data.folder
     if data is None or isinstance(data, str | PathLike):
         return data
     stored = read_config(Path(flags["resume"]).expanduser() / CONFIG) if flags.get("resume") else {}
-    sigma, env = (flags.get(name) or stored.get(name) for name in ("sigma", "env"))
+    named = {name: flags.get(name) or stored.get(name) for name in ("sigma", "sigma_scale")}
+    declared = validate(ImportSettings, {"source": "data"} | {name: x for name, x in named.items() if x})
     episodes = list(data) if isinstance(data, list | tuple) else [data]
-    return store_episodes(episodes, sigma and float(sigma), keyed=command == "train" and env is None)
+    keyed = command == "train" and flags.get("env") is None and stored.get("env") is None
+    return store_episodes(episodes, declared.noise_at(declared.sigma or 0), keyed)

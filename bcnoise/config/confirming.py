@@ -29,7 +29,18 @@ def names_policy_code(spec: object) -> bool:
     return names_code(spec) and not Path(str(spec)).expanduser().exists()
 
 
-_MAY_NAME_CODE = {"runs": names_policy_code, "env": names_module, "expert": names_code, "model": names_code}
+def _varies_a_path(word: object) -> bool:
+    name, _, values = str(word or "").partition("=")
+    return any(names_path(name, value) and not re.fullmatch(r"[-+.\deE]+", value) for value in values.split(","))
+
+
+_MAY_NAME_CODE = {
+    "runs": names_policy_code,
+    "vary": _varies_a_path,
+    "env": names_module,
+    "expert": names_code,
+    "model": names_code,
+}
 
 
 def names_path(key: str, value: object) -> bool:

@@ -3,7 +3,7 @@
 import json
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +15,11 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+
+from bcnoise.core.errors import InputError
+
+if TYPE_CHECKING:
+    from bcnoise.core.noise import Noise
 
 T = TypeVar("T")
 
@@ -50,6 +55,8 @@ _any_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Sigma = Annotated[Number, Field(ge=0, le=1e12), AfterValidator(_usable_sigma)]
+Guard = Annotated[Number, Field(gt=0)]
+Share = Annotated[Number, Field(gt=0, lt=1)]
 Spec = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
 Location = Annotated[Path, AfterValidator(Path.expanduser)]
 Episodes = Annotated[Count, Field(ge=1, le=MAX_EPISODES)]
@@ -66,6 +73,7 @@ _ENV = "a Gymnasium id, or module:Id-v0 for your own"
 _EXPERT = "ppo, sac, ... (RL Zoo), hf:OWNER/REPO, a path or module:name; if omitted, the bundled expert"
 _SIGMA = "standard deviation of the noise on executed actions, in action units"
 _CONFIRM_MODEL = "module:Class, which confirms the import of a run's own model"
+_REQUIRE = "exit with status 3 unless this success rate is guaranteed"
 _RESUME = "the folder of an interrupted command, to finish"
 
 
@@ -124,7 +132,28 @@ def _number_or(value: Any) -> Any:
         return value
 
 
-class Simulation(Output, Seeded, EnvironmentOptions):
+class ScaledNoise(Settings):
+    sigma_scale: Several[Annotated[Number, Field(ge=1e-9, le=1e9)]] = Field(
+        (), description="a factor on σ for each action dimension, for actuators with different units"
+    )
+
+    def noise_at(self, sigma: float) -> "Noise":
+        from bcnoise.core.noise import Noise  # which needs NumPy, and --help does not
+
+        return Noise(
+            getattr(self, "noise", "gaussian"), sigma, scale=self.sigma_scale if sigma and self.sigma_scale else None
+        )
+
+    def check_sigma_scale(self, actions: int) -> None:
+        if self.sigma_scale and len(self.sigma_scale) != actions:
+            raise InputError(f"--sigma-scale has {len(self.sigma_scale)} factors, and there are {actions} actions.")
+
+
+class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
+    success_key: str | None = Field(
+        None, description="the success flag in info, or none; if omitted, is_success or success"
+    )
+    cost_key: str | None = Field(None, description="the cost of a step in info, or none; if omitted, cost")
     engine: Engine = Field("gymnasium", description="the implementation of the environment")
     noise: Law = Field("gaussian", description="the law of the noise")
     statistics: Spec | None = Field(
@@ -177,7 +206,8 @@ class Assumptions(Settings):
         None, description="lowest and highest possible return, known in advance"
     )
     success_return: Number | None = Field(
-        None, description="the return that counts as success; if omitted, the environment's threshold"
+        None,
+        description="the return that counts as success where info has no flag; if omitted, the environment's threshold",
     )
 
     @field_validator("return_range")
@@ -218,8 +248,12 @@ class TrainSettings(Simulation, Assumptions, Demonstrating, Fitting):
     eval_sigma: Sigma | None = Field(None, description="noise of the evaluation; if omitted, --sigma")
     resume: Location | None = Field(None, description=_RESUME)
 
+    guard: Guard | None = Field(None, description="dagger: the expert takes over where they disagree by more than this")
+
     @model_validator(mode="after")
     def _has_demonstrations(self) -> Self:
+        if self.guard is not None and self.method != "dagger":
+            raise ValueError("--guard is for --method dagger, in which the imitator acts while collecting")
         if self.data is None and self.env is None:
             raise ValueError("give --env to collect demonstrations, or --data to use stored ones")
         if self.data is not None and (self.method != "bc" or self.clean_fraction):
@@ -258,6 +292,40 @@ class EvalSettings(Simulation, Assumptions):
     )
     snapshots: bool = Field(False, description="compare the snapshots of each run")
     video: bool = Field(False, description="film expert and imitator on a typical and on the worst episode")
+    guard: Guard | None = Field(
+        None, description="the expert stands by, and takes over where they disagree by more than this"
+    )
+    vary: Several[str] = Field(
+        (),
+        description="NAME=A,B,...: values of an environment's argument, observation-noise or action-delay",
+    )
+    require_success: Share | None = Field(None, description=_REQUIRE)
+
+    @model_validator(mode="after")
+    def _can_be_combined(self) -> Self:
+        variations(self.vary)
+        chosen = [f"--{name}" for name in ("data", "guard", "vary") if getattr(self, name) not in (None, ())]
+        if len(chosen) > 1 or (self.guard is not None and self.video):
+            raise ValueError(f"give only one of {' and '.join(chosen if len(chosen) > 1 else ['--guard', '--video'])}")
+        return self
+
+
+def variations(words: tuple[str, ...]) -> dict[str, list[JsonValue]]:
+    """The values of each name in --vary."""
+    import yaml
+
+    found: dict[str, list[JsonValue]] = {}
+    for word in words:
+        name, _, listed = word.partition("=")
+        try:
+            values = [_number_or(value) for value in yaml.safe_load(f"[{listed}]")]
+            json.dumps(values, allow_nan=False)
+        except (yaml.YAMLError, TypeError, ValueError):
+            values = []
+        if not (name.strip() and 0 < len(values) <= 100):
+            raise ValueError(f"--vary cannot be {word[:80]}: it should look like mass=1,2,3, with up to 100 values")
+        found.setdefault(name.strip(), []).extend(values)
+    return found
 
 
 class SweepSettings(Simulation, Distributed):
@@ -288,7 +356,7 @@ class ExpertSettings(Output, Seeded, EnvironmentOptions):
     )
 
 
-class ImportSettings(Output, EnvironmentOptions):
+class ImportSettings(Output, EnvironmentOptions, ScaledNoise):
     source: Location = Field(description="a Minari or imitation folder, an NPZ, HDF5 or CSV file, or a folder")
     env: str | None = Field(None, description="the environment that the episodes come from, if there is one")
     sigma: Sigma | None = Field(None, description="standard deviation of the recorded Gaussian noise draws")
@@ -316,6 +384,14 @@ class ExportSettings(Output, EnvironmentArguments):
     model: Several[str] = Field((), description=_CONFIRM_MODEL)
     env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
     format: Annotated[Literal["onnx", "sb3"], _any_case] = Field("onnx", description="the format to write")
+
+
+class TrialsSettings(Settings):
+    files: Choices[Location] = Field(
+        description="sheets with the columns policy and success or score, or LeRobot's eval_info.json"
+    )
+    require_success: Share | None = Field(None, description=_REQUIRE)
+    encoding: str = Field("utf-8-sig", description="the text encoding of a sheet")
 
 
 class TheorySettings(Output, Seeded):

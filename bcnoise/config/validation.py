@@ -10,7 +10,7 @@ from bcnoise.core.errors import InputError
 
 S = TypeVar("S", bound=Settings)
 
-POSITIONAL = ("runs", "run", "source", "dataset")
+POSITIONAL = ("runs", "run", "source", "dataset", "files")
 
 
 def flag(name: str) -> str:

@@ -14,7 +14,17 @@ from bcnoise.core.objects import is_label
 
 CONFIG = "config.yaml"
 # The first release refuses these, so they are written only where they are used.
-_LATER_SETTINGS = ("model", "parallel_episodes", "statistics")
+_LATER_SETTINGS = (
+    "model",
+    "parallel_episodes",
+    "statistics",
+    "sigma_scale",
+    "success_key",
+    "cost_key",
+    "guard",
+    "vary",
+    "require_success",
+)
 
 
 class _Loader(yaml.SafeLoader):

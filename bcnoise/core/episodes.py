@@ -27,6 +27,9 @@ class Episode:
     noise_law: Noise | None = None
     purpose: str | None = None
     index: int | None = None  # among the episodes of its purpose
+    success: bool | None = None  # the last step's flag, if it had one
+    cost: float | None = None  # summed over the steps
+    takeover: int | None = None  # the step from which the expert acted in the imitator's place
 
     def __len__(self) -> int:
         return len(self.observations)

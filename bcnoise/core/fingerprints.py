@@ -61,7 +61,7 @@ def _parts(value: Any) -> list[Any]:
         return [type(value), *value.state_dict().values()]
     # Modules, loggers, locks and open files are not what a policy is made of.
     of_python = str(type(value).__module__).partition(".")[0] in sys.stdlib_module_names
-    return [] if of_python and not isinstance(value, SimpleNamespace) else [type(value), *_settled_attributes(value)]
+    return [] if of_python and not isinstance(value, SimpleNamespace) else [type(value), *settled_attributes(value)]
 
 
 def _in_a_library(value: Any) -> bool:
@@ -72,7 +72,7 @@ def _in_a_library(value: Any) -> bool:
 
 def _referred_to(function: Any) -> list[Any]:
     """Its free variables, and the globals that belong to the user's program and not to a library's."""
-    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    names = {step.argval for step in _steps(function) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     found = {name: value for name, value in function.__globals__.items() if name in names}
     if _in_a_library(function):
         found = {}
@@ -82,22 +82,27 @@ def _referred_to(function: Any) -> list[Any]:
     return _unchanged_by([function], found)
 
 
-def _settled_attributes(instance: Any) -> list[Any]:
-    kind = type(instance)
-    methods = [member for name, member in inspect.getmembers_static(kind, inspect.isfunction) if "init" not in name]
+def settled_attributes(instance: Any) -> list[Any]:
+    members = [item for kind in type(instance).__mro__ for item in vars(kind).items()]
+    methods = [member for name, member in members if inspect.isfunction(member) and "init" not in name]
     return _unchanged_by(methods, getattr(instance, "__dict__", {}))
 
 
 def _unchanged_by(functions: list[Any], values: dict[str, Any]) -> list[Any]:
-    """Without what the functions assign to, and without lists and dicts if they change any, as a log or a count."""
-    steps = [step for f in functions for code in _codes(f.__code__) for step in dis.get_instructions(code)]
-    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
-    changes = any(step.opname == "STORE_SUBSCR" or str(step.argval) in _CHANGING_A_CONTAINER for step in steps)
-    return [
-        value
-        for name, value in sorted(values.items())
-        if name not in assigned and not (changes and isinstance(value, list | dict))
-    ]
+    """Without what the functions assign to or add to, such as a count or a log."""
+    steps = [step for function in functions for step in _steps(function)]
+    changed = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")}
+    for loaded, following, third in zip(steps, steps[1:], steps[2:], strict=False):
+        # As in `log.append(x)`, `counts[key] = x` and `counts[key] += x`.
+        changes = str(following.argval) in _CHANGING_A_CONTAINER or third.opname in ("STORE_SUBSCR", "COPY")
+        named = loaded.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+        if changes and named and isinstance(values.get(loaded.argval), list | dict | np.ndarray):
+            changed.add(loaded.argval)
+    return [value for name, value in sorted(values.items()) if name not in changed]
+
+
+def _steps(function: Any) -> list[dis.Instruction]:
+    return [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

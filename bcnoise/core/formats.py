@@ -23,7 +23,7 @@ class Format:
             )
 
 
-DATASET = Format("a dataset's manifest", 1)
+DATASET = Format("a dataset's manifest", 2)  # 2 has uniform noise with a scale, which 1 would misread
 POLICY_FILE = Format("a bcnoise policy", 2)  # 2 holds a user's own model
 CHECKPOINT = Format("a checkpoint", 2)  # 2 holds the state of an nn.Module under its own names
 RUN_RECORD = Format("a run's record", 1)

@@ -1,5 +1,6 @@
 """The base of every typed record. JSON is how records are written, not how they travel."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
@@ -52,6 +53,17 @@ class Interval(Record):
     def limits(self) -> tuple[float, float]:
         """They equal the mean where there is no interval."""
         return self.mean if self.low is None else self.low, self.mean if self.high is None else self.high
+
+
+class Requirement(Record):
+    """--require-success, which every guarantee of a result must reach."""
+
+    success: float
+    met: bool
+
+    @classmethod
+    def of(cls, required: float | None, guarantees: Iterable[float | None]) -> Self | None:
+        return None if required is None else cls(success=required, met=all((x or 0) >= required for x in guarantees))
 
 
 class ExpertRecord(Record):

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 Purpose = Literal["training", "validation", "monitoring", "evaluation", "collection"]
-Use = Literal["weights", "batches", "split", "nudges", "replicates", "dropout"]
+Use = Literal["weights", "batches", "split", "nudges", "replicates", "dropout", "sensors"]
 
 # GivenPolicy results depend on these numbers: add to them, never renumber.
 _STREAMS: dict[Purpose | Use, int] = {
@@ -20,6 +20,7 @@ _STREAMS: dict[Purpose | Use, int] = {
     "nudges": 8,
     "replicates": 9,
     "dropout": 10,
+    "sensors": 11,
 }
 
 

@@ -39,7 +39,7 @@ _ARRAYS = (*STEP_FIELDS, "final_observation")
 
 
 class Manifest(BaseModel):
-    format: int = DATASET.newest
+    format: int = 1
     id: str | None = None  # tells it from any other dataset that comes to have its folder's name
     env: str | None = None
     env_kwargs: dict[str, JsonValue] = {}
@@ -50,6 +50,8 @@ class Manifest(BaseModel):
     expert_scatter: float | None = None  # if the expert has randomness of its own
     parallel_episodes: int | None = None  # as the user gave it
     statistics: str | None = None  # likewise
+    success_key: str | None = None  # likewise
+    cost_key: str | None = None
     observation_columns: list[str] | None = None  # as the imported file names them
     warnings: list[str] = []  # of the command that wrote it, which hold for whatever is made from it
     spaces: Json
@@ -76,6 +78,9 @@ class _Entry(BaseModel):
     noise_law: Json | None
     purpose: str | None
     index: int | None
+    success: bool | None = None
+    cost: float | None = None
+    takeover: int | None = None
 
 
 _ENTRIES = TypeAdapter(list[_Entry])
@@ -196,6 +201,7 @@ def _encode_shard(episodes: list[Episode]) -> bytes:
     entries = [
         {"steps": len(e), "noise_law": None if e.noise_law is None else e.noise_law.to_json()}
         | {name: getattr(e, name) for name in ("terminated", "seed", "actor", "purpose", "index")}
+        | {name: value for name in ("success", "cost", "takeover") if (value := getattr(e, name)) is not None}
         for e in episodes
     ]
     return safetensors.numpy.save(tensors, {"episodes": json.dumps(entries)})

@@ -15,11 +15,14 @@ from bcnoise.core.errors import InputError, describe, require
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.envs.environment import Environment
+from bcnoise.envs.outcomes import Tally
 
 Transition = tuple[Array, Array, Array, Array]  # observations, rewards, terminated, truncated
 
 
 class Engine(Protocol):
+    tallies: list[Tally]  # for each episode
+
     def reset(self) -> Array: ...
     def step(self, actions: Array, rows: Array) -> Transition: ...
     def close(self) -> None: ...
@@ -29,6 +32,7 @@ class GymnasiumEngine:
     def __init__(self, env: Environment, seeds: Sequence[int], **options: Any) -> None:
         self._env, self._seeds, self._options = env, seeds, options
         self._instances: list[Any] = []
+        self.tallies = [Tally(env.info_keys) for _ in seeds]
 
     def reset(self) -> Array:
         observations = []
@@ -72,7 +76,9 @@ class GymnasiumEngine:
             except Exception as error:
                 raise self._failure(self._seeds[row], error) from error
         try:
-            observations, rewards, terminated, truncated, _ = zip(*results, strict=True)
+            observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+            for row, info in zip(rows.tolist(), infos, strict=True):
+                self.tallies[row].add(info)
             return (
                 self._batch(observations),
                 np.array(rewards, float).reshape(len(rows)),
@@ -127,15 +133,20 @@ class EnvPoolEngine:
         with warnings.catch_warnings():  # EnvPool builds each space on first use, some from float64 bounds
             warnings.filterwarnings("ignore", ".*precision lowered")
             _, actions = self._pool.observation_space, self._pool.action_space
+        self.tallies = [Tally(env.info_keys) for _ in seeds]
+        self._wanted = {"is_success", "success", "cost", env.info_keys.success, env.info_keys.cost}
         self._dtype, self._action_dtype = env.observation_dtype, actions.dtype
 
     def reset(self) -> Array:
         return np.array(self._pool.reset()[0], self._dtype)
 
     def step(self, actions: Array, rows: Array) -> Transition:
-        observations, rewards, terminated, truncated, _ = self._pool.step(
+        observations, rewards, terminated, truncated, infos = self._pool.step(
             actions.astype(self._action_dtype), rows.astype(np.int32)
         )
+        if keys := self._wanted & infos.keys():
+            for at, row in enumerate(rows.tolist()):
+                self.tallies[row].add({key: infos[key][at] for key in keys})
         return np.array(observations, self._dtype), rewards.astype(float), terminated, truncated
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gymnasium
@@ -20,6 +20,7 @@ from bcnoise.core.objects import import_user_module, is_label, labelled_object, 
 from bcnoise.core.spaces import Array, Part, Spaces, float_type
 from bcnoise.envs.conditions import Conditions
 from bcnoise.envs.instances import Factory, keep_instance, make_instance, uses_mujoco
+from bcnoise.envs.outcomes import InfoKeys
 from bcnoise.theory import examples
 
 THEOREM4 = "bcnoise/Theorem4-v0"
@@ -49,6 +50,9 @@ class Environment:
     parallel_episodes: int | None = None
     filmed: bool = False  # a single instance must be made ready to draw itself
     cut_after: int | None = None  # steps after which the loop leaves an episode
+    info_keys: InfoKeys = field(default_factory=InfoKeys)
+    observation_noise: float = 0.0  # a standard deviation, in the observations' units
+    action_delay: int = 0  # steps
     seeded: bool = True  # whether the seed given to `reset` fixes the start
     used_starts: frozenset[str] = frozenset()  # digests of the starts that a single instance passes over
 

@@ -13,6 +13,7 @@ from bcnoise.core.spaces import Array
 from bcnoise.envs.environment import known_reward_range
 from bcnoise.evaluation import samples
 from bcnoise.evaluation.intervals import CONFIDENCE
+from bcnoise.evaluation.outcomes import SuccessRule
 from bcnoise.evaluation.results import Certificate, Theorem8, TighterBounds
 from bcnoise.evaluation.samples import Returns
 from bcnoise.theory import paper, tighter
@@ -28,6 +29,7 @@ class Premises:
     return_range: tuple[float, float] | None = None
     success_return: float | None = None
     policies: int = 1  # certified together; they share the chance of error
+    success_flag: bool = False  # whether success is known to be the environment's flag
 
     def check(self, returns: Returns) -> None:
         """Refuse premises that the episodes contradict, since nothing that rests on them would hold."""
@@ -55,10 +57,11 @@ def premises_for(
 
 def noise_constant(noise: Noise, dimensions: int) -> float:
     """L of Definition 1: a shift by h moves the law by at most L |h| in total variation."""
-    if noise.law == "uniform":
-        return paper.uniform_noise_constant(noise.sigma, dimensions)
+    deviations = noise.deviations(dimensions)
+    if noise.law == "uniform":  # with unequal deviations, their harmonic root mean square stands for σ
+        return paper.uniform_noise_constant(float(np.mean(deviations**-2.0) ** -0.5), dimensions)
     if noise.covariance is None:
-        return paper.gaussian_noise_constant(noise.sigma)
+        return paper.gaussian_noise_constant(float(deviations.min()))
     return paper.gaussian_noise_constant(float(np.sqrt(np.linalg.eigvalsh(np.array(noise.covariance))[0])))
 
 
@@ -101,10 +104,11 @@ def certificate(
     episodes: Sequence[Episode],
     noise: Noise,
     expert: Returns,
-    imitator: Returns | None,
+    imitator: Sequence[Episode],
     premises: Premises,
+    rule: SuccessRule,
 ) -> Certificate:
-    """The imitator's returns are only shown beside the certificate, which never uses them."""
+    """The imitator's episodes are only shown beside the certificate, which never uses them."""
     delta = (1 - CONFIDENCE) / premises.policies
     log_ratios = np.array(
         [
@@ -113,17 +117,17 @@ def certificate(
         ]
     )
     at_least = gap_at_most = expert_success = imitator_success = None
-    if premises.success_return is not None:
-        succeeded = expert.total >= premises.success_return
+    if rule:
+        succeeded = rule.met_by(episodes)
         at_least, expert_success = tighter.certified_score(succeeded, log_ratios, delta), float(succeeded.mean())
-        if imitator is not None:
-            imitator_success = float(np.mean(imitator.total >= premises.success_return))
+        if imitator:
+            imitator_success = float(rule.met_by(imitator).mean())
     if premises.return_range is not None:
         gap_at_most = tighter.certified_gap(expert.total, log_ratios, *premises.return_range, delta)
     return Certificate(
         confidence=CONFIDENCE,
         episodes=len(episodes),
-        success_return=premises.success_return,
+        success_return=rule.least_return,
         success_at_least=at_least,
         gap_at_most=gap_at_most,
         ceiling=tighter.lower_confidence_bound(np.zeros(len(episodes)), delta),

@@ -45,7 +45,7 @@ def certifiable_noise(source: object, episodes: Sequence[Episode], trained_on: T
     refuse(len(episodes) - len({e.identity for e in episodes}), "repeat another, so they are not independent")
     noise = laws[0]
     assert noise is not None
-    sigma = noise.sigma or float(np.sqrt(np.mean([np.square(np.asarray(e.noise)).mean() for e in episodes])))
+    sigma = noise.deviations(episodes[0].labels.shape[1])
     if trained_on.sketches is not None:
         refuse(
             copies.count_copies(episodes, sigma, trained_on.sketches),
@@ -56,7 +56,7 @@ def certifiable_noise(source: object, episodes: Sequence[Episode], trained_on: T
         _count_contradictions(episodes, sigma),
         "have executed actions that are not their labels plus their noise draws, clipped",
         "Check the sign of the noise columns, that each draw is in the row of its action, and that the "
-        f"numbers are saved to within {_SLACK * sigma / 3:.1g}.",
+        f"numbers are saved to within {_SLACK * sigma.min() / 3:.1g}.",
     )
     if any(episode.index is None for episode in episodes):  # bcnoise's own draws are whole and fresh
         refuse(
@@ -72,7 +72,7 @@ def certifiable_noise(source: object, episodes: Sequence[Episode], trained_on: T
     return noise
 
 
-def _count_contradictions(episodes: Sequence[Episode], sigma: float) -> int:
+def _count_contradictions(episodes: Sequence[Episode], sigma: Array) -> int:
     """An actuator may have stops that no space declares, so the extremes of the executed actions stand for them."""
     known = [(e.labels.astype(float) + e.noise, e.executed) for e in episodes if e.executed is not None]
     if not known:
@@ -85,16 +85,17 @@ def _count_contradictions(episodes: Sequence[Episode], sigma: float) -> int:
     )
 
 
-def _count_cut(episodes: Sequence[Episode], sigma: float) -> int:
+def _count_cut(episodes: Sequence[Episode], sigma: Array) -> int:
     """Whole draws thin out towards their extremes. Cut ones, or the actions that they command, pile up there."""
+    slack = _SLACK * np.tile(sigma, 2)
     draws = np.concatenate([np.asarray(episode.noise, float) for episode in episodes])
     table = np.hstack([draws, draws + np.concatenate([episode.labels for episode in episodes])])
     cut = np.zeros(len(table), bool)
     for side in (table, -table):
         depth = side.max(axis=0) - side
-        at_the_extreme = depth <= _SLACK * sigma
+        at_the_extreme = depth <= slack
         # Coarse rounding makes ties too, but then the values just inside are at least as many.
-        just_inside = (depth <= 10 * _SLACK * sigma).sum(axis=0) - at_the_extreme.sum(axis=0)
+        just_inside = (depth <= 10 * slack).sum(axis=0) - at_the_extreme.sum(axis=0)
         piled = at_the_extreme.sum(axis=0) >= np.maximum(_PILE, just_inside / 2)
         cut |= at_the_extreme[:, piled].any(axis=1)
     owners = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])

@@ -48,12 +48,12 @@ def decode(text: str) -> Array:
     return np.frombuffer(base64.b64decode(text), "<f4").reshape(-1, _VALUES + _DRAWS).astype(float)
 
 
-def count_copies(episodes: Sequence[Episode], sigma: float, trained_on: Array) -> int:
+def count_copies(episodes: Sequence[Episode], sigma: Array, trained_on: Array) -> int:
     """How many noisy episodes lie nearer to the sketches of training episodes than chance would put them."""
     sample = episodes[:: len(episodes) // 200 + 1]
     tables = (np.concatenate([getattr(e, name) for e in sample]) for name in ("observations", "labels"))
     spreads = np.concatenate([table.std(axis=0, dtype=float)[_columns(table)] for table in tables])
-    units = np.concatenate([np.where(spreads > 0, spreads, 1), np.full(_DRAWS, sigma)])
+    units = np.concatenate([np.where(spreads > 0, spreads, 1), np.resize(sigma, _DRAWS)])
     ours, theirs = np.array([sketch(episode) for episode in episodes]).astype(np.float32) / units, trained_on / units
 
     without_draws = np.isnan(theirs[:, _VALUES])
@@ -86,9 +86,9 @@ def _copies_by_values(ours: Array, theirs: Array) -> int:
     return 0
 
 
-def count_repeated_draws(episodes: Sequence[Episode], sigma: float) -> int:
+def count_repeated_draws(episodes: Sequence[Episode], sigma: Array) -> int:
     """How many episodes start with another's noise draws, as when a generator is seeded anew for each."""
-    draws = sorted((np.asarray(episode.noise).ravel()[: 4 * _DRAWS] / sigma for episode in episodes), key=len)
+    draws = sorted(((np.asarray(episode.noise)[:_DRAWS] / sigma).ravel() for episode in episodes), key=len)
     long_enough = [one[:_DRAWS] for one in draws if len(one) >= _DRAWS]
     groups = [long_enough, *(list(g) for size, g in itertools.groupby(draws, len) if size < _DRAWS)]
     repeated = 0

@@ -1,17 +1,21 @@
 """One imitator's metrics, from its episodes and the expert's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Policy, action_errors
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.evaluation import bounds, lipschitz, samples
+from bcnoise.evaluation import bounds, lipschitz, outcomes, samples
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import difference_interval, mean_interval, normalized_score
-from bcnoise.evaluation.results import Alpha, Clean, Measured, Metrics, Noisy
+from bcnoise.evaluation.outcomes import SuccessRule
+from bcnoise.evaluation.results import Alpha, Clean, Measured, Metrics, Noisy, Outcomes
 from bcnoise.evaluation.samples import Returns
 from bcnoise.theory.paper import critical_exponent
 
@@ -50,6 +54,22 @@ class Pair:
         return self.imitator is not None or len(self.errors) > 0
 
 
+class EpisodeRow(NamedTuple):
+    """A line of episodes.csv."""
+
+    policy: str
+    noise: str
+    episode: int
+    seed: int | None
+    steps: int
+    total_reward: float | None
+    max_reward: float
+    success: bool | None
+    cost: float | None
+    terminated: bool | None
+    takeover: int | None
+
+
 @dataclass(frozen=True)
 class Measurement:
     """The metrics, and the numbers for each episode that figures are drawn from."""
@@ -57,17 +77,36 @@ class Measurement:
     metrics: Metrics
     clean: Pair
     noisy: Pair
+    rows: Sequence[EpisodeRow] = ()
 
     def warn_of_few_starts(self, env_id: str | None) -> None:
-        if returns := self.clean.imitator or self.noisy.expert:
+        if returns := self.clean.imitator or self.clean.expert or self.noisy.expert:
             warn_of_few_starts(env_id, returns.starts, returns.courses)
 
 
 def measure(
-    imitator: Policy, reference: Reference, own_clean: Sequence[Episode] = (), own_noisy: Sequence[Episode] = ()
+    imitator: Policy,
+    reference: Reference,
+    own_clean: Sequence[Episode] = (),
+    own_noisy: Sequence[Episode] = (),
+    guarded: tuple[float, Sequence[Episode]] | None = None,
 ) -> Measurement:
-    """`own_clean` and `own_noisy` are the imitator's episodes, if it was run."""
-    gamma = reference.premises.gamma
+    """`own_clean` and `own_noisy` are the imitator's episodes, and `guarded` a threshold and the episodes under it."""
+    premises, gamma = reference.premises, reference.premises.gamma
+    expert = reference.clean.episodes if reference.clean.returns else ()
+    noisy_expert = reference.noisy.episodes if reference.noisy.returns else ()
+    groups = [("expert", expert), ("expert", noisy_expert), ("imitator", own_clean), ("imitator", own_noisy)]
+    groups += [("imitator", guarded[1])] if guarded else []
+    episodes = [episode for _, group in groups for episode in group]
+    rule = outcomes.success_rule(episodes, premises.success_return, premises.success_flag)
+    has_costs, delta = any(episode.cost is not None for episode in episodes), outcomes.DELTA / premises.policies
+    shown = Outcomes(
+        expert=outcomes.outcome(expert, rule, outcomes.DELTA, has_costs) if expert else None,
+        imitator=outcomes.outcome(own_clean, rule, delta, has_costs) if own_clean else None,
+        success_gap=outcomes.success_gap(expert, own_clean, rule),
+        success_return=rule.least_return,
+    )
+
     clean, noisy = (
         _pair(imitator, reference.clean, own_clean, gamma),
         _pair(imitator, reference.noisy, own_noisy, gamma),
@@ -75,12 +114,24 @@ def measure(
     without_noise, alpha = _clean(clean, reference) if clean else None, _alpha(imitator, reference)
     epsilon = without_noise.epsilon if without_noise else None
     metrics = Metrics(
+        outcomes=shown if expert or own_clean else None,
+        guarded=outcomes.guarded(guarded[1], guarded[0], rule, delta, has_costs) if guarded else None,
         clean=without_noise,
         noisy=_noisy(noisy, reference) if noisy else None,
         alpha=alpha,
         epsilon_alpha=None if alpha is None or epsilon is None else epsilon**alpha.value,
     )
-    return Measurement(_with_bounds(metrics, noisy, reference), clean, noisy)
+    rows = [row for role, group in groups if group for row in _rows(role, group, rule)]
+    return Measurement(_with_bounds(metrics, noisy, reference, own_noisy, rule), clean, noisy, rows)
+
+
+def _rows(role: str, episodes: Sequence[Episode], rule: SuccessRule) -> Iterator[EpisodeRow]:
+    successes = rule.met_by(episodes).tolist() if rule else len(episodes) * [None]
+    for at, (e, success) in enumerate(zip(episodes, successes, strict=True)):
+        noise, highest = str(e.noise_law) if e.noise_law else "none", float(np.max(np.asarray(e.rewards)))
+        yield EpisodeRow(
+            role, noise, at, e.seed, len(e), e.total_reward, highest, success, e.cost, e.terminated, e.takeover
+        )
 
 
 def _pair(imitator: Policy, expert: ExpertEpisodes, own: Sequence[Episode], gamma: float) -> Pair:
@@ -124,7 +175,9 @@ def _noisy(pair: Pair, reference: Reference) -> Noisy:
     )
 
 
-def _with_bounds(metrics: Metrics, noisy: Pair, reference: Reference) -> Metrics:
+def _with_bounds(
+    metrics: Metrics, noisy: Pair, reference: Reference, own: Sequence[Episode], rule: SuccessRule
+) -> Metrics:
     if noisy.expert is None:
         return metrics
     errors, noise, premises = noisy.errors, reference.noise, reference.premises
@@ -136,7 +189,7 @@ def _with_bounds(metrics: Metrics, noisy: Pair, reference: Reference) -> Metrics
         return metrics
     return metrics.replace(
         bounds=bounds.tighter_bounds(errors, noise, observed, premises),
-        certificate=bounds.certificate(errors, reference.noisy.episodes, noise, noisy.expert, noisy.imitator, premises),
+        certificate=bounds.certificate(errors, reference.noisy.episodes, noise, noisy.expert, own, premises, rule),
     )
 
 

@@ -19,7 +19,7 @@ def rank(measurements: Sequence[Measurement]) -> list[tuple[int, Standing]]:
     """
     returns = [one.clean.imitator.sample() for one in measurements if one.clean.imitator is not None]
     if not returns:
-        order = np.argsort([rmse(one.noisy.errors) for one in measurements], kind="stable").tolist()
+        order = np.argsort([rmse(one.noisy.errors or one.clean.errors) for one in measurements], kind="stable").tolist()
         return [(at, Standing()) for at in order]
     order = np.argsort([-sample.values.mean() for sample in returns], kind="stable").tolist()
     best = returns[order[0]]

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from bcnoise.core.formats import RESULT
-from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Result
+from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Requirement, Result
 from bcnoise.envs.conditions import Conditions
 from bcnoise.policies.origin import Training
 
@@ -61,7 +61,52 @@ class Certificate(Record):
     imitator_success: float | None = None
 
 
+class Outcome(Record):
+    """Of one policy's own episodes, without noise."""
+
+    episodes: int  # identical ones count once
+    successes: int | None = None
+    success: Interval | None = None
+    success_at_least: float | None = None
+    return_at_least: float | None = None  # in 90% of episodes
+    worst_return: float
+    max_reward: Interval
+    cost: Interval | None = None
+    violations: int | None = None  # episodes with a cost
+
+
+class Outcomes(Record):
+    expert: Outcome | None = None
+    imitator: Outcome | None = None
+    success_gap: Interval | None = None
+    success_return: float | None = None  # None if success is the environment's flag, or is not defined
+
+
+class Guarded(Record):
+    threshold: float
+    episodes: int
+    takeovers: int
+    successes: int | None  # with no takeover
+    success_at_least: float | None  # of the imitator alone
+    with_the_expert: Outcome  # of all the episodes, whoever ended them
+
+
+class VariationRow(Record):
+    value: JsonValue
+    clean: Clean
+    outcomes: Outcomes
+    behind: bool | None  # measurably, in return or in success
+
+
+class Variation(Record):
+    name: str
+    rows: list[VariationRow]
+    first_behind: JsonValue
+
+
 class Metrics(Record):
+    outcomes: Outcomes | None = None
+    guarded: Guarded | None = None
     clean: Clean | None = None
     noisy: Noisy | None = None
     alpha: Alpha | None = None
@@ -69,6 +114,12 @@ class Metrics(Record):
     theorem8: Theorem8 | None = None
     bounds: TighterBounds | None = None
     certificate: Certificate | None = None
+
+    @property
+    def guaranteed_success(self) -> float | None:
+        """Without noise where the imitator has acted, and else the certificate's, which is with noise."""
+        source = self.guarded or (self.outcomes and self.outcomes.imitator) or self.certificate
+        return source.success_at_least if source else None
 
 
 class Evaluation(Record):
@@ -96,6 +147,8 @@ class PolicyMetrics(Metrics, Heading):
 
 
 class RunResult(Result, PolicyMetrics):
+    varied: list[Variation] | None = None
+    requirement: Requirement | None = None
     python_objects: list[str] = []  # the settings that the stored files cannot rebuild
 
 
@@ -117,4 +170,5 @@ class Ranked(Standing):
 
 class Comparison(Result, Heading):
     runs: list[Ranked]  # the best first
+    requirement: Requirement | None = None
     python_objects: list[str] = []

@@ -1,10 +1,10 @@
-"""The results of `sweep`, `study`, `theory`, `expert train` and the exports."""
+"""The results of `sweep`, `study`, `theory`, `trials`, `expert train` and the exports."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Result
+from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Requirement, Result
 from bcnoise.envs.conditions import Conditions
 
 # `return` is a keyword of Python, and is the name in JSON.
@@ -125,6 +125,29 @@ class TrainedExpert(Result):
     validation_return: float
     episodes: int
     return_: Annotated[Interval, _RETURN]
+
+
+class TrialPolicy(Record):
+    name: str
+    trials: int
+    successes: int | None  # None for scores between 0 and 1
+    mean: float
+    success_at_least: float  # for scores, a bound on their mean
+
+
+class TrialComparison(Record):
+    first: str
+    second: str
+    verdict: Literal["first", "second", "undecided"]
+    pairs: int
+    decided_at: int | None
+    more_pairs: int | None  # an estimate
+
+
+class Trials(Result):
+    policies: list[TrialPolicy]
+    comparisons: list[TrialComparison]
+    requirement: Requirement | None
 
 
 class PolicyExport(Result):

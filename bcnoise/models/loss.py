@@ -29,10 +29,10 @@ def mse(predictions: Tensor, batch: Batch) -> Tensor:
 
 
 def loss_of(model: nn.Module, batch: Batch) -> Tensor:
-    own = getattr(type(model), "loss", None)
-    if own is None:
+    own = getattr(model, "loss", None)
+    if own is None or isinstance(own, nn.Module):
         return mse(model(batch.observations), batch)
-    loss: Tensor = own(model, batch.observations, batch.labels)
+    loss: Tensor = own(batch.observations, batch.labels)
     if not isinstance(loss, Tensor) or loss.numel() != 1:
         raise ValueError("its loss should return a tensor with one number")
     return loss.reshape(())

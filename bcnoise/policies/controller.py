@@ -99,7 +99,10 @@ class Controller(Policy):
         if self._owner is self._target and inspect.isfunction(kind.__call__):
             name = kind.__name__ if is_label(self.spec) else f"{kind.__module__}:{kind.__qualname__}"
             return f"Name its class, {name}, which is made anew for each episode."
-        return "Name a class that holds the state, which is made anew for each episode."
+        return (
+            "Name a class that holds the state, which is made anew for each episode. Reading anything but the "
+            "observation, such as the environment, looks the same."
+        )
 
     def reset(self) -> None:
         self._running = None
@@ -154,6 +157,8 @@ def _on_arrays(function: Any) -> Any:
     torch: Any = sys.modules.get("torch")
     if torch is None or not isinstance(function, torch.nn.Module):
         return function
+    if hasattr(function, "unscale_action"):  # the policy of an SB3 agent, whose `forward` samples and does not scale
+        return lambda observation: function.predict(observation, deterministic=True)[0]
     module = copy.deepcopy(function).cpu().eval()
 
     def act(observation: Array) -> Any:

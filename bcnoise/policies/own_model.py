@@ -59,6 +59,28 @@ class OwnModel:
                 raise TypeError("its state_dict holds more than tensors, and so cannot be saved as data")
         return module
 
+    def check_repeatable(self, spaces: Spaces) -> None:
+        """A saved policy is its class and its state_dict, so those alone must decide its actions."""
+        import torch
+
+        first, second = self.build(spaces, seed=0), self.build(spaces, seed=1)
+        x = torch.from_numpy(np.random.default_rng(0).standard_normal((8, spaces.observation_size), np.float32))
+        with self.blamed("on a first batch"), torch.random.fork_rng(devices=[]), torch.no_grad():
+            for parameter in first.parameters():  # a last layer of zeros would hide any difference
+                parameter.add_(0.01 * torch.randn_like(parameter))
+            second.load_state_dict(first.state_dict())
+            once, twice, rebuilt = first(x), first(x), second(x)
+        if not torch.allclose(once, twice, atol=1e-6, equal_nan=True):
+            raise InputError(
+                f"The model {self.name} gives other actions each time in evaluation mode. Draw random numbers, and "
+                "keep state, only while self.training is true."
+            )
+        if not torch.allclose(once, rebuilt, atol=1e-6, equal_nan=True):
+            raise InputError(
+                f"The model {self.name} has random values outside its state_dict, which would be lost when it is "
+                "saved. Keep them with register_buffer, and keep layers in an nn.ModuleList."
+            )
+
     @contextmanager
     def blamed(self, when: str) -> Iterator[None]:
         try:

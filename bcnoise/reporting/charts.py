@@ -68,8 +68,8 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def panels(count: int, xlabel: str, ylabel: str, height: float = 3.3) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
+def panels(count: int, xlabel: str, ylabel: str, height: float = 3.3, columns: int = 3) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
     rows = math.ceil(count / columns)
     figure = Figure((5.2 if count == 1 else 10.6, height * rows), layout="constrained")
     every = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]

@@ -11,25 +11,29 @@ from bcnoise.reporting.document import (
     number,
     pairing,
     percent,
+    rounded_down,
     rounded_up,
     score,
     setting,
 )
+from bcnoise.reporting.outcome_text import decision
 from bcnoise.reporting.run_text import changed_conditions, clean_of, noisy_of, on_episodes, unchecked
 
 
 def finding(result: Comparison) -> str:
     changes = [changed_conditions(run.metrics, run.name) for run in result.runs]
-    return " ".join([_leader(result), *filter(None, changes)])
+    best = result.runs[0]
+    return " ".join(filter(None, [decision(best.metrics, best.name), _leader(result), *changes]))
 
 
 def _leader(result: Comparison) -> str:
     best, *others = result.runs
     returns = clean_of(best.metrics).imitator
     if returns is None:
+        error = (best.metrics.noisy or clean_of(best.metrics)).rmse
         return (
             f"On {result.evaluation.episodes:,} held-out episodes, {best.name} has the lowest error, "
-            f"{number(noisy_of(best.metrics).rmse)}. No imitator was run."
+            f"{number(error)}. No imitator was run{' alone' if best.metrics.guarded else ''}."
         )
     tied = [run.name for run in others if not run.distinguishable]
     verdict = "Every other policy is measurably behind it."
@@ -72,6 +76,24 @@ def ranking(result: Comparison) -> list[Block]:
     if expert := clean_of(result.runs[0].metrics).expert:
         note = f"The expert returns {interval(expert)}. {note}"
     return [table, note]
+
+
+def outcomes(result: Comparison) -> list[Block]:
+    rows = []
+    for run in result.runs:
+        alone, guarded = run.metrics.outcomes and run.metrics.outcomes.imitator, run.metrics.guarded
+        if counted := guarded or alone:
+            counts = [counted.successes, guarded and guarded.takeovers, alone and alone.violations]
+            successes, takeovers, violations = (
+                MISSING if n is None else f"{n:,} of {counted.episodes:,}" for n in counts
+            )
+            lowest = [rounded_down(alone.return_at_least), number(alone.worst_return)] if alone else 2 * [MISSING]
+            rows.append([label(run), successes, percent(counted.success_at_least), *lowest, takeovers, violations])
+    header = ["Without noise", "successes", "at least", "return in 90%", "worst return", "takeovers", "with a cost"]
+    note = "The columns `at least` and `return in 90%` are guarantees. Each holds for all policies at once, at 95%."
+    if result.runs[0].metrics.guarded:
+        note += " Only successes with no takeover count. That a takeover comes in time is measured, and not promised."
+    return [filled_table(header, rows), note] if rows else []
 
 
 def errors(result: Comparison) -> list[Block]:
@@ -121,4 +143,11 @@ def differences(result: Comparison) -> list[Block]:
 
 
 def describe_comparison(result: Comparison) -> list[Block]:
-    return [finding(result), *ranking(result), *errors(result), *bounds(result), *differences(result)]
+    return [
+        finding(result),
+        *ranking(result),
+        *outcomes(result),
+        *errors(result),
+        *bounds(result),
+        *differences(result),
+    ]

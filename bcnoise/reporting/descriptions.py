@@ -4,9 +4,10 @@ from bcnoise.config.yaml_files import cannot_rebuild
 from bcnoise.core.records import Result
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, Spread
 from bcnoise.evaluation.results import Comparison, RunResult
-from bcnoise.evaluation.summaries import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert
+from bcnoise.evaluation.summaries import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert, Trials
 from bcnoise.reporting.comparison_text import describe_comparison
 from bcnoise.reporting.document import MISSING, Block, Table, interval, number, setting
+from bcnoise.reporting.outcome_text import describe_trials, requirement_text, variation_tables
 from bcnoise.reporting.run_text import describe_run
 from bcnoise.reporting.study_text import study_finding, study_tables
 from bcnoise.reporting.sweep_text import sweep_finding, sweep_tables
@@ -20,19 +21,32 @@ _FIELD_NAMES = {
     "rewards": "Rewards",
     "final_observation": "Last observations",
     "terminated": "Termination",
+    "success": "Success",
+    "cost": "Costs",
 }
 
 
 def describe(result: Result) -> list[Block]:
     match result:
         case RunResult():
-            return [*describe_run(result), *_objects(result.python_objects)]
+            return [
+                *describe_run(result),
+                *variation_tables(result.varied),
+                *requirement_text(result.requirement),
+                *_objects(result.python_objects),
+            ]
         case Comparison():
-            return [*describe_comparison(result), *_objects(result.python_objects)]
+            return [
+                *describe_comparison(result),
+                *requirement_text(result.requirement),
+                *_objects(result.python_objects),
+            ]
         case ImportSummary():
             return [_taken(result), _dataset(result)]
         case DatasetSummary():
             return [_dataset(result)]
+        case Trials():
+            return describe_trials(result)
         case Sweep():
             return [sweep_finding(result), *sweep_tables(result)]
         case Study():

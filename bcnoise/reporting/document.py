@@ -74,8 +74,16 @@ def rounded_up(value: float | None) -> str:
     return number(math.ceil(value / unit) * unit)
 
 
+def rounded_down(value: float | None) -> str:
+    """For a lower bound, which rounding must not raise."""
+    if value is None:
+        return MISSING
+    unit = min(10.0 ** (math.floor(math.log10(abs(value))) - 2), 1) if value else 1
+    return number(math.floor(value / unit + 1e-9) * unit)
+
+
 def setting(value: object) -> str:
-    if value is None or value == {}:
+    if value in (None, {}, []):
         return MISSING
     return " ".join(map(str, value)) if isinstance(value, list) else str(value)
 

@@ -9,7 +9,7 @@ from bcnoise.reporting.document import Table
 
 
 def as_html(result: Result) -> str:
-    blocks = [*(f"Warning: {text}" for text in result.warnings), *describe(result), f"Saved in {result.path}"]
+    blocks = [*(f"Warning: {text}" for text in result.warnings), *describe(result), f"See {result.path}"]
     return "\n".join(_table(block) if isinstance(block, Table) else f"<p>{escape(block)}</p>" for block in blocks)
 
 

@@ -56,7 +56,7 @@ def write_page(
     write_file(folder / "report.html", page.encode(errors="backslashreplace"))
 
 
-def write_csv(folder: Path, records: Sequence[Json]) -> None:
+def write_csv(folder: Path, records: Sequence[Json], name: str = "results.csv") -> None:
     """A row for each record, with nested keys joined by dots."""
     rows = [_flattened(record) for record in records]
     columns = list(dict.fromkeys(column for row in rows for column in row))
@@ -64,7 +64,7 @@ def write_csv(folder: Path, records: Sequence[Json]) -> None:
     text = io.StringIO()
     table: list[Sequence[object]] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(text).writerows(map(_inert, row) for row in table)
-    write_file(folder / "results.csv", text.getvalue().encode(errors="backslashreplace"))
+    write_file(folder / name, text.getvalue().encode(errors="backslashreplace"))
 
 
 def _flattened(record: Json, prefix: str = "") -> Json:

@@ -1,5 +1,6 @@
 """The figures of a run or a comparison. Each function returns no chart if there is nothing to draw."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,10 +9,10 @@ import numpy as np
 from bcnoise.core.files import Json
 from bcnoise.core.records import Interval
 from bcnoise.evaluation.measurement import Measurement
-from bcnoise.evaluation.results import PolicyMetrics
+from bcnoise.evaluation.results import PolicyMetrics, Variation
 from bcnoise.evaluation.samples import rmse_by_step
 from bcnoise.reporting.charts import GREY, Chart, error_bars, legend_below, logarithmic, panels, series_style, short
-from bcnoise.reporting.document import number
+from bcnoise.reporting.document import number, setting
 from bcnoise.reporting.run_text import clean_of, noisy_of
 
 _MOST_DOTS = 300
@@ -60,6 +61,29 @@ def distributions(policies: Sequence[ReportedPolicy]) -> list[Chart]:
         caption = f"Returns {noise}: a dot for each episode (up to {_MOST_DOTS}), the median and the quartiles."
         charts.append(Chart(f"returns-{part}", figure, caption))
     return charts
+
+
+def variations(varied: Sequence[Variation] | None) -> list[Chart]:
+    """A panel of returns for each name that was varied, and one of success rates where success is defined."""
+    if not varied:
+        return []
+    first = varied[0].rows[0].outcomes.imitator
+    measures = ["return", "success rate"] if first and first.success else ["return"]
+    cells = list(itertools.product(varied, measures))
+    figure, every = panels(len(cells), "", "", columns=2)
+    for axes, (variation, measure) in zip(every, cells, strict=True):
+        for number_, role in enumerate(("imitator", "expert")):
+            if measure == "return":
+                estimates = [getattr(row.clean, role) for row in variation.rows]
+            else:
+                estimates = [(side := getattr(row.outcomes, role)) and side.success for row in variation.rows]
+            if all(estimates):
+                places = [at + 0.04 * (1 - 2 * number_) for at in range(len(estimates))]  # keeps the bars apart
+                error_bars(axes, places, estimates, label=role, **series_style(number_))
+        axes.set_xticks(range(len(variation.rows)), [short(setting(row.value), 12) for row in variation.rows])
+        axes.set(xlabel=short(variation.name), ylabel=measure)
+    legend_below(figure, every[0])
+    return [Chart("varied", figure, "Expert and imitator at each value, in the order given, with 95% intervals.")]
 
 
 def gap_against_epsilon(policies: Sequence[ReportedPolicy]) -> list[Chart]:

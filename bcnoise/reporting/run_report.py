@@ -11,6 +11,7 @@ from bcnoise.evaluation.results import Comparison, RunResult
 from bcnoise.reporting import comparison_text, run_charts, run_text
 from bcnoise.reporting.charts import house_style
 from bcnoise.reporting.document import MISSING, Block, Table, filled_table, number
+from bcnoise.reporting.outcome_text import requirement_text, variation_tables
 from bcnoise.reporting.page import Sections, write_csv, write_page
 from bcnoise.reporting.run_charts import ReportedPolicy
 
@@ -21,15 +22,23 @@ def write_run_report(
     folder: Path, result: RunResult, policy: ReportedPolicy, command: str, evaluation: Json | None = None
 ) -> None:
     """`evaluation` has the settings of an evaluation that was made apart from the training."""
-    finding = " ".join(filter(None, (run_text.finding(result), run_text.claim(result))))
+    finding = run_text.finding(result)
+    results = [*requirement_text(result.requirement), *run_text.outcomes(result), *run_text.results(result)]
     settings = {"Settings": policy.settings}
     if evaluation is not None:
         settings = {_OF_THE_EVALUATION: evaluation, "Settings of the training run": policy.settings}
     bounds = [*run_text.ladder(result), *run_text.certificate(result)]
     with house_style():
-        sections = _sections([replace(policy, name="imitator")], run_text.results(result), bounds, 5)
+        sections = _sections([replace(policy, name="imitator")], results, bounds, 5)
+        varied = {"Under other conditions": [*variation_tables(result.varied), *run_charts.variations(result.varied)]}
+        sections = {**varied, **sections}
         write_page(folder, policy.name, result.warnings, finding, sections, settings, command)
-    write_csv(folder, [{"name": policy.name} | result.to_json()])
+    write_csv(folder, [{"name": policy.name} | result.model_dump(mode="json", exclude={"varied"})])
+    _write_episodes(folder, [replace(policy, name="imitator")])
+    if result.varied:
+        write_csv(
+            folder, [{"name": one.name} | row.to_json() for one in result.varied for row in one.rows], "varied.csv"
+        )
 
 
 def write_comparison_report(
@@ -38,7 +47,13 @@ def write_comparison_report(
     """`policies` are in the order of the result's `runs`."""
     runs = result.runs
     ranked = [replace(one, name=comparison_text.label(run)) for one, run in zip(policies, runs, strict=True)]
-    results = [*comparison_text.ranking(result), *comparison_text.errors(result), *comparison_text.differences(result)]
+    results = [
+        *requirement_text(result.requirement),
+        *comparison_text.ranking(result),
+        *comparison_text.outcomes(result),
+        *comparison_text.errors(result),
+        *comparison_text.differences(result),
+    ]
     trained = next((one.settings for one in policies if one.settings), {})
     shared = {key: value for key, value in trained.items() if key not in runs[0].settings}
     settings = {_OF_THE_EVALUATION: evaluation, "Settings that the training runs share": shared}
@@ -47,6 +62,17 @@ def write_comparison_report(
         title = f"{len(runs)} policies compared"
         write_page(folder, title, result.warnings, comparison_text.finding(result), sections, settings, command)
     write_csv(folder, [run.model_dump(mode="json", exclude={"metrics"}) | run.metrics.to_json() for run in runs])
+    _write_episodes(folder, policies)
+
+
+def _write_episodes(folder: Path, policies: Sequence[ReportedPolicy]) -> None:
+    rows = [row for row in policies[0].measurement.rows if row.policy == "expert"]
+    rows += [
+        row._replace(policy=one.name) for one in policies for row in one.measurement.rows if row.policy != "expert"
+    ]
+    records = [{"return" if name == "total_reward" else name: x for name, x in row._asdict().items()} for row in rows]
+    if records:
+        write_csv(folder, records, "episodes.csv")
 
 
 def _sections(policies: Sequence[ReportedPolicy], results: list[Block], bounds: list[Block], worst: int) -> Sections:

@@ -15,6 +15,7 @@ from bcnoise.reporting.document import (
     rounded_up,
     score,
 )
+from bcnoise.reporting.outcome_text import decision, episodes_needed, outcome_tables
 
 _EMPTY_BELOW = 0.001  # a certified share that would print as 0%
 _WEAK_BELOW = 0.8  # of what the expert's own success would allow
@@ -30,7 +31,20 @@ def noisy_of(metrics: PolicyMetrics) -> Noisy:
 
 
 def finding(metrics: PolicyMetrics) -> str:
-    return " ".join(filter(None, (_measured(metrics), changed_conditions(metrics))))
+    return " ".join(
+        filter(None, (decision(metrics) or _without_acting(metrics), _measured(metrics), changed_conditions(metrics)))
+    )
+
+
+def _without_acting(metrics: PolicyMetrics) -> str:
+    if certified := claim(metrics):
+        return f"{certified} Nothing is guaranteed without that noise."
+    cause = (
+        "its certificate is empty or has no definition of success"
+        if metrics.certificate
+        else "there are no noisy episodes to certify it from"
+    )
+    return f"Nothing is guaranteed, since the imitator has not acted, and {cause}."
 
 
 def changed_conditions(metrics: PolicyMetrics, name: str = "the run") -> str | None:
@@ -68,13 +82,17 @@ def _measured(metrics: PolicyMetrics) -> str:
             f"{on_episodes(metrics)}, the imitator returns {interval(clean.imitator)}. There is no expert to run "
             f"beside it.{held_out}"
         )
-    return f"The imitator was not run, so its return is not measured.{held_out}"
+    return f"The imitator was not run{' alone' if metrics.guarded else ''}, so its return is not measured.{held_out}"
 
 
 def _verdict(gap: Interval) -> str:
     if gap.excludes_zero:
         return f"the {'expert' if gap.mean > 0 else 'imitator'} is ahead by {number(abs(gap.mean))}"
     return "that says nothing of other starts" if gap.low is None else "these episodes cannot tell the two apart"
+
+
+def outcomes(metrics: PolicyMetrics) -> list[Block]:
+    return [*outcome_tables(metrics.outcomes, metrics.guarded), *episodes_needed(metrics)]
 
 
 def results(metrics: PolicyMetrics) -> list[Block]:
@@ -174,9 +192,8 @@ def claim(metrics: PolicyMetrics) -> str | None:
     """The certificate as a sentence, if it says anything."""
     found, claims = metrics.certificate, []
     if found and (found.success_at_least or 0) >= _EMPTY_BELOW:
-        claims.append(
-            f"reaches a return of {found.success_return:g} in at least {percent(found.success_at_least)} of episodes"
-        )
+        deed = "succeeds" if found.success_return is None else f"reaches a return of {found.success_return:g}"
+        claims.append(f"{deed} in at least {percent(found.success_at_least)} of episodes")
     if found and found.gap_at_most is not None:
         claims.append(f"trails the noisy expert's mean return by at most {rounded_up(found.gap_at_most)}")
     if not claims:
@@ -215,6 +232,8 @@ def certificate(metrics: PolicyMetrics) -> list[Block]:
 
 
 def _advice(found: Certificate, noisy: Noisy, trained_here: bool) -> str:
+    if found.expert_success == 0 and found.success_return is None:
+        return "The noisy expert never succeeded: use less noise."
     if found.expert_success == 0:
         return f"The noisy expert never reached {found.success_return:g}: use less noise, or a lower --success-return."
     if (noisy.kl or 0) <= 1:
@@ -233,4 +252,4 @@ def _advice(found: Certificate, noisy: Noisy, trained_here: bool) -> str:
 
 
 def describe_run(metrics: PolicyMetrics) -> list[Block]:
-    return [finding(metrics), *results(metrics), *ladder(metrics), *certificate(metrics)]
+    return [finding(metrics), *outcomes(metrics), *results(metrics), *ladder(metrics), *certificate(metrics)]

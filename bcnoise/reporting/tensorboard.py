@@ -56,6 +56,7 @@ _FINAL = {
     "final/epsilon": "clean.epsilon",
     "final/epsilon_alpha": "epsilon_alpha",
     "final/theorem8": "theorem8.bound",
+    "final/guaranteed_success": "outcomes.imitator.success_at_least",
     "final/certified_success": "certificate.success_at_least",
 }
 

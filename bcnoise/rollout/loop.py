@@ -14,12 +14,14 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Actor, one_blas_thread
 from bcnoise.core.seeds import Purpose, derive_seed, generator
 from bcnoise.core.spaces import Array
+from bcnoise.envs.disturbances import Disturbed
 from bcnoise.envs.engines import Engine, GymnasiumEngine, start_engine
 from bcnoise.envs.environment import Environment
 
 # An environment with no time limit that runs this long is taken never to end.
 MAX_STEPS_WITHOUT_LIMIT = 100_000
 _DRAWS_AT_ONCE = 256
+_NEWEST_STEP = 0.1  # its weight in the guard's running mean
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Rollout:
     noise: Noise = field(default_factory=Noise)
     labeller: Actor | None = None  # if None, the actor's clean actions are the labels
     role: str = "expert"
+    guard: float | None = None  # the labeller takes over once the two disagree by more than this
 
     @property
     def env_seeds(self) -> list[int]:
@@ -51,6 +54,7 @@ class _Step(NamedTuple):
     rewards: Array
     next_observations: Array
     terminated: Array
+    taken_over: Array
 
 
 def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_Step]:
@@ -60,6 +64,7 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_
     rngs = [generator(rollout.seed, rollout.purpose, index) for index in rollout.indices]
     draws = np.zeros((_DRAWS_AT_ONCE, len(seeds), spaces.action_size), spaces.low.dtype)
     rows = np.arange(len(seeds))
+    disagreement, taken_over = np.zeros(len(seeds)), np.zeros(len(seeds), bool)
 
     def finite(values: Array, complaint: str) -> Array:
         if not np.isfinite(values).all():
@@ -80,11 +85,16 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_
         noise = draws[time % _DRAWS_AT_ONCE][rows]
         actions = finite(act(observations, rows), f"The {rollout.role} returned")
         labels = actions if label is None else finite(label(observations, rows), "The expert returned")
+        if rollout.guard is not None:
+            squared = np.square(actions.astype(float) - labels).mean(axis=1)
+            disagreement[rows] += _NEWEST_STEP * (squared - disagreement[rows])
+            taken_over[rows] |= disagreement[rows] > rollout.guard**2
+            actions = np.where(taken_over[rows, None], labels, actions)
         executed = spaces.clip(actions + noise)
         following, rewards, terminated, truncated = engine.step(executed, rows)
         finite(following, f"{env.id} gave an observation with")
         finite(rewards, f"{env.id} gave a reward of")
-        yield _Step(rows, observations, labels, executed, noise, rewards, following, terminated)
+        yield _Step(rows, observations, labels, executed, noise, rewards, following, terminated, taken_over[rows])
 
         ended = terminated | truncated
         rows, observations = (rows[~ended], following[~ended]) if ended.any() else (rows, following)
@@ -92,10 +102,15 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int]) -> Iterator[_
             return
 
 
+def _engine(env: Environment, seeds: Sequence[int]) -> Engine:
+    engine = start_engine(env, seeds)
+    return Disturbed(engine, env, seeds) if env.observation_noise or env.action_delay else engine
+
+
 def run_episodes(rollout: Rollout) -> list[Episode]:
     """Step all of the episodes together, each to its own end."""
     seeds = rollout.env_seeds
-    with one_blas_thread(), closing(start_engine(rollout.env, seeds)) as engine:
+    with one_blas_thread(), closing(_engine(rollout.env, seeds)) as engine:
         steps = _Step(*map(np.concatenate, zip(*_steps(rollout, engine, seeds), strict=True)))
     by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(np.bincount(steps.rows))[:-1])
     return [
@@ -112,8 +127,11 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
             noise_law=rollout.noise,
             purpose=rollout.purpose,
             index=int(index),
+            success=tally.success,
+            cost=tally.cost,
+            takeover=int(np.argmax(steps.taken_over[at])) if steps.taken_over[at[-1]] else None,
         )
-        for at, seed, index in zip(by_episode, seeds, rollout.indices, strict=True)
+        for at, seed, index, tally in zip(by_episode, seeds, rollout.indices, engine.tallies, strict=True)
     ]
 
 

@@ -87,8 +87,11 @@ def checked_model(name: str | None, spaces: Spaces) -> OwnModel | None:
     if name is None:
         return None
     model = OwnModel.named(name)
+    model.check_repeatable(spaces)
     module, labels = model.build(spaces).train(), torch.zeros(4, spaces.action_size)
     observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, spaces.observation_size)
+    if isinstance(getattr(module, "loss", None), nn.Module):
+        warn(f"The model {name} has a module named loss, which is not used. A loss is a method, loss(x, targets).")
     with model.blamed("on a first batch"), torch.random.fork_rng(devices=[]):
         loss_of(module, Batch(observations, labels, labels)).backward()
     return model

@@ -100,7 +100,7 @@ def clone(
 ) -> Clone:
     """Fit an imitator to `episodes`, after collecting from `source` whatever they lack."""
     plan, fitted = plan_rounds(settings, first_release), None
-    noise = checkpoint.noise if checkpoint else Noise(settings.noise, settings.sigma)
+    noise = checkpoint.noise if checkpoint else settings.noise_at(settings.sigma)
 
     def data_of(round_: Round) -> TrainingData:
         return TrainingData(episodes, round_.fitted, spaces, settings.seed, settings.memory_budget * MIB)
@@ -113,7 +113,9 @@ def clone(
                 noise = fit_dart(action_errors(imitator, plan[number - 1].unseen(episodes)), settings.dart_prior)
                 rollout = replace(rollout, noise=noise)
             if imitator is not None and settings.method == "dagger":  # DAgger: the imitator acts, the expert labels
-                rollout = replace(rollout, actor=imitator, labeller=rollout.actor, role="imitator")
+                rollout = replace(
+                    rollout, actor=imitator, labeller=rollout.actor, role="imitator", guard=settings.guard
+                )
             missing = current.slots[len(episodes) - current.positions.start :]
             for block in stream(_rollouts(rollout, missing), workers, "Collecting"):
                 episodes.extend(block)

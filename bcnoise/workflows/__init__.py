@@ -49,6 +49,9 @@ COMMANDS = {
     "study": Command(
         "Train a grid of methods, noise levels, dataset sizes and seeds.", settings.StudySettings, "study:study"
     ),
+    "trials": Command(
+        "Judge policies from a sheet of trials that were run elsewhere.", settings.TrialsSettings, "trials:trials"
+    ),
     "expert train": Command(
         "Train an expert with rl-zoo3's tuned settings.", settings.ExpertSettings, "expert:train_expert"
     ),

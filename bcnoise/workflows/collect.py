@@ -1,11 +1,11 @@
 """`bcnoise collect`."""
 
 from bcnoise.config.settings import CollectSettings
-from bcnoise.core.noise import Noise
 from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.datasets.store import MANIFEST, Dataset
 from bcnoise.datasets.summary import DatasetSummary, summarise
 from bcnoise.experts.loading import absolute_spec
+from bcnoise.rollout.environment_check import check_info_keys
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import stream
 from bcnoise.rollout.workers import Workers
@@ -31,10 +31,12 @@ def collect(settings: CollectSettings) -> DatasetSummary:
             dataset = Dataset.create(folder, manifest_for(env, expert, settings))
         env = env.passing_over(episode.start_digest for episode in dataset)
         missing = range(len(dataset), settings.episodes)
-        noise = Noise(settings.noise, settings.sigma)
+        noise = settings.noise_at(settings.sigma)
         rollout = Rollout(env, expert.policy, settings.seed, "collection", missing, noise)
         for block in stream([rollout], workers, "Collecting"):
             dataset.extend(block)
         dataset.finish()
+        if settings.success_key or settings.cost_key:
+            check_info_keys(env, dataset)
         warn_of_few_starts(env.id, (e.start_digest for e in dataset), (e.course_digest for e in dataset))
     return summarise(dataset)

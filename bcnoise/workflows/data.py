@@ -34,7 +34,8 @@ def import_data(settings: ImportSettings) -> ImportSummary:
         episodes = [episode.with_columns(order) for episode in episodes]
         manifest.observation_columns = fields["observations"] = [fields["observations"][at] for at in order]
     if settings.sigma is not None:
-        episodes = under_noise(episodes, settings.sigma)
+        settings.check_sigma_scale(spaces.action_size)
+        episodes = under_noise(episodes, settings.noise_at(settings.sigma))
     warn_of_actions_outside(episodes, spaces)
     warn_of_long_episodes(map(len, episodes), manifest.max_episode_steps)
     manifest.warnings = warnings_so_far()

@@ -8,10 +8,12 @@ from bcnoise.config.yaml_files import CONFIG, python_objects, stored_settings, w
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import new_folder, working_in, write_json
 from bcnoise.core.notices import warnings_so_far
+from bcnoise.core.records import Requirement
 from bcnoise.core.runs import METRICS
 from bcnoise.evaluation.measurement import Measurement
+from bcnoise.evaluation.outcomes import warn_of_the_definition_of_success
 from bcnoise.evaluation.ranking import differing, rank
-from bcnoise.evaluation.results import Comparison, Heading, PolicyMetrics, Ranked, RunResult
+from bcnoise.evaluation.results import Comparison, Heading, PolicyMetrics, Ranked, RunResult, Variation
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_comparison_report, write_run_report
 from bcnoise.reporting.video import film_pair
@@ -19,6 +21,7 @@ from bcnoise.rollout.workers import Workers
 from bcnoise.workflows.steps.evaluation_source import open_source
 from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies
 from bcnoise.workflows.steps.inheriting import inherit_settings
+from bcnoise.workflows.steps.varying import vary
 
 
 def evaluate(named: EvalSettings) -> RunResult | Comparison:
@@ -27,18 +30,26 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
     if settings.video and (settings.data or len(given) > 1 or settings.engine != "gymnasium"):
         raise InputError("--video films one policy on the gymnasium engine, and not with --data.")
 
+    if settings.vary and len(given) > 1:
+        raise InputError("--vary takes one policy.")
+
     with Workers(settings.workers) as workers:
         source = open_source(named, settings, given, workers)
         measurements = [
             source.evaluator.measure(policy, workers, f"Running policy {number}/{len(given)}")
             for number, policy in enumerate(source.policies, 1)
         ]
+        varied, evaluator = None, source.evaluator
+        if source.varied and evaluator.plan:
+            expert = source.expert.policy if source.expert else None
+            varied = vary(source.varied, evaluator.plan, evaluator.reference, expert, source.policies[0], workers)
     measurements[0].warn_of_few_starts(source.heading.conditions.env)
+    warn_of_the_definition_of_success(settings.success_return, [one.metrics for one in measurements])
     reported = [_reported(*pair, source.heading) for pair in zip(given, measurements, strict=True)]
 
     folder = new_folder(settings.out, "checkpoints", f"eval-{given[0].name}" if len(given) == 1 else "compare")
     with working_in(folder):
-        result = _report(folder, _as_used(settings, source.heading), source.heading, given, reported)
+        result = _report(folder, _as_used(settings, source.heading), source.heading, given, reported, varied)
         if settings.video and source.evaluator.plan and source.expert:
             film_pair(folder, source.evaluator.plan, source.expert.policy, source.policies[0], measurements[0])
     return result
@@ -57,7 +68,12 @@ def _reported(given: GivenPolicy, measurement: Measurement, heading: Heading) ->
 def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
     """Settings that repeat the evaluation from any directory."""
     noise = heading.evaluation.noise
-    used = {"sigma": noise.sigma, "noise": noise.law, "episodes": heading.evaluation.episodes}
+    used = {
+        "sigma": noise.sigma,
+        "noise": noise.law,
+        "sigma_scale": noise.scale or (),
+        "episodes": heading.evaluation.episodes,
+    }
     if settings.data:
         used |= heading.conditions.model_dump(exclude={"device"}, exclude_none=True) | {
             "data": settings.data.absolute()
@@ -68,14 +84,27 @@ def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
 
 
 def _report(
-    folder: Path, settings: EvalSettings, heading: Heading, given: list[GivenPolicy], reported: list[ReportedPolicy]
+    folder: Path,
+    settings: EvalSettings,
+    heading: Heading,
+    given: list[GivenPolicy],
+    reported: list[ReportedPolicy],
+    varied: list[Variation] | None,
 ) -> RunResult | Comparison:
     write_config(folder, settings)
     command, values = command_line("eval", "--config", folder / CONFIG, settings), stored_settings(settings)
-    closing = {"warnings": warnings_so_far(), "python_objects": python_objects(values), "path": str(folder)}
+    guarantees = [one.metrics.guaranteed_success for one in reported]
+    outcomes = [row.outcomes.imitator for variation in varied or () for row in variation.rows]
+    guarantees += [outcome.success_at_least for outcome in outcomes if outcome]
+    closing = {
+        "requirement": Requirement.of(settings.require_success, guarantees),
+        "warnings": warnings_so_far(),
+        "python_objects": python_objects(values),
+        "path": str(folder),
+    }
     result: RunResult | Comparison
     if len(reported) == 1:
-        result = RunResult(**dict(reported[0].metrics)).replace(**closing)
+        result = RunResult(**dict(reported[0].metrics), varied=varied).replace(**closing)
         write_run_report(folder, result, reported[0], command, values)
     else:
         runs, reported = _ranked(given, reported)

@@ -1,5 +1,7 @@
 """`bcnoise export`: convert, check against the policy, and only then write."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from bcnoise.config.confirming import check_confirmed
@@ -15,6 +17,7 @@ from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies
 
 TOLERANCE = 1e-3
 _CHECKED = 2000
+_TRACING = "The export traces forward, so that must not branch on its data, and must use x.shape[0], not len(x)"
 _SUFFIXES = {"onnx": ".onnx", "sb3": ".zip"}
 
 
@@ -29,7 +32,8 @@ def export(settings: ExportSettings) -> PolicyExport:
     observations = policy.inputs.undo(draws).astype(np.float32)
     if settings.format == "onnx":
         content = to_onnx(policy) if isinstance(policy, MLP) else own_model_to_onnx(policy)
-        actions = onnx_actions(content, observations)
+        with nullcontext() if isinstance(policy, MLP) else policy.model.blamed(f"as ONNX. {_TRACING}"):
+            actions = onnx_actions(content, observations)
     else:
         from bcnoise.export.to_sb3 import sb3_actions, to_sb3
 
@@ -43,6 +47,8 @@ def export(settings: ExportSettings) -> PolicyExport:
         actions = sb3_actions(content, observations)
 
     difference = float(np.abs(actions - policy(observations)).max())
+    if not difference <= TOLERANCE and not isinstance(policy, MLP):
+        raise RunError(f"The exported actions differ by up to {difference:.3g}, so nothing was written. {_TRACING}.")
     if not difference <= TOLERANCE:
         column = int(np.argmax(np.abs(policy.inputs.centre) / policy.inputs.scale))
         raise RunError(

@@ -9,7 +9,6 @@ import numpy as np
 from bcnoise.config.settings import SweepSettings
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
-from bcnoise.core.noise import Noise
 from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs.conditions import Conditions
 from bcnoise.envs.environment import Environment, family
@@ -62,7 +61,7 @@ def _tasks(cells: list[Cell], settings: SweepSettings) -> Iterator[tuple[str, Ta
         for sigma in sorted({0.0, *settings.sigmas}):
             for repeat in range(settings.seeds):
                 indices = range(repeat * settings.episodes, (repeat + 1) * settings.episodes)
-                rollout = replace(base, indices=indices, noise=Noise(settings.noise, sigma))
+                rollout = replace(base, indices=indices, noise=settings.noise_at(sigma))
                 yield _task_name(number, sigma, repeat), partial(measure_returns, rollout)
 
 

@@ -14,7 +14,6 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import read_json, write_json
 from bcnoise.core.formats import RESULT
-from bcnoise.core.noise import Noise
 from bcnoise.core.notices import tell, warnings_so_far
 from bcnoise.core.policy import action_errors
 from bcnoise.core.progress import hidden_progress
@@ -23,6 +22,7 @@ from bcnoise.core.seeds import Purpose
 from bcnoise.datasets.store import Dataset
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
+from bcnoise.evaluation.outcomes import warn_of_the_definition_of_success
 from bcnoise.evaluation.results import PolicyMetrics, RunResult
 from bcnoise.evaluation.samples import rmse
 from bcnoise.policies.origin import Origin
@@ -83,6 +83,8 @@ def _recipe(sources: Sources, callbacks: Sequence[Callback]) -> Recipe:
     shaped = any(getattr(settings, name) != Fitting.model_fields[name].default for name in ("hidden", "activation"))
     if settings.model and shaped:
         tell("--hidden and --activation shape the built-in MLP, and are not used with --model.")
+    if settings.guard is not None:
+        tell("--guard protects the collecting. Monitoring and the final evaluation run the imitator alone.")
     return Recipe(settings, settings.seed, checked_model(settings.model, sources.spaces), callbacks)
 
 
@@ -129,6 +131,7 @@ def _evaluate(run: Run, cloned: Clone, origin: Origin, sources: Sources, workers
         error.add_note(f"The imitator is saved. Evaluate it with: bcnoise eval {words}")
         raise
     measurement.warn_of_few_starts(settings.env)
+    warn_of_the_definition_of_success(settings.success_return, [measurement.metrics])
     metrics = PolicyMetrics(
         env=settings.env,
         expert=origin.expert,
@@ -143,7 +146,7 @@ def _evaluate(run: Run, cloned: Clone, origin: Origin, sources: Sources, workers
 
 def _evaluator(sources: Sources, purpose: Purpose, episodes: int, workers: Workers) -> Evaluator:
     settings, env, expert = sources.settings, sources.env, sources.expert
-    noise = Noise(settings.noise, settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
+    noise = settings.noise_at(settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
     if env is None:
         return Evaluator(Reference(premises_for(settings, None, None, None), noise, settings.alpha))
     evaluator = Evaluator.on(EpisodePlan(env, settings.seed, episodes, purpose), noise, settings)

@@ -26,6 +26,8 @@ FIELDS = {
     "noise": ("noise",),
     "rewards": ("rewards", "reward", "rews"),
     "final_observation": ("next_observations", "next_observation", "next_obs", "next_states"),
+    "success": ("success", "is_success", "successes"),
+    "cost": ("costs", "cost"),
 }
 # With a value for each step.
 _MARKS = {
@@ -105,6 +107,9 @@ def _from_arrays(path: Path, keys: list[str], read: Callable[[str], Any], time_l
     arrays = {role: np.asarray(read(key)) for role, key in names.items()}
     for role in [role for role in (*_MARKS, *_EXTENTS) if role in arrays and arrays[role].ndim == 0]:
         del names[role], arrays[role]  # a setting, such as timeout=200
+    for role in ("success", "cost"):
+        if role in arrays and (arrays[role].dtype.kind not in "fiub" or arrays[role].size != _steps_in(arrays)):
+            del names[role], arrays[role]  # not a value for each step
     if is_by_episode(arrays):
         if mask := next((key for key in keys if key.lower() in _MASKS), None):
             names["mask"], arrays["mask"] = mask, np.asarray(read(mask))
@@ -128,6 +133,10 @@ def _from_arrays(path: Path, keys: list[str], read: Callable[[str], Any], time_l
     fields |= {} if terminals is None else {"terminated": [names.get("terminals") or names["dones"]]}
     taken = Taken(fields, ", ".join(ends.found_by) or NO_ENDS, [key for key in keys if key not in names.values()])
     return Recordings(cut_episodes(path, tables, ends.last_steps, terminals), taken)
+
+
+def _steps_in(arrays: dict[str, Array]) -> int:
+    return math.prod(arrays["labels"].shape[: 2 if is_by_episode(arrays) else 1])
 
 
 def _check_rows(path: Path, arrays: dict[str, Array]) -> None:

@@ -14,6 +14,8 @@ _PATTERNS = {
     "noise": _VECTOR.format("noise"),
     "final_observation": _VECTOR.format("next[ _]?(?:obs|observation|state)"),
     "rewards": r"rewards?()",
+    "success": r"(?:is[ _])?success()",
+    "cost": r"costs?()",
     "episode": r"episode(?:[ _]?(?:id|index|number))?()",
     "step": r"(?:time[ _]?)?step()",
     "terminals": r"(?:terminated|terminals?|terminations?|is_terminal)()",
@@ -23,7 +25,7 @@ _PATTERNS = {
     "timeouts": r"(?:truncated|timeouts?|truncations?)()",
 }
 FLAGS = ("terminals", "dones", "timeouts", "lasts", "starts")
-_SINGLE = ("rewards", "episode", "step", *FLAGS)
+_SINGLE = ("rewards", "success", "cost", "episode", "step", *FLAGS)
 
 Columns = dict[str, list[int]]
 

@@ -6,6 +6,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -32,21 +33,36 @@ Row = tuple[int, list[str]]  # line number and cells
 
 
 def read_csv(path: Path, settings: ImportSettings) -> Recordings:
-    with reading(path, "CSV"), path.open(encoding=settings.encoding, newline="") as file:
-        check_file_size(path, MAX_DATA_BYTES)
+    with reading_sheet(path, settings.encoding, MAX_DATA_BYTES) as file:
+        rows, header, columns = _from_header_on(file, settings)
+        check_columns(header, columns, settings)
+        return _episodes(path, rows, header, columns, settings)
+
+
+@contextmanager
+def reading_sheet(path: Path, encoding: str, limit: int) -> Iterator[TextIO]:
+    """A ValueError that is raised inside says what is wrong with the sheet."""
+    with reading(path, "CSV"), path.open(encoding=encoding, newline="") as file:
+        check_file_size(path, limit)
         try:
-            rows, header, columns = _from_header_on(file, settings)
-            check_columns(header, columns, settings)
-            return _episodes(path, rows, header, columns, settings)
+            yield file
         except UnicodeError as error:
             raise InputError(
-                f"{path} is not {settings.encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "
+                f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "
                 "its encoding, as in --encoding cp1252 or --encoding utf-16."
             ) from error
         except InputError:
             raise
         except ValueError as error:
             raise InputError(f"{path}: {error}.") from error
+
+
+def header_candidates(file: TextIO) -> Iterator[tuple[Iterator[Row], list[str]]]:
+    """Each of the first rows under each separator, with the rows that follow it."""
+    for separator in _SEPARATORS:
+        rows = _rows(file, separator)
+        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
+            yield rows, cells
 
 
 def _rows(file: TextIO, separator: str) -> Iterator[Row]:
@@ -57,12 +73,10 @@ def _rows(file: TextIO, separator: str) -> Iterator[Row]:
 
 def _from_header_on(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:
     """The header is the first row that, under some separator, names observations and actions."""
-    for separator in _SEPARATORS:
-        rows = _rows(file, separator)
-        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
-            columns = find_columns(cells, settings)
-            if {"observations", "labels"} <= columns.keys():
-                return rows, [cell.strip() for cell in cells], columns
+    for rows, cells in header_candidates(file):
+        columns = find_columns(cells, settings)
+        if {"observations", "labels"} <= columns.keys():
+            return rows, [cell.strip() for cell in cells], columns
     file.seek(0)
     raise ValueError(
         "no header names both observation and action columns, such as obs_0 and action_0. If yours are called "
@@ -130,6 +144,8 @@ def _episodes(
             role == "final_observation" and (empty.any() or parts[role].shape != parts["observations"].shape)
         ):
             del parts[role], columns[role]
+        elif role in ("success", "cost"):  # often filled in only where there is something to say
+            parts[role] = np.nan_to_num(parts[role])
         elif empty.any():
             row, column = np.argwhere(empty)[0]
             raise ValueError(f"line {sheet.lines[row]}, column {header[columns[role][column]]} is empty")
@@ -152,7 +168,7 @@ def _episodes(
     unused = [name for at, name in enumerate(header) if name and at not in used]
     unused += [f"line {line} (units)" for line in sheet.units]
     taken = Taken(fields, ", ".join(ends.found_by) or NO_ENDS, unused, by_column=True)
-    parts = {role: part if role == "rewards" else narrowed(part) for role, part in parts.items()}
+    parts = {role: part if role in ("rewards", "cost") else narrowed(part) for role, part in parts.items()}
     return Recordings(cut_episodes(path, parts, ends.last_steps, terminations(marks)), taken)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from bcnoise.core.episodes import STEP_FIELDS, Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import check_writable, working_in
+from bcnoise.core.noise import Noise
 from bcnoise.core.notices import tell
 from bcnoise.core.spaces import Part, Spaces
 from bcnoise.datasets.importers.arrays import FIELDS
@@ -21,7 +22,7 @@ _FIELD_OF = {alias: field for field, aliases in FIELDS.items() for alias in (fie
 _TERMINATION = ("terminated", "terminals", "terminations")
 
 
-def store_episodes(given: Sequence[Any], sigma: float | None, keyed: bool) -> Path:
+def store_episodes(given: Sequence[Any], noise: Noise, keyed: bool) -> Path:
     """A dataset under data/, named by its content, so that a run can resume and the same arrays are stored once.
 
     Observations that are dicts keep their keys if `keyed`, and else become named columns that can be rearranged.
@@ -35,12 +36,16 @@ def store_episodes(given: Sequence[Any], sigma: float | None, keyed: bool) -> Pa
     manifest = new_manifest(Spaces(parts, spaces.low, spaces.high) if parts and keyed else spaces)
     if parts and not keyed:
         manifest.observation_columns = [f"{part.name}[{at}]" for part in parts for at in range(part.size)]
-    if sigma:
-        episodes = under_noise(episodes, sigma)
+    if noise.scale and len(noise.scale) != spaces.action_size:
+        raise InputError(f"sigma_scale has {len(noise.scale)} factors, and there are {spaces.action_size} actions.")
+    if noise:
+        episodes = under_noise(episodes, noise)
 
-    digest = hashlib.sha256(repr((parts, keyed and bool(parts), sigma or 0)).encode())
+    digest = hashlib.sha256(repr((parts, keyed and bool(parts))).encode())
     for episode in episodes:
-        digest.update(repr((len(episode), episode.terminated, episode.noise_law)).encode())
+        digest.update(
+            repr((len(episode), episode.terminated, episode.noise_law, episode.success, episode.cost)).encode()
+        )
         digest.update(
             b"".join(array.tobytes() for name in STEP_FIELDS if (array := getattr(episode, name)) is not None)
         )
@@ -66,6 +71,8 @@ def _read(source: str, given: Any) -> tuple[Episode, tuple[Part, ...]]:
     if unused := [str(key) for key in given if key not in (*_FIELD_OF, *_TERMINATION)]:
         tell(f"These arrays of data are not used: {', '.join(unused)}.")
     arrays.pop("final_observation", None)
+    if getattr(arrays["labels"], "ndim", 0) > 2:
+        raise InputError(f"{source} has actions of shape {arrays['labels'].shape}. Give a dict for each episode.")
     parts: tuple[Part, ...] = ()
     try:
         if isinstance(arrays["observations"], Mapping):

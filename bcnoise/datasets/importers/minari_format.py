@@ -27,6 +27,7 @@ from bcnoise.envs.environment import describe_spaces
 
 _INFOS = {"executed": "executed_action", "noise": "noise"}
 _HARMLESS = ("RecordEpisodeStatistics", "RecordVideo", "ClipAction", "OrderEnforcing", "PassiveEnvChecker")
+_OUTCOMES = {"success": "success", "is_success": "success", "cost": "cost"}
 _FILLED = "bcnoise_filled"  # in the metadata: what Minari requires and the episodes did not have
 
 
@@ -61,6 +62,7 @@ def read_minari(folder: Path) -> Recordings:
                 "labels": raw["actions"],
                 "rewards": None if "rewards" in filled else raw["rewards"],
             }
+            arrays |= {name: np.asarray(infos[key])[-steps:] for key, name in _OUTCOMES.items() if key in infos}
             terminated = None if "terminated" in filled else bool(raw["terminations"][-1])
             episode = one_episode(f"{folder}, episode {index}", arrays, terminated)
             episodes.append(replace(episode, seed=about.get("seed")))
@@ -93,10 +95,11 @@ def _taken(spaces: Spaces, filled: list[str], info_keys: list[str]) -> Taken:
         "observations": [".".join(("observations", *keys)) for keys, _ in spaces.parts],
         "labels": ["actions"],
         **{name: [f"infos.{key}"] for name, key in _INFOS.items() if key in info_keys},
+        **{name: [f"infos.{key}"] for key, name in _OUTCOMES.items() if key in info_keys},
         "rewards": ["rewards"],
         "terminated": ["terminations"],
     }
-    unused = [f"infos.{key}" for key in info_keys if key not in _INFOS.values()]
+    unused = [f"infos.{key}" for key in info_keys if key not in (*_INFOS.values(), *_OUTCOMES)]
     return Taken({name: fields[name] for name in fields if name not in filled}, "Minari's episodes", unused)
 
 
@@ -155,6 +158,8 @@ def _buffer(episode: Episode, dataset: Dataset) -> dict[str, Any]:
     final = episode.observations[-1] if episode.final_observation is None else episode.final_observation
     last = np.arange(len(episode)) == len(episode) - 1
     known = {key: getattr(episode, name) for name, key in _INFOS.items()}
+    for key, total in (("is_success", episode.success), ("cost", episode.cost)):  # both go on the last step
+        known[key] = None if total is None else (last * float(total))[:, None]
     return {
         "seed": episode.seed,
         "observations": stacked([dataset.spaces.unflatten(row) for row in (*episode.observations, final)]),

@@ -71,6 +71,9 @@ def narrowed(table: Array) -> Array:
 def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
     """From the arrays of `Episode` that a source has, with T or T + 1 observations."""
     found = {name: as_floats(source, name, values) for name, values in arrays.items() if values is not None}
+    success, cost = found.pop("success", None), found.pop("cost", None)
+    if success is not None and success[-1].tolist() not in ([0], [1]):
+        raise InputError(f"{source}: success should be true or false, and ends an episode with {success[-1]}.")
     steps, observations = len(found["labels"]), found["observations"]
     if len(observations) == steps + 1:
         found["observations"], found["final_observation"] = observations[:-1], observations[-1:]
@@ -88,6 +91,8 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
         found["rewards"][:, 0].astype(float) if "rewards" in found else None,
         found["final_observation"][0] if "final_observation" in found else None,
         terminated,
+        success=None if success is None else bool(success[-1, 0]),
+        cost=None if cost is None else float(cost.sum()),
     )
 
 
@@ -125,14 +130,14 @@ def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, term
     return episodes
 
 
-def under_noise(episodes: list[Episode], sigma: float) -> list[Episode]:
+def under_noise(episodes: list[Episode], noise: Noise) -> list[Episode]:
     """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
     draws = [episode.noise for episode in episodes if episode.noise is not None]
-    if draws and (fault := unlike_gaussian(np.concatenate(draws), sigma)):
+    if draws and (fault := unlike_gaussian(np.concatenate(draws) / np.array(noise.scale or 1.0), noise.sigma)):
         raise InputError(
-            f"--sigma {sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
+            f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
         )
-    return [replace(episode, noise_law=Noise(sigma=sigma)) for episode in episodes]
+    return [replace(episode, noise_law=noise) for episode in episodes]
 
 
 def unlike_gaussian(draws: Array, sigma: float) -> str | None:

@@ -90,6 +90,8 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
             f"({'mixed or unknown noise' if noise is None else noise}). To evaluate under noise, use --eval-sigma."
         )
     inherited: Json = _recorded_sources(given, dataset) | {"noise": noise.law if noise else "gaussian"}
+    if noise and noise.scale:
+        inherited["sigma_scale"] = noise.scale
     filled: Json = {"episodes": count, "sigma": sigma, "data": dataset.folder.absolute()}
     filled["env_kwargs"] = inherited.get("env_kwargs", {}) | given.env_kwargs
     settings = validate(TrainSettings, inherited | given.model_dump(exclude_unset=True) | filled)
@@ -115,6 +117,7 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
         if expert is None:
             env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
     spaces = env.spaces if env else dataset.spaces
+    settings.check_sigma_scale(spaces.action_size)
     if dataset[0].index is None:  # imported, perhaps without this environment
         warn_of_actions_outside(itertools.islice(dataset, count), spaces)
         warn_of_long_episodes(map(len, itertools.islice(dataset, count)), env.horizon if env else None)
@@ -142,7 +145,8 @@ def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
     if given.env and family(given.env) != family(manifest.env):
         return {}
     recorded = manifest.model_dump(
-        include={"env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"}, exclude_none=True
+        include={"env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes", "success_key", "cost_key"},
+        exclude_none=True,
     )
     recorded["expert"] = manifest.expert.spec if manifest.expert else None
     if given.expert is None or absolute_spec(given.expert) == recorded["expert"]:

@@ -1,18 +1,19 @@
 """The episodes that `eval` holds policies against: new rollouts, or a held-out dataset."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from bcnoise.config.settings import EvalSettings
+from bcnoise.config.validation import flag
 from bcnoise.core.errors import InputError
-from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn, warn_of_all
 from bcnoise.core.policy import Policy
 from bcnoise.datasets.column_names import order_for
 from bcnoise.datasets.store import Dataset, open_dataset
 from bcnoise.envs.conditions import Conditions
+from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.certifiable import certifiable_noise
 from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
@@ -23,12 +24,16 @@ from bcnoise.policies.controller import Controller
 from bcnoise.policies.fitting import fitted_to, mismatch
 from bcnoise.reporting.video import check_renders
 from bcnoise.rollout.expert_check import check_along, check_expert
+from bcnoise.rollout.loop import Rollout, run_episodes
 from bcnoise.rollout.plan import EpisodePlan
 from bcnoise.rollout.workers import Workers
 from bcnoise.workflows.steps.evaluator import Evaluator
 from bcnoise.workflows.steps.given_policies import GivenPolicy
 from bcnoise.workflows.steps.held_out import conditions_of_episodes, seen_in_training, with_new_starts
 from bcnoise.workflows.steps.opening import checked_expert, environment_for
+from bcnoise.workflows.steps.varying import Varied, varied_environments
+
+_CHECKED_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class EvaluationSource:
     heading: Heading
     policies: list[Policy]  # those that were given, fitted to these episodes
     expert: Expert | None = None
+    varied: Varied = field(default_factory=dict)
 
 
 def open_source(
@@ -59,8 +65,16 @@ def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Wo
     # A run that had no expert gets none, since the bundled one is not whom it cloned.
     if settings.expert or (run is None and has_bundled_expert(env)):
         env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
+    if settings.guard is not None and expert is None:
+        raise InputError("--guard needs an expert to take over: give --expert.")
     for at, one in enumerate(opened):
-        if isinstance(one.policy, Controller) or (at == 0 and expert is None):
+        if settings.guard is not None and expert:  # it must not act alone, even in a check
+            rollouts = (Rollout(env.limited_to(_CHECKED_STEPS), expert.policy, 0, "monitoring", [n]) for n in range(2))
+            if isinstance(one.policy, Controller):
+                policy = check_along(one.policy, [run_episodes(rollout)[0] for rollout in rollouts])
+                opened[at] = replace(one, policy=policy)
+                env = env if policy.memoryless else replace(env, parallel_episodes=1)
+        elif isinstance(one.policy, Controller) or (at == 0 and expert is None):
             env, opened[at] = check_expert(env, one, settings.workers, settings.parallel_episodes == 1)
     env = env.passing_over({start for one in given for start in one.origin.starts})
     if expert and run and run.origin.expert and run.origin.expert.fingerprint != expert.fingerprint:
@@ -70,10 +84,11 @@ def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Wo
             raise InputError("--video shows the imitator beside its expert: give --expert.")
         check_renders(env, expert.policy)
 
+    varied = varied_environments(env, settings)
     plan = EpisodePlan(env, settings.seed, settings.episodes)
-    evaluator = Evaluator.on(plan, Noise(settings.noise, settings.sigma), settings, len(given))
+    evaluator = Evaluator.on(plan, settings.noise_at(settings.sigma), settings, len(given))
     if expert:
-        evaluator = evaluator.with_expert(expert.policy, workers, expert.scatter is not None)
+        evaluator = evaluator.with_expert(expert.policy, workers, expert.scatter is not None, settings.guard)
     heading = Heading(
         env=env.id,
         expert=expert.record if expert else None,
@@ -81,7 +96,7 @@ def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Wo
         gamma=settings.gamma,
         evaluation=evaluator.record,
     )
-    return EvaluationSource(evaluator, heading, [one.policy for one in opened], expert)
+    return EvaluationSource(evaluator, heading, [one.policy for one in opened], expert, varied)
 
 
 def _share_out_statistics(settings: EvalSettings, given: list[GivenPolicy]) -> tuple[EvalSettings, str | None]:
@@ -129,12 +144,18 @@ def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPol
 
     episodes = dataset[: settings.episodes if "episodes" in explicit else None]
     noise = certifiable_noise(dataset.folder, episodes, seen_in_training(given, dataset))
-    for name, recorded in (("sigma", noise.sigma), ("noise", noise.law)):
+    for name, recorded in (("sigma", noise.sigma), ("noise", noise.law), ("sigma_scale", noise.scale or ())):
         if name in explicit and getattr(settings, name) != recorded:
-            raise InputError(f"--{name} differs from the noise of {dataset.folder}, {noise}. Leave it out.")
+            raise InputError(f"{flag(name)} differs from the noise of {dataset.folder}, {noise}. Leave it out.")
     conditions = conditions_of_episodes(dataset, episodes, named, given)
     episodes = with_new_starts(episodes, given, dataset.folder)
 
+    if settings.success_key == NONE:
+        episodes = [replace(episode, success=None) for episode in episodes]
+    elif settings.success_key and all(episode.success is None for episode in episodes):
+        raise InputError(f"Success is the flag {settings.success_key}, and {dataset.folder} does not record it.")
+    elif settings.success_key and episodes[0].index is not None and manifest.success_key != settings.success_key:
+        raise InputError(f"{dataset.folder} was not collected with --success-key {settings.success_key}.")
     premises = premises_for(settings, manifest.env, conditions.max_episode_steps, manifest.reward_threshold, len(given))
     noisy = ExpertEpisodes(episodes, Returns.of(episodes, settings.gamma), manifest.expert_scatter)
     evaluator = Evaluator(Reference(premises, noise, settings.alpha, noisy=noisy))

@@ -14,8 +14,10 @@ from bcnoise.evaluation.lipschitz import dynamics_constant
 from bcnoise.evaluation.measurement import ExpertEpisodes, Measurement, Reference, measure
 from bcnoise.evaluation.results import Evaluation
 from bcnoise.evaluation.samples import Returns
+from bcnoise.rollout.environment_check import check_info_keys
 from bcnoise.rollout.expert_check import scatter
 from bcnoise.rollout.nudges import nudged_replays
+from bcnoise.rollout.parallel import gather
 from bcnoise.rollout.plan import EpisodePlan
 from bcnoise.rollout.workers import Workers
 
@@ -26,6 +28,7 @@ _STEPS_FOR_SCATTER = 5000
 class Evaluator:
     reference: Reference
     plan: EpisodePlan | None = None  # without one, imitators are not run
+    guard: tuple[Actor, float] | None = None  # the expert that stands by, and its threshold
 
     @classmethod
     def on(cls, plan: EpisodePlan, noise: Noise, settings: Assumptions, policies: int = 1) -> Self:
@@ -33,8 +36,11 @@ class Evaluator:
         premises = premises_for(settings, env.id, env.horizon, env.registration.reward_threshold, policies)
         return cls(Reference(premises, noise, settings.alpha), plan)
 
-    def with_expert(self, expert: Actor, workers: Workers, random: bool = False) -> Self:
-        """Roll the expert out, with and without noise. `random` says that it has randomness of its own."""
+    def with_expert(self, expert: Actor, workers: Workers, random: bool = False, guard: float | None = None) -> Self:
+        """Roll the expert out, with and without noise. `random` says that it has randomness of its own.
+
+        With a `guard`, nothing acts without the expert, so there is no random baseline and no estimate of α.
+        """
         plan, reference = self.plan, self.reference
         assert plan is not None
 
@@ -45,6 +51,11 @@ class Evaluator:
         clean, noisy = map(side, plan.run(expert, "expert", reference.noise, workers, "Running the expert"))
         if noisy.returns:
             reference.premises.check(noisy.returns)
+        check_info_keys(plan.env, [*clean.episodes, *noisy.episodes])
+        if any(episode.success is not None for episode in clean.episodes):
+            reference = replace(reference, premises=replace(reference.premises, success_flag=True))
+        if guard is not None:
+            return replace(self, reference=replace(reference, clean=clean, noisy=noisy), guard=(expert, guard))
         random_return, l_p = plan.random_return(workers), None
         if reference.alpha is None and plan.env.seeded:
             nudged = nudged_replays(plan.rollout(expert, "expert"), clean.episodes, workers)
@@ -57,7 +68,14 @@ class Evaluator:
     def measure(self, imitator: Policy, workers: Workers, description: str = "Running the imitator") -> Measurement:
         if self.plan is None:
             return measure(imitator, self.reference)
+        if self.guard is not None:
+            expert, threshold = self.guard
+            rollout = replace(self.plan.rollout(imitator, "imitator"), labeller=expert, guard=threshold)
+            (episodes,) = gather([rollout], workers, description)
+            return measure(imitator, self.reference, guarded=(threshold, episodes))
         clean, noisy = self.plan.run(imitator, "imitator", self.reference.noise, workers, description)
+        if not self.reference.clean.returns:  # or else the expert's episodes have shown the keys
+            check_info_keys(self.plan.env, [*clean, *noisy])
         return measure(imitator, self.reference, clean, noisy)
 
     @property

@@ -9,10 +9,18 @@ from bcnoise.envs.environment import family
 from bcnoise.experts.loading import absolute_spec
 from bcnoise.workflows.steps.given_policies import GivenPolicy
 
-_OF_THE_ENVIRONMENT = ("env_kwargs", "max_episode_steps", "r_max", "return_range", "success_return")
+_OF_THE_ENVIRONMENT = (
+    "env_kwargs",
+    "max_episode_steps",
+    "r_max",
+    "return_range",
+    "success_return",
+    "success_key",
+    "cost_key",
+)
 _INHERITED = (
     *("env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"),
-    *("expert", "statistics", "noise", "seed", *Assumptions.model_fields),
+    *("expert", "statistics", "success_key", "cost_key", "sigma_scale", "noise", "seed", *Assumptions.model_fields),
 )
 
 
@@ -32,7 +40,9 @@ def inherit_settings(given: EvalSettings, policies: list[GivenPolicy]) -> EvalSe
     if given.data is None:
         check_confirmed(first.spec, inherited, explicit)
     else:  # the episodes bring their own noise and number
-        inherited = {key: value for key, value in inherited.items() if key not in ("sigma", "noise", "episodes")}
+        inherited = {
+            key: value for key, value in inherited.items() if key not in ("sigma", "sigma_scale", "noise", "episodes")
+        }
     arguments = inherited.get("env_kwargs", {}) | given.env_kwargs  # the run's others stay
     return validate(EvalSettings, inherited | explicit | {"env_kwargs": arguments})
 

@@ -13,14 +13,17 @@ from bcnoise.core.files import new_folder, working_in
 from bcnoise.core.notices import warnings_so_far
 from bcnoise.datasets.store import Manifest, new_manifest
 from bcnoise.envs.environment import Environment, open_environment
+from bcnoise.envs.outcomes import InfoKeys
 from bcnoise.experts.loading import Expert, open_expert
 from bcnoise.rollout.expert_check import check_expert
 
 
 def environment_for(env_id: str, settings: Simulation, filmed: bool = False) -> Environment:
-    return open_environment(
+    env = open_environment(
         env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
     )
+    settings.check_sigma_scale(env.spaces.action_size)
+    return replace(env, info_keys=InfoKeys(settings.success_key, settings.cost_key))
 
 
 def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> tuple[Environment, Expert]:
@@ -35,7 +38,9 @@ def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> 
 
 
 def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Manifest:
-    about = settings.model_dump(include={"parallel_episodes", "statistics"})
+    about = settings.model_dump(include={"parallel_episodes", "statistics", "success_key", "cost_key"})
+    if settings.sigma_scale and settings.noise == "uniform":
+        about["format"] = 2
     about |= {"expert_scatter": expert.scatter, "warnings": list(expert.doubts)}
     return new_manifest(env.spaces, env, expert.record).model_copy(update=about)
 

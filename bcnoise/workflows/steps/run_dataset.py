@@ -111,7 +111,7 @@ def _fits(run: Run, dataset: Dataset, sources: Sources) -> bool:
         if (episode.seed, episode.actor) != (derive_seed(settings.seed, slot.purpose, slot.index), actor):
             return False
         fitted = later and settings.method == "dart"
-        if not fitted and episode.noise_law != Noise(settings.noise, settings.sigma if slot.noisy else 0):
+        if not fitted and episode.noise_law != settings.noise_at(settings.sigma if slot.noisy else 0):
             return False
     return _has_snapshots_episodes(run, dataset)
 

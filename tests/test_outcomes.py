@@ -1,0 +1,234 @@
+"""Guarantees from running the imitator: alone, under a guard, and under other conditions."""
+
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rigs
+from conftest import QUICK
+from numpy.testing import assert_allclose, assert_array_equal
+from pytest import approx
+from scipy import stats
+
+import bcnoise
+from bcnoise.core.noise import Noise
+from bcnoise.envs.environment import open_environment
+from bcnoise.evaluation.bounds import noise_constant
+from bcnoise.evaluation.outcomes import SuccessRule, guarded
+from bcnoise.rollout.loop import Rollout, run_episodes
+from bcnoise.theory import trials
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
+DOCKING = {"env": "rigs:Docking-v0", "expert": "rigs:halve", "workers": 1, "alpha": 1}
+NAMED = "--env rigs:Docking-v0 --expert rigs:halve --workers 1 --alpha 1"
+
+
+def biased(observation):
+    """Settles at -0.02, so that it ends with nearly the expert's return and never succeeds."""
+    return -observation / 2 - 0.01
+
+
+def wild(observation):
+    """The expert, except from a start above 1.7, where it is off by 2."""
+    return -observation / 2 + 2 * (observation > 1.7)
+
+
+def test_the_bounds_have_their_known_values():
+    found = [trials.success_at_least(k, n, 0.05) for k, n in ((30, 30), (99, 100), (45, 50), (0, 9))]
+    assert found == approx([0.904966, 0.953440, 0.801167, 0], abs=1e-6)
+    assert [trials.episodes_to_show(p, 1, 0.05) for p in (0.9, 0.95, 0.99)] == [29, 59, 299]
+    assert trials.episodes_to_show(0.95, 0.95, 0.05) is None
+    assert trials.episodes_to_show(0.95, 0.99, 0.05) == approx(100, abs=10)
+    assert [trials.return_at_least(np.arange(n, 0, -1), 0.9, 0.05) for n in (28, 29, 100, 1000)] == [None, 1, 5, 85]
+
+
+@pytest.mark.parametrize("episodes", [30, 100])
+def test_the_bounds_on_success_and_on_the_return_keep_their_coverage(episodes):
+    rng = np.random.default_rng(0)
+    bounds = np.array([trials.success_at_least(k, episodes, 0.05) for k in range(episodes + 1)])
+    misses = [np.mean(bounds[rng.binomial(episodes, p, 20_000)] > p) for p in np.linspace(0.5, 0.95, 19)]
+    assert 0.04 < max(misses) < 0.055
+    lowest = [trials.return_at_least(returns, 0.9, 0.05) for returns in -rng.lognormal(size=(1500, episodes))]
+    assert 0.01 < np.mean(np.array(lowest) > -stats.lognorm.ppf(0.9, 1)) < 0.06
+
+
+def test_a_policy_with_a_near_perfect_score_and_poor_success_is_reported_as_poor(cli):
+    text = cli(f"eval test_outcomes:biased {NAMED} --episodes 30 --out judged").text
+    result = json.loads(Path("judged/metrics.json").read_text())
+    expert, imitator = result["outcomes"]["expert"], result["outcomes"]["imitator"]
+    assert result["clean"]["normalized_score"] > 0.99 and text.startswith("Success and return disagree")
+    assert "only 0 times in 30, against the expert's 30" in text and "Nothing is guaranteed" in text
+    assert (expert["successes"], expert["success_at_least"], expert["violations"]) == (30, approx(0.904966), 0)
+    assert (imitator["successes"], imitator["success_at_least"], imitator["violations"]) == (0, 0, 30)
+    assert imitator["success"] == {"mean": 0, "low": 0, "high": approx(1 - 0.025 ** (1 / 30))}
+
+    rows = list(csv.DictReader(Path("judged/episodes.csv").read_text("utf-8").splitlines()))
+    theirs, ours = ([row for row in rows if row["policy"] == role] for role in ("expert", "imitator"))
+    starts = -np.array([float(row["return"]) for row in theirs]) / rigs.SHARE
+    assert len(rows) == 60 and {row["success"] for row in ours} == {"False"}
+    assert expert["worst_return"] == expert["return_at_least"] == approx(-starts.max() * rigs.SHARE)
+    assert expert["max_reward"]["mean"] == approx(-starts.mean() / 2**10)
+    below_zero = (starts[:, None] + 0.02) / 2 ** np.arange(1, 11) < 0.02
+    assert [float(row["cost"]) for row in ours] == below_zero.sum(axis=1).tolist()
+    assert imitator["cost"]["mean"] == approx(below_zero.sum(axis=1).mean())
+
+
+def test_the_result_leads_with_the_guarantee_and_can_be_a_gate(cli):
+    line = f"eval rigs:halve {NAMED} --episodes 30 --require-success"
+    text = cli(line, 0.9).text
+    assert text.startswith("At a confidence of 95%, this imitator, run alone and without noise on rigs:Docking-v0")
+    assert "at least 90.4% of episodes" in text and "at least 59 new" in text and "at least 299 new" in text
+    refused = cli(line, 0.91, "--json")
+    assert refused.status == 3 and json.loads(refused.out)["requirement"] == {"success": 0.91, "met": False}
+    # Two policies share the chance of error.
+    both = bcnoise.evaluate("rigs:halve", lambda o: -o / 2, episodes=30, require_success=0.9, **DOCKING)
+    assert both["runs"][0]["metrics"]["outcomes"]["imitator"]["success_at_least"] == approx(0.025 ** (1 / 30))
+    assert not both["requirement"]["met"]
+    undefined = cli(line.replace("Docking", "Level"), 0.5)
+    assert undefined.status == 3 and "Nothing is guaranteed of success" in " ".join(undefined.out.split())
+
+
+def test_success_is_the_flag_that_is_named_or_else_the_return(cli):
+    def successes(**flags):
+        result = bcnoise.evaluate(biased, episodes=5, **DOCKING | flags)
+        return [result["outcomes"][role]["successes"] for role in ("expert", "imitator")], result["warnings"]
+
+    assert successes(success_key="cost") == ([0, 5], [])
+    assert successes(success_key="none", success_return=-9) == ([5, 5], [])
+    assert successes(env="rigs:Level-v0", success_return=-9) == ([5, 5], [])
+    counts, (warning,) = successes(success_return=-9)
+    assert counts == [5, 0] and "in place of --success-return" in warning
+    for line in (f"train {NAMED}", "collect --env Pendulum-v1"):
+        assert "--success-key sucess" in cli(line, "--success-key", "sucess").err and not Path("data").exists()
+
+
+def test_identical_episodes_guarantee_nothing():
+    flags = DOCKING | {"env": "rigs:Fixed-v0", "success_return": -9, "require_success": 0.5}
+    result = bcnoise.evaluate("rigs:halve", **flags)
+    assert result["outcomes"]["imitator"]["episodes"] == 1 and not result["requirement"]["met"]
+
+
+def test_the_offline_certificate_uses_the_same_flag(cli):
+    """The last level is nearly Gaussian, with the variance σ² · 4/3 of a sum of halved draws."""
+    flags = {"sigma": 0.01, "episodes": 300}
+    online = bcnoise.evaluate("rigs:halve", **DOCKING | flags)["certificate"]
+    data = bcnoise.collect(env="rigs:Docking-v0", expert="rigs:halve", workers=1, **flags)["path"]
+    episodes = bcnoise.load_dataset(data)
+    rows = [
+        [n, *e.observations[t], *e.labels[t], *e.noise[t], 0, e.success if t == 9 else ""]
+        for n, e in enumerate(episodes)
+        for t in range(10)
+    ]
+    with Path("log.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["episode", "obs", "action", "noise", "reward", "success"], *rows])
+    cli("data import log.csv --sigma 0.01 --out imported")
+    cli("data export --out exported", data)
+    cli("data import exported --sigma 0.01 --out returned")
+    offline = [bcnoise.evaluate("rigs:halve", data=one)["certificate"] for one in (data, "imported", "returned")]
+    assert offline[0] == offline[1] == offline[2]
+    for found in (online, offline[0]):
+        assert found["success_return"] is None and found["expert_success"] == approx(0.61, abs=0.07)
+        assert 0.45 < found["success_at_least"] < found["expert_success"]
+
+
+def test_a_guarded_episode_without_takeover_equals_the_unguarded_one():
+    env = open_environment("rigs:Docking-v0")
+    expert, imitator = (bcnoise.load_expert(one, env=env.id) for one in ("rigs:halve", lambda o: wild(o) + 0.001))
+    alone = Rollout(env, imitator, 0, "evaluation", range(20))
+    pairs = list(zip(run_episodes(alone), run_episodes(replace(alone, labeller=expert, guard=0.2)), strict=True))
+    assert {watched.takeover for _, watched in pairs} == {None, 0}
+    for unguarded, watched in pairs:
+        assert (watched.takeover == 0) == (watched.observations[0, 0] > 1.7)
+        assert_array_equal(watched.executed, unguarded.executed if watched.takeover is None else watched.labels)
+
+
+def test_the_guard_takes_over_when_the_running_mean_passes_the_threshold():
+    """An error of 0.5 in one of two dimensions: 0.125 (1 - 0.9^n) first passes 0.2² at n = 4."""
+    env = open_environment("toy:Clock-v0", {"size": 2})
+    expert, imitator = (bcnoise.load_expert(lambda _, x=x: [x, 0], env=env.id, size=2) for x in (1, 1.5))
+    (episode,) = run_episodes(Rollout(env, imitator, 0, "evaluation", [0], labeller=expert, guard=0.2))
+    assert episode.takeover == 3 and episode.executed[:, 0].tolist() == 3 * [1.5] + 7 * [1]
+
+
+def test_a_supervised_trial_bounds_the_imitator_alone_and_never_runs_it_alone(monkeypatch, cli):
+    actions, step = [], rigs.Level.step
+    with monkeypatch.context() as patch:
+        patch.setattr(rigs.Level, "step", lambda self, action: actions.append(action[0]) or step(self, action))
+        result = bcnoise.evaluate(wild, guard=0.2, episodes=200, **DOCKING | {"alpha": None})
+    watched, alone = result["guarded"], bcnoise.evaluate(wild, episodes=200, **DOCKING)["outcomes"]["imitator"]
+    assert max(actions) < 0.1 and result["outcomes"]["imitator"] is result["clean"]["gap"] is None
+    assert watched["takeovers"] == approx(60, abs=20) and watched["with_the_expert"]["successes"] == 200
+    assert watched["successes"] == 200 - watched["takeovers"] == alone["successes"]
+    assert watched["success_at_least"] == alone["success_at_least"] < 0.7
+    assert "not promised" in cli(f"eval test_outcomes:wild test_outcomes:biased {NAMED} --guard 0.2 --episodes 5").text
+
+
+def test_the_supervised_bound_keeps_its_coverage_where_the_guard_rescues_failures():
+    """Counting rescued episodes as successes would claim 86% of an imitator that succeeds in 70%."""
+    env = open_environment("rigs:Docking-v0")
+    expert, imitator = (bcnoise.load_expert(one, env=env.id) for one in ("rigs:halve", wild))
+    episodes = run_episodes(Rollout(env, imitator, 0, "evaluation", range(4000), labeller=expert, guard=0.2))
+    rule = SuccessRule(by_flag=True)
+    bounds = [guarded(episodes[n : n + 20], 0.2, rule, 0.05, False).success_at_least for n in range(0, 4000, 20)]
+    assert np.mean(np.array(bounds) > 0.7) < 0.07 and np.mean(bounds) > 0.45
+
+
+def test_dagger_collects_under_the_guard():
+    flags = QUICK | {"env": "rigs:Level-v0", "expert": "rigs:halve", "method": "dagger", "rounds": 2, "snapshots": 0}
+    bcnoise.train(guard=0.01, **flags | {"steps": 2, "episodes": 8})
+    for episode in bcnoise.load_dataset(*Path("data").iterdir())[4:]:
+        assert episode.takeover is not None
+        assert_array_equal(episode.executed[episode.takeover :], episode.labels[episode.takeover :])
+        assert np.abs(episode.executed - episode.labels).max() <= 0.01 / 0.1**0.5
+
+
+def test_vary_gives_a_row_for_each_value_and_names_where_the_imitator_falls_behind(cli):
+    """The imitator reaches zero in one step at a gain of 1, and diverges above 2. The expert is stable up to 4."""
+    Path("greedy.py").write_text("def act(observation):\n    return -observation")
+    line = f"eval greedy:act {NAMED} --episodes 20 --vary gain=1,2.05,3 --vary action-delay=0,1 --out varied"
+    text = cli(line, "--vary", "observation-noise=0.1").text
+    result = json.loads(Path("varied/metrics.json").read_text())
+    gain, delay, sensor = result["varied"]
+    start = -result["clean"]["expert"]["mean"] / rigs.SHARE
+    assert [row["behind"] for row in gain["rows"]] == [False, True, True] and "at gain = 2.05." in text
+    assert gain["rows"][1]["clean"]["imitator"]["mean"] == approx(-start * np.sum(1.05 ** np.arange(1, 11)))
+    assert gain["rows"][0]["clean"] == delay["rows"][0]["clean"] and gain["rows"][0]["outcomes"] == result["outcomes"]
+    # A step late, the levels are 1, 0, -1, -1, 0, 1, 1, 0, -1, -1 times the start.
+    assert delay["rows"][1]["clean"]["imitator"]["mean"] == approx(-7 * start) and delay["first_behind"] == 1
+    # Each step leaves the level at minus the sensor's error.
+    assert sensor["rows"][0]["clean"]["imitator"]["mean"] == approx(-10 * 0.1 * (2 / np.pi) ** 0.5, rel=0.15)
+    assert len(Path("varied/varied.csv").read_text().splitlines()) == 7 and Path("varied/figures/varied.pdf").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--vary mass=1,2", "mass"),
+        ("--vary gain", "mass=1,2,3"),
+        ("--vary action-delay=0.5", "whole number"),
+        ("--vary gain=1 --guard 0.2", "only one of"),
+        ("--sigma 0.1 --sigma-scale 1 2", "2 factors, and there are 1 actions"),
+    ],
+)
+def test_faulty_requests_are_refused_before_any_work(cli, flags, cause):
+    outcome = cli(f"eval rigs:halve {NAMED} {flags}")
+    assert outcome.status == 2 and cause in outcome.err and "Running" not in outcome.err
+
+
+@pytest.mark.parametrize("law", ["gaussian", "uniform"])
+def test_sigma_scale_gives_each_actuator_its_own_noise(law):
+    flags = {"env": "toy:Clock-v0", "env_kwargs": {"size": 2}, "expert": lambda _: [1, 0], "workers": 1, "noise": law}
+    flags |= {"sigma": 0.5, "sigma_scale": [0.1, 20], "episodes": 200}
+    data = bcnoise.load_dataset(bcnoise.collect(**flags)["path"])
+    assert_allclose(np.concatenate([episode.noise for episode in data]).std(axis=0), [0.05, 10], rtol=0.05)
+    assert data.manifest.format == (2 if law == "uniform" else 1) and data[0].noise_law.scale == (0.1, 20)
+    if law == "uniform":
+        assert noise_constant(data[0].noise_law, 2) == approx(np.hypot(1 / 0.05, 1 / 10) / (2 * 3**0.5))
+        return
+    assert noise_constant(Noise(sigma=0.5, scale=(0.1, 20)), 2) == approx(10)
+    for source in (flags | {"alpha": 1}, {"data": data}):
+        assert bcnoise.evaluate(lambda _: [1.005, 1], **source)["noisy"]["kl"] == approx(10 * (0.01 + 0.01) / 2)

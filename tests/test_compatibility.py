@@ -105,6 +105,7 @@ def public_names(cli):
         "collect": bcnoise.collect(episodes=1, workers=1, **brief),
         "sweep": bcnoise.sweep(resume="sweep"),
         "study": bcnoise.study(sigmas=[0, 1], seeds=1, **QUICK | brief | {"steps": 1}),
+        "trials": bcnoise.trials(Path(__file__).parent.parent / "examples/trials.csv"),
         "export": bcnoise.export("run"),
         "data export": cli("data export dataset --json").json,
     }

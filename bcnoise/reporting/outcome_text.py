@@ -90,10 +90,10 @@ def episodes_needed(metrics: PolicyMetrics) -> list[Block]:
         if (counted.success_at_least or 0) >= target:
             continue
         fewest, needed = episodes_to_show(target, 1, DELTA), episodes_to_show(target, rate, DELTA)
-        text = f"To show {target:.0%}, evaluate on at least {fewest:,} new episodes, of which none may fail"
+        sentences.append(f"To show {target:.0%} takes at least {fewest:,} new episodes, if none fails.")
         if rate < 1:
-            text += f"; at this success rate, {f'it takes about {needed:,}' if needed else 'no number would do'}"
-        sentences.append(f"{text}.")
+            outlook = f"it takes about {needed:,}" if needed else "no number of episodes would"
+            sentences.append(f"At this success rate, {outlook}.")
     return [" ".join(sentences)] if sentences else []
 
 
@@ -145,7 +145,7 @@ def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[B
     return blocks
 
 
-def requirement_text(requirement: Requirement | None) -> list[Block]:
+def requirement_text(requirement: Requirement | None) -> list[str]:
     if requirement is None:
         return []
     return [f"The required guarantee of {100 * requirement.success:g}% is {'' if requirement.met else 'not '}reached."]

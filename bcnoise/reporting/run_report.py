@@ -22,8 +22,8 @@ def write_run_report(
     folder: Path, result: RunResult, policy: ReportedPolicy, command: str, evaluation: Json | None = None
 ) -> None:
     """`evaluation` has the settings of an evaluation that was made apart from the training."""
-    finding = run_text.finding(result)
-    results = [*requirement_text(result.requirement), *run_text.outcomes(result), *run_text.results(result)]
+    finding = " ".join([run_text.finding(result), *requirement_text(result.requirement)])
+    results = [*run_text.outcomes(result), *run_text.results(result)]
     settings = {"Settings": policy.settings}
     if evaluation is not None:
         settings = {_OF_THE_EVALUATION: evaluation, "Settings of the training run": policy.settings}

@@ -173,6 +173,15 @@ def test_a_measurement_in_small_units_is_not_taken_for_rounding(imported):
     assert bcnoise.train(data=imported("in.npz")[0].folder, steps=200, **ALONE)["train"]["validation_rmse"] < 0.03
 
 
+def test_success_and_cost_columns_are_read_where_they_can_be_and_else_left_out(imported):
+    text = "episode,obs,action,success,cost\n1,0,0,yes,\n1,0,0,,2\n2,0,0,,\n2,0,0,,\n3,0,0,1,1\n3,0,0,0,1\n"
+    Path("in.csv").write_text(text)
+    assert [(episode.success, episode.cost) for episode in imported("in.csv")[0]] == [(True, 2), (False, 0), (False, 2)]
+    Path("in.csv").write_text(text.replace("yes", "0.5").replace(",,2", ",,high"))
+    dataset, result = imported("in.csv")
+    assert dataset[0].success is dataset[0].cost is None and len(result["warnings"]) == 2
+
+
 def test_a_row_of_units_and_wholly_empty_optional_columns_are_passed_over(imported):
     Path("in.csv").write_text(
         "episode,obs_0,obs_1,action,reward,done\n,[m/s],1,N·m,,\n,1,2,3,,0\n,4,5,6,,1\n,7,8,9,,0\n"

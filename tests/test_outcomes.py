@@ -83,7 +83,11 @@ def test_the_result_leads_with_the_guarantee_and_can_be_a_gate(cli):
     assert text.startswith("At a confidence of 95%, this imitator, run alone and without noise on rigs:Docking-v0")
     assert "at least 90.4% of episodes" in text and "at least 59 new" in text and "at least 299 new" in text
     refused = cli(line, 0.91, "--json")
-    assert refused.status == 3 and json.loads(refused.out)["requirement"] == {"success": 0.91, "met": False}
+    assert refused.status == 3 and json.loads(refused.out)["requirement"] == {
+        "success": 0.91,
+        "met": False,
+        "lowest": approx(0.904966),
+    }
     # Two policies share the chance of error.
     both = bcnoise.evaluate("rigs:halve", lambda o: -o / 2, episodes=30, require_success=0.9, **DOCKING)
     assert both["runs"][0]["metrics"]["outcomes"]["imitator"]["success_at_least"] == approx(0.025 ** (1 / 30))
@@ -104,6 +108,32 @@ def test_success_is_the_flag_that_is_named_or_else_the_return(cli):
     assert counts == [5, 0] and "in place of --success-return" in warning
     for line in (f"train {NAMED}", "collect --env Pendulum-v1"):
         assert "--success-key sucess" in cli(line, "--success-key", "sucess").err and not Path("data").exists()
+
+
+def flagged(flag):
+    """Level, with `flag(level)` as the info of each step."""
+
+    def make(**arguments):
+        env = rigs.Level(**arguments)
+        step = env.step
+        env.step = lambda action: (*step(action)[:4], flag(env.state["level"]))
+        return env
+
+    return {"env": make, "max_episode_steps": 10, "episodes": 5, "workers": 1, "alpha": 1}
+
+
+def test_a_flag_that_is_set_only_on_success_never_gives_way_to_the_return():
+    flags = flagged(lambda level: {"success": True} if abs(level) < 0.01 else {}) | {"success_return": -99}
+    (variation,) = bcnoise.evaluate("rigs:halve", vary={"gain": [1, 0.1]}, **flags)["varied"]
+    assert [row["outcomes"]["imitator"]["successes"] for row in variation["rows"]] == [5, 0]
+    named = bcnoise.evaluate(biased, success_key="success", **flags)
+    assert named["outcomes"]["imitator"]["successes"] == 0 and "count as failures" in named["warnings"][0]
+
+
+def test_a_flag_or_cost_that_cannot_be_read_counts_against_the_policy():
+    result = bcnoise.evaluate("rigs:halve", **flagged(lambda _: {"success": "False", "cost": np.inf}))
+    imitator = result["outcomes"]["imitator"]
+    assert (imitator["successes"], imitator["violations"], len(result["warnings"])) == (0, 5, 2)
 
 
 def test_identical_episodes_guarantee_nothing():

@@ -128,3 +128,11 @@ def test_lerobots_evaluations_are_trials_named_by_their_folders():
     result = bcnoise.trials("act/eval_info.json", "dp/eval_info.json")
     assert [(one["name"], one["successes"]) for one in result["policies"]] == [("act", 9), ("dp", 0)]
     assert result["comparisons"][0]["verdict"] == "first"
+    for name in ("act", "dp"):  # folders of one name must not merge two policies
+        Path(name, "eval").mkdir()
+        Path(name, "eval_info.json").rename(Path(name, "eval/eval_info.json"))
+    assert [one["successes"] for one in bcnoise.trials(*sorted(Path().glob("*/eval/*")))["policies"]] == [9, 0]
+
+
+def test_a_verdict_that_later_trials_contradict_is_warned_of():
+    assert "now behind" in judged("policy,success\n" + 8 * "a,1\nb,0\n" + 20 * "a,0\nb,1\n")["warnings"][0]

@@ -60,10 +60,12 @@ class Requirement(Record):
 
     success: float
     met: bool
+    lowest: float
 
     @classmethod
     def of(cls, required: float | None, guarantees: Iterable[float | None]) -> Self | None:
-        return None if required is None else cls(success=required, met=all((x or 0) >= required for x in guarantees))
+        lowest = min(guarantee or 0 for guarantee in guarantees)
+        return None if required is None else cls(success=required, met=lowest >= required, lowest=lowest)
 
 
 class ExpertRecord(Record):

@@ -1,12 +1,12 @@
 """Read an episode's success and cost from the `info` of its steps."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 
 NONE = "none"
@@ -31,33 +31,34 @@ class Tally:
 
     def add(self, info: Any) -> None:
         self._last = info if isinstance(info, Mapping) else {}
-        if self._last and (cost := self._number(self._keys.cost, _USUAL_COST)) is not None:
-            self.cost = (self.cost or 0.0) + cost
+        if not self._last or (value := self._find(self._keys.cost, _USUAL_COST)) is None:
+            return
+        cost = float(value) if isinstance(value, int | float) else _as_number(value)
+        if not math.isfinite(cost):
+            warn("A cost in the environment's info is not a finite number, and counts as 1. See --cost-key.")
+        self.cost = (self.cost or 0.0) + (cost if math.isfinite(cost) else 1.0)
 
     @property
     def success(self) -> bool | None:
-        """The last step's flag, or None if it has none."""
-        flag = self._number(self._keys.success, _USUAL_SUCCESS)
-        if flag in (None, 0, 1):
-            return None if flag is None else bool(flag)
-        self._complain(self._keys.success, "success flag", "true or false")
-        return None
+        """The last step's flag, or None if it has none. One that cannot be read must not raise a guarantee."""
+        if (value := self._find(self._keys.success, _USUAL_SUCCESS)) is None:
+            return None
+        flag = _as_number(value)
+        if flag not in (0, 1):
+            warn(
+                "A success flag in the environment's info is not true or false, and counts as a failure. Name "
+                "another with --success-key, or give --success-key none to go by the return."
+            )
+        return flag == 1
 
-    def _number(self, named: str | None, usual: tuple[str, ...]) -> float | None:
-        for key in usual if named is None else () if named == NONE else (named,):
-            if (value := self._last.get(key)) is None:
-                continue
-            try:
-                number = float(value if isinstance(value, int | float) else np.asarray(value, float).item())
-            except (TypeError, ValueError):
-                number = np.nan
-            if np.isfinite(number):
-                return number
-            self._complain(named, repr(key), "one finite number or flag")
-        return None
+    def _find(self, named: str | None, usual: tuple[str, ...]) -> Any:
+        if named is None:
+            return next((self._last[key] for key in usual if key in self._last), None)
+        return None if named == NONE else self._last.get(named)
 
-    def _complain(self, named: str | None, what: str, expected: str) -> None:
-        fault = f"The {what} in the environment's info is not {expected}"
-        if named:
-            raise InputError(f"{fault}.")
-        warn(f"{fault}, so it is not used.")
+
+def _as_number(value: Any) -> float:
+    try:
+        return float(np.asarray(value, float).item())
+    except (TypeError, ValueError):
+        return math.nan

@@ -38,6 +38,7 @@ class Reference:
     noisy: ExpertEpisodes = field(default_factory=ExpertEpisodes)
     random_return: float | None = None
     l_p: float | None = None
+    rule: SuccessRule | None = None  # if earlier episodes have settled what success is
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ class Measurement:
     metrics: Metrics
     clean: Pair
     noisy: Pair
-    rows: Sequence[EpisodeRow] = ()
+    rows: Sequence[EpisodeRow]
+    rule: SuccessRule
 
     def warn_of_few_starts(self, env_id: str | None) -> None:
         if returns := self.clean.imitator or self.clean.expert or self.noisy.expert:
@@ -98,7 +100,9 @@ def measure(
     groups = [("expert", expert), ("expert", noisy_expert), ("imitator", own_clean), ("imitator", own_noisy)]
     groups += [("imitator", guarded[1])] if guarded else []
     episodes = [episode for _, group in groups for episode in group]
-    rule = outcomes.success_rule(episodes, premises.success_return, premises.success_flag)
+    rule = reference.rule
+    if rule is None:
+        rule = outcomes.success_rule(episodes, premises.success_return, premises.success_flag)
     has_costs, delta = any(episode.cost is not None for episode in episodes), outcomes.DELTA / premises.policies
     shown = Outcomes(
         expert=outcomes.outcome(expert, rule, outcomes.DELTA, has_costs) if expert else None,
@@ -122,7 +126,7 @@ def measure(
         epsilon_alpha=None if alpha is None or epsilon is None else epsilon**alpha.value,
     )
     rows = [row for role, group in groups if group for row in _rows(role, group, rule)]
-    return Measurement(_with_bounds(metrics, noisy, reference, own_noisy, rule), clean, noisy, rows)
+    return Measurement(_with_bounds(metrics, noisy, reference, own_noisy, rule), clean, noisy, rows, rule)
 
 
 def _rows(role: str, episodes: Sequence[Episode], rule: SuccessRule) -> Iterator[EpisodeRow]:

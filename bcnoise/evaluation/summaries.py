@@ -34,6 +34,7 @@ class Curve(Record):
 
 class SweepEvaluation(Record):
     noise: str
+    sigma_scale: tuple[float, ...] = ()
     episodes: int
     seeds: int
     seed: int
@@ -87,6 +88,7 @@ class Study(Result):
     conditions: Conditions
     expert: ExpertRecord
     evaluation: StudyEvaluation
+    sigma_scale: tuple[float, ...] = ()
     expert_return: Interval | None
     random_return: float | None
     arms: list[Arm]

@@ -34,6 +34,11 @@ def failed_tasks(names: Sequence[str]) -> list[Block]:
     return [f"These tasks failed and are left out: {', '.join(names)}."] if names else []
 
 
+def scale_note(factors: Sequence[float]) -> list[Block]:
+    listed = ", ".join(f"{factor:g}" for factor in factors)
+    return [f"In the action's dimensions, each σ is multiplied by {listed}."] if factors else []
+
+
 def pairing(paired: Iterable[bool | None]) -> str:
     return "unpaired" if False in paired else "paired"
 

@@ -53,12 +53,15 @@ def decision(metrics: PolicyMetrics, name: str = "this imitator") -> str | None:
             f"At a confidence of 95%, {subject} returns at least {rounded_down(lowest)} in 90% of episodes. Nothing "
             f"is guaranteed of success, since {_NO_DEFINITION}."
         )
-    seen = f"{counted.successes:,} of {counted.episodes:,} episodes" + (" with no takeover" if metrics.guarded else "")
+    seen = f"{counted.successes:,} of {counted.episodes:,} episodes"
+    if metrics.guarded:
+        seen = f"{counted.successes:,} of {counted.episodes:,} supervised episodes with no takeover"
+        seen += f", and the expert took over in {metrics.guarded.takeovers:,}"
     if counted.episodes == 1:
         did = "succeeds" if counted.successes else "does not succeed"
         return f"Nothing is guaranteed from a single distinct episode, in which {subject} {did}."
     if counted.successes == 0:
-        text = f"Nothing is guaranteed, since {subject} succeeded in {seen}."
+        text = f"Nothing is guaranteed for {subject} since it succeeded in {seen}."
     else:
         share = percent(counted.success_at_least)
         text = f"At a confidence of 95%, {subject} succeeds in at least {share} of episodes: it did in {seen}."
@@ -134,6 +137,8 @@ def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[B
     columns = [
         _column(one) for one in (outcomes.expert, outcomes.imitator, guarded.with_the_expert if guarded else None)
     ]
+    if guarded:  # the expert's rescues guarantee nothing of the imitator
+        columns[2][1:3] = MISSING, MISSING
     header = ["Outcomes without noise", "expert", "imitator", "imitator with the guard"]
     blocks: list[Block] = [filled_table(header, list(zip(labels, *columns, strict=True)))]
     if guarded:
@@ -148,7 +153,10 @@ def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[B
 def requirement_text(requirement: Requirement | None) -> list[str]:
     if requirement is None:
         return []
-    return [f"The required guarantee of {100 * requirement.success:g}% is {'' if requirement.met else 'not '}reached."]
+    required = f"the required success rate of {100 * requirement.success:g}%"
+    if requirement.met:
+        return [f"Every guarantee here reaches {required}."]
+    return [f"The lowest guarantee here is {percent(requirement.lowest)}, which is below {required}."]
 
 
 def variation_tables(varied: list[Variation] | None) -> list[Block]:
@@ -168,7 +176,7 @@ def variation_tables(varied: list[Variation] | None) -> list[Block]:
         for variation in varied
         for row in variation.rows
     ]
-    header = ["Varied", "expert's return", "imitator's", "gap", "expert's success", "imitator's", "at least"]
+    header = ["Varied", "expert's return", "return", "gap", "expert's success", "success", "at least"]
     note = "Each interval and guarantee holds at 95% on its own, without noise on the actions."
     return [filled_table(header, rows), " ".join([*map(_where_behind, varied), note])]
 

@@ -1,7 +1,7 @@
 """A study, in words and tables."""
 
 from bcnoise.evaluation.summaries import Arm, Study
-from bcnoise.reporting.document import Block, failed_tasks, filled_table, interval, number
+from bcnoise.reporting.document import Block, failed_tasks, filled_table, interval, number, scale_note
 
 METHODS = {"bc": "BC", "dart": "DART", "dagger": "DAgger"}
 
@@ -53,4 +53,4 @@ def study_tables(result: Study) -> list[Block]:
         "random actions and 1 for the expert. The demo return is the expert's, while it demonstrated. The episodes "
         "that were not trained on are for validation."
     )
-    return [*blocks, note, *failed_tasks(result.failed)]
+    return [*blocks, note, *scale_note(result.sigma_scale), *failed_tasks(result.failed)]

@@ -1,7 +1,7 @@
 """A sweep, in words and tables."""
 
 from bcnoise.evaluation.summaries import Sweep
-from bcnoise.reporting.document import MISSING, Block, failed_tasks, filled_table, interval, pairing, score
+from bcnoise.reporting.document import MISSING, Block, failed_tasks, filled_table, interval, pairing, scale_note, score
 
 
 def curve_names(result: Sweep) -> list[str]:
@@ -43,4 +43,9 @@ def sweep_tables(result: Sweep) -> list[Block]:
         blocks.append(filled_table([f"{name} on {curve.env}", "return", drop, "score"], rows))
     count = result.evaluation.episodes * result.evaluation.seeds
     note = f"Estimates from {count:,} episodes at each level, with 95% intervals. The score is 0 for "
-    return [*blocks, note + "random actions and 1 for the expert without noise.", *failed_tasks(result.failed)]
+    return [
+        *blocks,
+        note + "random actions and 1 for the expert without noise.",
+        *scale_note(result.evaluation.sigma_scale),
+        *failed_tasks(result.failed),
+    ]

@@ -48,26 +48,25 @@ def check_environment(
     finding = _examine(env.limited_to(_FIRST_STEPS), actor)
     if finding.fault is None and (at_length or not env.well_known):
         finding = _in_a_worker(env, actor, finding, workers)
-    if env.well_known or any(len(e) == env.horizon or e.terminated for e in finding.episodes):  # a flag may come last
-        check_info_keys(env, finding.episodes, success_only=not env.well_known)
     if finding.fault is None:
         return env, finding.episodes
     warn(f"{env.id} {finding.fault}. So its episodes run one at a time on one instance, as with --parallel-episodes 1.")
     return on_one_instance(env, actor)
 
 
-def check_info_keys(env: Environment, episodes: Sequence[Episode], success_only: bool = False) -> None:
+def check_info_keys(env: Environment, episodes: Sequence[Episode], of_an_expert: bool = True) -> None:
     """A misspelt key would read as an environment in which nothing succeeds, or nothing has a cost.
 
-    Some environments report a cost only where there is one, so its absence is only warned of.
+    Some environments set the flag only on success, or report a cost only where there is one. So only the flag's
+    absence from all of an expert's episodes is refused.
     """
     keys = env.info_keys
     if keys.success not in (None, NONE) and all(episode.success is None for episode in episodes):
-        raise InputError(
-            f"--success-key {keys.success}: the info of {env.id} has no such key at the last step of any of "
-            f"{len(episodes)} episodes. Check its spelling, and that it is set whether or not the episode succeeds."
-        )
-    if not success_only and keys.cost not in (None, NONE) and all(episode.cost is None for episode in episodes):
+        fault = f"--success-key {keys.success}: the info of {env.id} has no such key at the end of any episode."
+        if of_an_expert:
+            raise InputError(f"{fault} Check its spelling, and that it is set whether or not the episode succeeds.")
+        warn(f"{fault} They all count as failures.")
+    if keys.cost not in (None, NONE) and all(episode.cost is None for episode in episodes):
         warn(f"--cost-key {keys.cost}: the info of {env.id} never had that key, so no cost is reported.")
 
 

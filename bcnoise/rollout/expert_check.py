@@ -13,9 +13,10 @@ from bcnoise.core.notices import warn
 from bcnoise.core.policy import Actor, Policy, replay, replay_together
 from bcnoise.core.spaces import Array
 from bcnoise.envs.environment import Environment
+from bcnoise.envs.outcomes import InfoKeys
 from bcnoise.experts.loading import Expert
 from bcnoise.policies.controller import Controller
-from bcnoise.rollout.environment_check import check_environment, on_one_instance
+from bcnoise.rollout.environment_check import check_environment, check_info_keys, on_one_instance
 
 _TOLERANCE = 1e-4  # of the largest action: a warm-started solver's answers differ by less
 _QUESTIONS, _LOOK_BACK = 3, 8
@@ -32,11 +33,14 @@ class _Diagnosis:
 
 
 def check_expert(
-    env: Environment, expert: Expert, workers: int | None, asked_for_one: bool
+    env: Environment, expert: Expert, workers: int | None, asked_for_one: bool, role: str = "expert"
 ) -> tuple[Environment, Expert]:
     """The environment and the expert, or any other policy from outside, as they can safely be run together."""
     is_controller = isinstance(expert.policy, Controller)
     env, episodes = check_environment(env, expert.policy, workers, at_length=is_controller)
+    whole = any(len(episode) == env.horizon or episode.terminated for episode in episodes)  # a flag may come last
+    if role == "expert" and (whole or env.well_known):
+        check_info_keys(replace(env, info_keys=InfoKeys(env.info_keys.success)), episodes)
     if not isinstance(expert.policy, Controller):
         return env, expert
     controller, found = _examine(expert.policy, episodes, [e.labels for e in episodes], env.one_instance)

@@ -1,5 +1,6 @@
 """`bcnoise eval`: hold one policy or several against the same episodes, and report."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from bcnoise.config.confirming import command_line
@@ -42,7 +43,8 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
         varied, evaluator = None, source.evaluator
         if source.varied and evaluator.plan:
             expert = source.expert.policy if source.expert else None
-            varied = vary(source.varied, evaluator.plan, evaluator.reference, expert, source.policies[0], workers)
+            reference = replace(evaluator.reference, rule=measurements[0].rule)
+            varied = vary(source.varied, evaluator.plan, reference, expert, source.policies[0], workers)
     measurements[0].warn_of_few_starts(source.heading.conditions.env)
     warn_of_the_definition_of_success(settings.success_return, [one.metrics for one in measurements])
     reported = [_reported(*pair, source.heading) for pair in zip(given, measurements, strict=True)]

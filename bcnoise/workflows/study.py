@@ -120,6 +120,7 @@ def _summarise(
         conditions=env.conditions,
         expert=expert.record,
         evaluation=StudyEvaluation(episodes=settings.eval_episodes, seed=settings.seed, engine=env.engine),
+        sigma_scale=settings.sigma_scale,
         expert_return=expert_return,
         random_return=random,
         arms=arms,

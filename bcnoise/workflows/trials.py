@@ -21,7 +21,7 @@ _MOST_POLICIES = 50
 def trials(settings: TrialsSettings) -> Trials:
     by_policy: dict[str, list[Trial]] = {}
     for path in settings.files:
-        for trial in read_trials(path, settings.encoding):
+        for trial in read_trials(path, settings.encoding, settings.files):
             by_policy.setdefault(trial.policy.casefold(), []).append(trial)
     if not 0 < len(by_policy) <= _MOST_POLICIES:
         raise InputError(f"The trials name {len(by_policy)} policies, and should name from 1 to {_MOST_POLICIES}.")
@@ -56,6 +56,12 @@ def _guarantee(group: list[Trial], delta: float) -> TrialPolicy:
 def _compare(first: list[Trial], second: list[Trial], delta: float) -> TrialComparison:
     differences = _differences(first, second)
     verdict, decided_at = theory.verdict(differences, delta)
+    lead = np.sign(differences.sum())
+    if lead == {"first": -1, "second": 1}.get(verdict):
+        warn(
+            f"The early trials of {first[0].policy} and {second[0].policy} decided for the one that is now behind. The "
+            "conditions or a policy may have changed, or the rows may be sorted, and then nothing here holds."
+        )
     return TrialComparison(
         first=first[0].policy,
         second=second[0].policy,

@@ -16,7 +16,16 @@ from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_file_size, 
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, as_rows, ends_from_marks, is_by_episode, with_jumps
-from bcnoise.datasets.importers.recordings import Recordings, Taken, as_floats, cut_episodes, one_episode, terminations
+from bcnoise.datasets.importers.recordings import (
+    OUTCOMES,
+    Recordings,
+    Taken,
+    as_floats,
+    cut_episodes,
+    one_episode,
+    terminations,
+    usable_outcome,
+)
 from bcnoise.datasets.importers.robomimic import demonstrations, read_robomimic
 
 FIELDS = {
@@ -107,9 +116,9 @@ def _from_arrays(path: Path, keys: list[str], read: Callable[[str], Any], time_l
     arrays = {role: np.asarray(read(key)) for role, key in names.items()}
     for role in [role for role in (*_MARKS, *_EXTENTS) if role in arrays and arrays[role].ndim == 0]:
         del names[role], arrays[role]  # a setting, such as timeout=200
-    for role in ("success", "cost"):
-        if role in arrays and (arrays[role].dtype.kind not in "fiub" or arrays[role].size != _steps_in(arrays)):
-            del names[role], arrays[role]  # not a value for each step
+    for role in (role for role in OUTCOMES if role in arrays):
+        if arrays[role].size != _steps_in(arrays) or usable_outcome(role, arrays[role]) is None:
+            del names[role], arrays[role]
     if is_by_episode(arrays):
         if mask := next((key for key in keys if key.lower() in _MASKS), None):
             names["mask"], arrays["mask"] = mask, np.asarray(read(mask))

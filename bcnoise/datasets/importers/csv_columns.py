@@ -42,6 +42,7 @@ def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
         role: [at for _, at in sorted(_numbered(names, pattern)) if at not in taken]
         for role, pattern in _PATTERNS.items()
     }
+    usual |= {role: usual[role][:1] for role in ("success", "cost")}  # one is enough
     return {role: positions for role, positions in (usual | named).items() if positions}
 
 

@@ -19,7 +19,15 @@ from bcnoise.core.files import MAX_DATA_BYTES, check_file_size
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.csv_columns import FLAGS, Columns, check_columns, find_columns, requested_columns
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, with_jumps
-from bcnoise.datasets.importers.recordings import Recordings, Taken, cut_episodes, narrowed, terminations
+from bcnoise.datasets.importers.recordings import (
+    OUTCOMES,
+    Recordings,
+    Taken,
+    cut_episodes,
+    narrowed,
+    terminations,
+    usable_outcome,
+)
 
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
@@ -144,8 +152,9 @@ def _episodes(
             role == "final_observation" and (empty.any() or parts[role].shape != parts["observations"].shape)
         ):
             del parts[role], columns[role]
-        elif role in ("success", "cost"):  # often filled in only where there is something to say
-            parts[role] = np.nan_to_num(parts[role])
+        elif role in OUTCOMES:  # often filled in only where there is something to say
+            if usable_outcome(role, [math.nan] if role in sheet.unreadable else parts[role][~empty]) is None:
+                del parts[role], columns[role]
         elif empty.any():
             row, column = np.argwhere(empty)[0]
             raise ValueError(f"line {sheet.lines[row]}, column {header[columns[role][column]]} is empty")
@@ -161,6 +170,10 @@ def _episodes(
     if "final_observation" in parts:
         following = parts.pop("final_observation")
         ends = with_jumps(path, ends, parts["observations"], following, ", ".join(names["final_observation"]))
+    if "success" in parts:
+        parts["success"] = _last_given(parts["success"][:, 0], ends.last_steps)[:, None]
+    if "cost" in parts:
+        parts["cost"] = np.nan_to_num(parts["cost"])
     fields = {role: names[role] for role in parts} | (
         {"terminated": names["terminals"]} if "terminals" in marks else {}
     )
@@ -179,6 +192,7 @@ class _Sheet:
     lines: Sequence[int]  # of each row
     unnamed: Sequence[int]  # the lines whose episode cell is empty
     units: Sequence[int]  # the lines that were passed over
+    unreadable: set[str]  # the roles that had text for a number
 
 
 def _read_cells(
@@ -192,6 +206,8 @@ def _read_cells(
     used = [(at, role in optional) for role, positions in columns.items() for at in positions]
     values, starts, lines, unnamed, units = array("d"), array("b"), array("q"), array("q"), array("q")
     named = max(at for at, name in enumerate(header) if name) + 1
+    unasked = [(role, at) for role in ("final_observation", *OUTCOMES) for at in columns.get(role, ())]
+    unreadable: set[str] = set()
     seen: set[str] = set()
     current = None
     for line, cells in rows:
@@ -208,8 +224,10 @@ def _read_cells(
                 f"line {line} has {len(cells)} cells, and the header has {len(header)}"
                 + (f": column {header[len(cells)]} is missing" if len(cells) < named else "")
             )
-        for at in columns.get("final_observation", ()):  # only a hint, so that text there does no harm
-            cells[at] = cells[at] if _NUMBER.match(cells[at].strip()) else ""
+        for role, at in unasked:  # text there must not stop the import
+            if (text := cells[at].strip()) and not (_NUMBER.match(text) or text.lower() in _FLAGS):
+                cells[at] = ""
+                unreadable.add(role)
         values.extend([numbers.read(cells[at], line, header[at], may_be_empty) for at, may_be_empty in used])
         name = "all" if episode_at is None else _episode_name(cells[episode_at])
         if not name:
@@ -223,7 +241,16 @@ def _read_cells(
     numbers.check_unambiguous()
     if not lines:
         raise ValueError("it has a header and no rows")
-    return _Sheet(np.frombuffer(values).reshape(len(lines), -1), np.array(starts, bool), lines, unnamed, units)
+    return _Sheet(
+        np.frombuffer(values).reshape(len(lines), -1), np.array(starts, bool), lines, unnamed, units, unreadable
+    )
+
+
+def _last_given(flags: Array, last_steps: Array) -> Array:
+    """For each row, the latest flag that its episode has filled in, or else 0."""
+    known = ~np.isnan(flags) | np.roll(last_steps, 1)
+    latest = np.maximum.accumulate(np.where(known, np.arange(len(flags)), 0))
+    return np.asarray(np.nan_to_num(flags[latest]))
 
 
 def _holds_units(cells: list[str]) -> bool:

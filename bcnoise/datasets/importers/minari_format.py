@@ -62,7 +62,9 @@ def read_minari(folder: Path) -> Recordings:
                 "labels": raw["actions"],
                 "rewards": None if "rewards" in filled else raw["rewards"],
             }
-            arrays |= {name: np.asarray(infos[key])[-steps:] for key, name in _OUTCOMES.items() if key in infos}
+            arrays |= {
+                name: infos[key][-steps:] for key, name in _OUTCOMES.items() if isinstance(infos.get(key), np.ndarray)
+            }
             terminated = None if "terminated" in filled else bool(raw["terminations"][-1])
             episode = one_episode(f"{folder}, episode {index}", arrays, terminated)
             episodes.append(replace(episode, seed=about.get("seed")))

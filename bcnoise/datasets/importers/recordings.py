@@ -10,8 +10,11 @@ import numpy as np
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.envs.conditions import Conditions
+
+OUTCOMES = ("success", "cost")
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,22 @@ def narrowed(table: Array) -> Array:
     return narrow if np.all(lost <= np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))) else table
 
 
+def usable_outcome(name: str, values: Any) -> Array | None:
+    """Success flags or costs. Nobody asked for them by name, so ones that mean something else are left out."""
+    array = np.asarray(values).ravel()
+    numbers = array.dtype.kind in "fiub" and array.size > 0 and np.isfinite(array).all()
+    if numbers and (name == "cost" or np.isin(array, (0, 1)).all()):
+        return array.astype(float)
+    expected = "a finite number" if name == "cost" else "true or false"
+    warn(f"The recorded {name} is not {expected} throughout, and is not used.")
+    return None
+
+
 def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
     """From the arrays of `Episode` that a source has, with T or T + 1 observations."""
-    found = {name: as_floats(source, name, values) for name, values in arrays.items() if values is not None}
-    success, cost = found.pop("success", None), found.pop("cost", None)
-    if success is not None and success[-1].tolist() not in ([0], [1]):
-        raise InputError(f"{source}: success should be true or false, and ends an episode with {success[-1]}.")
+    given = {name: values for name, values in arrays.items() if values is not None}
+    success, cost = (usable_outcome(name, given.pop(name)) if name in given else None for name in OUTCOMES)
+    found = {name: as_floats(source, name, values) for name, values in given.items()}
     steps, observations = len(found["labels"]), found["observations"]
     if len(observations) == steps + 1:
         found["observations"], found["final_observation"] = observations[:-1], observations[-1:]
@@ -91,7 +104,7 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
         found["rewards"][:, 0].astype(float) if "rewards" in found else None,
         found["final_observation"][0] if "final_observation" in found else None,
         terminated,
-        success=None if success is None else bool(success[-1, 0]),
+        success=None if success is None else bool(success[-1]),
         cost=None if cost is None else float(cost.sum()),
     )
 

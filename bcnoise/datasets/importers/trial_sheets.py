@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -31,9 +31,11 @@ class Trial:
     where: str
 
 
-def read_trials(path: Path, encoding: str) -> list[Trial]:
+def read_trials(path: Path, encoding: str, others: Sequence[Path] = ()) -> list[Trial]:
+    """`others` are the files that are read with it."""
     if path.suffix.lower() == ".json":
-        return _read_lerobot(path)
+        namesakes = {one.resolve() for one in others if _lerobot_name(one).casefold() == _lerobot_name(path).casefold()}
+        return _read_lerobot(path, str(path) if len(namesakes) > 1 else _lerobot_name(path))
     with reading_sheet(path, encoding, MAX_JSON_BYTES) as file:
         for rows, cells in header_candidates(file):
             names = [re.sub(r"[\W_]+", " ", cell).strip().lower() for cell in cells]
@@ -46,9 +48,11 @@ def read_trials(path: Path, encoding: str) -> list[Trial]:
 
 
 def _trials(path: Path, rows: Iterator[Row], header: list[str], columns: dict[str, int]) -> list[Trial]:
-    measure = "success" if "success" in columns else "score"
+    body, at = list(rows), columns.get("success", len(header))
+    has_flags = "score" not in columns or any(cell.strip() for _, cells in body for cell in cells[at : at + 1])
+    measure = "success" if "success" in columns and has_flags else "score"
     trials, unfilled = [], list[int]()
-    for line, cells in rows:
+    for line, cells in body:
         if cells == header:  # sheets that were joined end to end
             continue
         if any(cell.strip() for cell in cells[len(header) :]):
@@ -95,9 +99,12 @@ def _score(cell: str, measure: str, line: int) -> float:
     raise ValueError(f"line {line}, column {measure} has {cell[:40]!r}, and should have {allowed}")
 
 
-def _read_lerobot(path: Path) -> list[Trial]:
+def _lerobot_name(path: Path) -> str:
     """The policy is named by the file, or by its folder where the file has LeRobot's own name."""
-    name = path.resolve().parent.name if path.stem == "eval_info" else path.stem
+    return path.resolve().parent.name if path.stem == "eval_info" else path.stem
+
+
+def _read_lerobot(path: Path, name: str) -> list[Trial]:
     with reading(path, "LeRobot's eval_info.json"):
         check_file_size(path, MAX_JSON_BYTES)
         record = json.loads(path.read_bytes())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bcnoise.config.confirming import names_module
 from bcnoise.config.settings import EvalSettings
 from bcnoise.config.validation import flag
 from bcnoise.core.errors import InputError
@@ -75,7 +76,7 @@ def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Wo
                 opened[at] = replace(one, policy=policy)
                 env = env if policy.memoryless else replace(env, parallel_episodes=1)
         elif isinstance(one.policy, Controller) or (at == 0 and expert is None):
-            env, opened[at] = check_expert(env, one, settings.workers, settings.parallel_episodes == 1)
+            env, opened[at] = check_expert(env, one, settings.workers, settings.parallel_episodes == 1, "policy")
     env = env.passing_over({start for one in given for start in one.origin.starts})
     if expert and run and run.origin.expert and run.origin.expert.fingerprint != expert.fingerprint:
         warn(f"The expert {expert.spec} is not the one that {run.name} cloned.")
@@ -150,6 +151,11 @@ def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPol
     conditions = conditions_of_episodes(dataset, episodes, named, given)
     episodes = with_new_starts(episodes, given, dataset.folder)
 
+    if manifest.id is None and names_module(manifest.env) and "success_return" not in explicit:
+        warn(
+            f"{dataset.folder} comes from a release that did not read success flags, so success is judged by the "
+            "return. If the environment has a flag, collect the episodes again."
+        )
     if settings.success_key == NONE:
         episodes = [replace(episode, success=None) for episode in episodes]
     elif settings.success_key and all(episode.success is None for episode in episodes):

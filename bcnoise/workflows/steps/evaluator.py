@@ -9,6 +9,7 @@ from bcnoise.config.settings import Assumptions
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Actor, Policy, replay
+from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.lipschitz import dynamics_constant
 from bcnoise.evaluation.measurement import ExpertEpisodes, Measurement, Reference, measure
@@ -34,6 +35,7 @@ class Evaluator:
     def on(cls, plan: EpisodePlan, noise: Noise, settings: Assumptions, policies: int = 1) -> Self:
         env = plan.env
         premises = premises_for(settings, env.id, env.horizon, env.registration.reward_threshold, policies)
+        premises = replace(premises, success_flag=env.info_keys.success not in (None, NONE))
         return cls(Reference(premises, noise, settings.alpha), plan)
 
     def with_expert(self, expert: Actor, workers: Workers, random: bool = False, guard: float | None = None) -> Self:
@@ -52,8 +54,6 @@ class Evaluator:
         if noisy.returns:
             reference.premises.check(noisy.returns)
         check_info_keys(plan.env, [*clean.episodes, *noisy.episodes])
-        if any(episode.success is not None for episode in clean.episodes):
-            reference = replace(reference, premises=replace(reference.premises, success_flag=True))
         if guard is not None:
             return replace(self, reference=replace(reference, clean=clean, noisy=noisy), guard=(expert, guard))
         random_return, l_p = plan.random_return(workers), None
@@ -75,7 +75,7 @@ class Evaluator:
             return measure(imitator, self.reference, guarded=(threshold, episodes))
         clean, noisy = self.plan.run(imitator, "imitator", self.reference.noise, workers, description)
         if not self.reference.clean.returns:  # or else the expert's episodes have shown the keys
-            check_info_keys(self.plan.env, [*clean, *noisy])
+            check_info_keys(self.plan.env, [*clean, *noisy], of_an_expert=False)
         return measure(imitator, self.reference, clean, noisy)
 
     @property

@@ -28,11 +28,11 @@ def inherit_settings(given: EvalSettings, policies: list[GivenPolicy]) -> EvalSe
     """What the user left open comes from the first run with an environment. The noise is the largest of any."""
     explicit = given.model_dump(exclude_unset=True)
     each = [_defaults_of(stored) for stored in policies]
-    sigma = max(defaults.sigma for defaults in _validated(each, given))
+    noisiest = max(_validated(each, given), key=lambda defaults: defaults.sigma)
     placed = [(stored, defaults) for stored, defaults in zip(policies, each, strict=True) if "env" in defaults]
     _check_comparable([stored for stored, _ in placed], [defaults for _, defaults in placed], explicit)
     first, inherited = placed[0] if placed else (policies[0], each[0])
-    inherited = inherited | {"sigma": sigma}
+    inherited = inherited | {"sigma": noisiest.sigma, "sigma_scale": noisiest.sigma_scale}
     if given.env and inherited.get("env") and family(given.env) != family(str(inherited["env"])):
         inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_ENVIRONMENT}
     if given.expert and absolute_spec(given.expert) != inherited.get("expert"):

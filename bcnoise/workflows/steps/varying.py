@@ -29,6 +29,8 @@ def varied_environments(env: Environment, settings: EvalSettings) -> Varied:
 
 def _changed(env: Environment, name: str, value: JsonValue) -> Environment:
     field = _DISTURBANCES.get(name.replace("_", "-"))
+    if name.replace("-", "_") == "max_episode_steps":
+        raise InputError("--vary cannot change the time limit. Give --max-episode-steps in an evaluation of its own.")
     if field is None:
         kwargs = env.kwargs | {name: value}
         other = open_environment(env.id, kwargs, env.horizon, env.engine, env.parallel_episodes, env.filmed)
@@ -64,7 +66,9 @@ def _row(
     if expert is not None:
         (episodes,) = gather([plan.rollout(expert, "expert")], workers, "Running the expert")
         side = ExpertEpisodes(episodes, Returns.of(episodes, reference.premises.gamma))
-    metrics = measure(imitator, Reference(reference.premises, reference.noise, None, clean=side), own).metrics
+    metrics = measure(
+        imitator, Reference(reference.premises, reference.noise, None, clean=side, rule=reference.rule), own
+    ).metrics
     assert metrics.clean and metrics.outcomes
     gaps = [gap for gap in (metrics.clean.gap, metrics.outcomes.success_gap) if gap]
     behind = any(gap.excludes_zero and gap.mean > 0 for gap in gaps) if gaps else None

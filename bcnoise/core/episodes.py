@@ -49,6 +49,10 @@ class Episode:
         return None if self.rewards is None else float(self.rewards.sum())
 
     @property
+    def max_reward(self) -> float | None:
+        return None if self.rewards is None else float(self.rewards.max())
+
+    @property
     def undisturbed(self) -> bool:
         """Whether, for all that is recorded, the expert acted and no noise was added."""
         return not self.noise_law and (self.noise is None or not self.noise.any()) and self.actor != "imitator"

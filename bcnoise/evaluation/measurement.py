@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Policy, action_errors
@@ -64,7 +62,7 @@ class EpisodeRow(NamedTuple):
     seed: int | None
     steps: int
     total_reward: float | None
-    max_reward: float
+    max_reward: float | None
     success: bool | None
     cost: float | None
     terminated: bool | None
@@ -132,9 +130,9 @@ def measure(
 def _rows(role: str, episodes: Sequence[Episode], rule: SuccessRule) -> Iterator[EpisodeRow]:
     successes = rule.met_by(episodes).tolist() if rule else len(episodes) * [None]
     for at, (e, success) in enumerate(zip(episodes, successes, strict=True)):
-        noise, highest = str(e.noise_law) if e.noise_law else "none", float(np.max(np.asarray(e.rewards)))
+        noise = str(e.noise_law) if e.noise_law else "none"
         yield EpisodeRow(
-            role, noise, at, e.seed, len(e), e.total_reward, highest, success, e.cost, e.terminated, e.takeover
+            role, noise, at, e.seed, len(e), e.total_reward, e.max_reward, success, e.cost, e.terminated, e.takeover
         )
 
 

@@ -58,7 +58,7 @@ def sample_of(values: Sequence[float] | Array, episodes: Sequence[Episode]) -> S
 def outcome(episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool) -> Outcome:
     episodes = _distinct_evidence(episodes)
     returns = sample_of([episode.total_reward or 0.0 for episode in episodes], episodes)
-    highest = np.array([np.max(np.asarray(episode.rewards)) for episode in episodes])
+    highest = np.array([episode.max_reward for episode in episodes])
     found = Outcome(
         episodes=len(episodes),
         return_at_least=trials.return_at_least(returns.values, SHARE_OF_EPISODES, delta),

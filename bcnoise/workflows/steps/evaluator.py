@@ -54,13 +54,14 @@ class Evaluator:
         if noisy.returns:
             reference.premises.check(noisy.returns)
         check_info_keys(plan.env, [*clean.episodes, *noisy.episodes])
+        reference = replace(reference, clean=clean, noisy=noisy)
         if guard is not None:
-            return replace(self, reference=replace(reference, clean=clean, noisy=noisy), guard=(expert, guard))
+            return replace(self, reference=reference, guard=(expert, guard))
         random_return, l_p = plan.random_return(workers), None
         if reference.alpha is None and plan.env.seeded:
             nudged = nudged_replays(plan.rollout(expert, "expert"), clean.episodes, workers)
             l_p = dynamics_constant(clean.episodes, nudged)
-        return self.with_reference(replace(reference, clean=clean, noisy=noisy, random_return=random_return, l_p=l_p))
+        return self.with_reference(replace(reference, random_return=random_return, l_p=l_p))
 
     def with_reference(self, reference: Reference) -> Self:
         return replace(self, reference=reference)

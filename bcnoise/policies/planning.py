@@ -45,8 +45,9 @@ class Planning(Policy):
             needed, places = np.unique(past, return_inverse=True)
             frames = self.prepared({part.name: episode.images[part.name][needed] for part in self.spaces.images})
             frames = {name: batch[places.reshape(past.shape)] for name, batch in frames.items()}
-            chunks.append(self.plan(episode.observations[past], frames, self.noise([rng] * len(past))))
-        return np.concatenate(chunks)[:, : window.execute].reshape(-1, self.spaces.action_size)[: len(episode)]
+            planned = self.plan(episode.observations[past], frames, self.noise([rng] * len(past)))
+            chunks.append(planned[:, : window.execute].copy())  # a view would keep the whole chunk
+        return np.concatenate(chunks).reshape(-1, self.spaces.action_size)[: len(episode)]
 
     def __call__(self, observations: Any) -> Array:
         if not self.memoryless:

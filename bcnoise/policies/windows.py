@@ -42,7 +42,7 @@ class Window(Record):
         """The steps that are seen at each time, the oldest first. The first step stands in for those before it."""
         return np.asarray(np.maximum(times[:, None] + np.arange(1 - self.history, 1), 0))
 
-    def future(self, times: Array, length: int) -> Array:
+    def future(self, times: Array, length: int | Array) -> Array:
         """The steps that are predicted at each time. The last step stands in for those after it."""
         return np.asarray(np.minimum(times[:, None] + np.arange(self.chunk), length - 1))
 

@@ -16,6 +16,7 @@ from bcnoise.core.seeds import generator
 from bcnoise.models.loss import Batch
 from bcnoise.training.data import TrainingData
 from bcnoise.training.frames import Film, shifted
+from bcnoise.training.steps import Steps
 
 _MOST_UPDATES_PER_STEP = 250
 _EPOCHS = 30
@@ -30,7 +31,7 @@ class Loader:
 
     def __init__(self, data: TrainingData, batch_size: int, seed: int, loads: int = 1, shift: int = 0) -> None:
         self._data, self._batch_size, self._seed, self._loads, self._shift = data, batch_size, seed, loads, shift
-        self._loaded: tuple[int, Tensor, Film | None] | None = None
+        self._loaded: tuple[int, Tensor | Steps, Film | None] | None = None
         self._unpacker = ThreadPoolExecutor(1)
         self._ahead: dict[int, Future[Film]] = {}
 
@@ -42,11 +43,11 @@ class Loader:
         if self._loaded is None or self._loaded[0] != load:
             self._loaded = None  # free one part before reading the next
             film = self._film(load).to(device) if self._data.spaces.images else None
-            self._loaded = load, torch.from_numpy(self._data.table(load)).to(device), film
-        _, table, film = self._loaded
+            self._loaded = load, self._part(load, device), film
+        _, part, film = self._loaded
         rng = generator(self._seed, "batches", updates.start)
-        picks = torch.from_numpy(rng.integers(len(table), size=(len(updates), self._batch_size))).to(device)
-        return (self._batch(table, film, rows, self._shift) for rows in picks)
+        picks = torch.from_numpy(rng.integers(len(part), size=(len(updates), self._batch_size))).to(device)
+        return (self._batch(part, film, rows, self._shift) for rows in picks)
 
     def validation_batches(self) -> list[Batch]:
         data = self._data
@@ -58,6 +59,11 @@ class Loader:
             size = _VALIDATION_BATCH_WITH_IMAGES
         return [self._batch(table, film, rows) for rows in torch.arange(len(table)).split(size)]
 
+    def _part(self, load: int, device: torch.device) -> Tensor | Steps:
+        if self._data.gathers_rows:
+            return self._data.steps_of(load)
+        return torch.from_numpy(self._data.table(load)).to(device)
+
     def _film(self, load: int) -> Film:
         film = (self._ahead.pop(load, None) or self._start_unpacking(load)).result()
         self._ahead = {load + 1: self._start_unpacking(load + 1)} if load + 1 < self._loads else {}
@@ -67,8 +73,12 @@ class Loader:
         episodes = list(self._data.episodes_of(load))  # here, since a dataset is not to be read from two threads
         return self._unpacker.submit(Film.of, episodes, self._data.spaces.images, self._data.window)
 
-    def _batch(self, table: Tensor, film: Film | None, rows: Tensor, shift: int = 0) -> Batch:
-        observations, lowest, highest, *steps_left = table.index_select(0, rows).split_with_sizes(self._data.widths, 1)
+    def _batch(self, part: Tensor | Steps, film: Film | None, rows: Tensor, shift: int = 0) -> Batch:
+        if isinstance(part, Steps):
+            table = torch.from_numpy(self._data.rows(part, rows.numpy(force=True))).to(rows.device)
+        else:
+            table = part.index_select(0, rows)
+        observations, lowest, highest, *steps_left = table.split_with_sizes(self._data.widths, 1)
         mask = images = None
         if steps_left:
             places = torch.arange(lowest.shape[1], device=table.device) // self._data.spaces.action_size

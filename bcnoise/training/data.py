@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,9 +14,11 @@ from bcnoise.datasets.rounding import could_be_rounding, rounding_in
 from bcnoise.policies.origin import Origin
 from bcnoise.policies.scaling import Scaling
 from bcnoise.policies.windows import Window
+from bcnoise.training.steps import Steps
 
 VALIDATION_SHARE = 0.1
 _MOST_VALIDATION_ROWS, _MOST_VALIDATION_FRAMES = 50_000, 1024
+_VALIDATION_BUDGET = 1 / 8  # the share of the memory budget that the validation rows may take
 _PASSES = 4  # over a dataset that does not fit in memory
 _PIECES_PER_PART = 32
 _MARGIN = 0.1  # of the labels' range
@@ -83,7 +84,7 @@ class TrainingData:
     """A row for each step: [scaled window | lowest right answers | highest right answers], as in a `Batch`.
 
     With a chunk, a last column holds how many of its steps lie inside the episode. `spaces` are the imitator's own.
-    If the rows and their frames exceed `budget` bytes, they are split into parts that fit, which are loaded in turn.
+    If the steps and their frames exceed `budget` bytes, they are split into parts that fit, which are loaded in turn.
     `queried` holds further labels, which are shared among the parts and have no say in the scalings.
     """
 
@@ -103,21 +104,26 @@ class TrainingData:
         self.doubts = self._leave_rounding_unscaled()
         inputs, outputs = self.window.sizes(spaces)
         self.widths = [inputs, outputs, outputs] + [1] * (self.window.chunk > 1)
-        self._parts = self._split_into_parts(budget, generator(seed, "split", 1))
+        self._budget = budget
+        self._parts = self._split_into_parts(generator(seed, "split", 1))
 
     def _survey(self) -> None:
-        first = self._episodes[self.training[0]]
-        observed, labelled = _Moments(self._features(first)), _Moments(self._targets(first))
+        first = self._steps([self._episodes[self.training[0]]])
+        start = np.zeros(1, int)
+        observed = _Moments(first.features(start))
+        labelled = _Moments(first.targets(start))
+        self._step_bytes = first.seen[0].nbytes + first.labels[0].nbytes
         self._observed_range, self._label_range = _Range(), _Range()
         self._label_sum, self._lengths = np.zeros(self.spaces.action_size), {}
         for at in self.training:
-            episode = self._episodes[at]
-            observed.add(self._features(episode))
-            labelled.add(self._targets(episode))
-            self._observed_range.add(self._seen(episode))
-            self._label_range.add(labels := self.spaces.clip(episode.labels))
-            self._label_sum += labels.sum(axis=0, dtype=float)
-            self._lengths[at] = len(episode)
+            steps = self._steps([self._episodes[at]])
+            for piece in steps.in_pieces():
+                observed.add(steps.features(piece))
+                labelled.add(steps.targets(piece))
+            self._observed_range.add(steps.seen)
+            self._label_range.add(steps.labels)
+            self._label_sum += steps.labels.sum(axis=0, dtype=float)
+            self._lengths[at] = len(steps)
         self.inputs, self.outputs = observed.scaling(), labelled.scaling()
 
     def loads(self, draws: float = math.inf) -> int:
@@ -131,13 +137,29 @@ class TrainingData:
     def episodes_of(self, load: int) -> Iterable[Episode]:
         return (self._episodes[at] for at in self._parts[load % len(self._parts)])
 
+    @property
+    def gathers_rows(self) -> bool:
+        """Whether rows are made for each batch. A table would hold each step as often as a window or chunk does."""
+        return self.window.history > 1 or self.window.chunk > 1
+
+    def steps_of(self, load: int) -> Steps:
+        return self._steps(self.episodes_of(load))
+
+    def rows(self, steps: Steps, at: Array) -> Array:
+        labels = steps.chunks(at)
+        scaled = self.outputs.apply(steps.targets(at))
+        lowest = np.where((labels <= self.spaces.low).reshape(scaled.shape), -np.inf, scaled)
+        highest = np.where((labels >= self.spaces.high).reshape(scaled.shape), np.inf, scaled)
+        steps_left = [steps.steps_left(at)[:, None]] if self.window.chunk > 1 else []
+        return np.hstack([self.inputs.apply(steps.features(at)), lowest, highest, *steps_left], dtype=np.float32)
+
     def table(self, load: int) -> Array:
         part, count = load % len(self._parts), len(self._parts)
         queried = [one.part(slice(part, None, count)) for one in self.queried if len(one) > part]
         size = sum(self._lengths[at] for at in self._parts[part]) + sum(map(len, queried))
         table, start = np.empty((size, sum(self.widths)), np.float32), 0
         for episode in itertools.chain(self.episodes_of(load), queried):
-            table[start : start + len(episode)] = self._rows(episode)
+            table[start : start + len(episode)] = self._rows_of(episode)
             start += len(episode)
         return table
 
@@ -145,15 +167,29 @@ class TrainingData:
     def validation_stride(self) -> int:
         """Validation takes every so-manyth step of its episodes."""
         expected = len(self.validation) * self.labels / len(self.training)
-        return math.ceil(expected / (_MOST_VALIDATION_FRAMES if self.spaces.images else _MOST_VALIDATION_ROWS))
+        return max(math.ceil(expected / self._validation_rows), 1)
+
+    @property
+    def _validation_rows(self) -> int:
+        expected = math.ceil(len(self.validation) * self.labels / len(self.training))
+        most = _MOST_VALIDATION_FRAMES if self.spaces.images else _MOST_VALIDATION_ROWS
+        fitting = int(_VALIDATION_BUDGET * self._budget) // self._validation_row_bytes
+        return max(min(expected, most, fitting), 1)
+
+    @property
+    def _validation_row_bytes(self) -> int:
+        return 4 * sum(self.widths) + self.window.history * self._frame_bytes
+
+    @property
+    def _frame_bytes(self) -> int:
+        return sum(part.size for part in self.spaces.images)
 
     def validation_table(self) -> Array:
-        return np.concatenate([self._rows(episode)[:: self.validation_stride].copy() for episode in self.held_out()])
+        return np.concatenate([self._rows_of(episode, self.validation_stride) for episode in self.held_out()])
 
     def held_out(self) -> Iterable[Episode]:
-        """The validation episodes, with imported labels clipped to the box as they are in training."""
-        episodes = (self._episodes[at] for at in self.validation)
-        return (replace(episode, labels=self.spaces.clip(episode.labels)) for episode in episodes)
+        """The validation episodes, with their labels as they were recorded."""
+        return (self._episodes[at] for at in self.validation)
 
     @property
     def labels(self) -> int:
@@ -174,25 +210,12 @@ class TrainingData:
             np.where(np.isinf(spaces.high), high + margin, spaces.high).astype(dtype),
         )
 
-    def _seen(self, episode: Episode) -> Array:
-        return episode.observations[:, list(self.spaces.columns)] if self.spaces.whole else episode.observations
+    def _steps(self, episodes: Iterable[Episode]) -> Steps:
+        return Steps(episodes, self.spaces, self.window)
 
-    def _features(self, episode: Episode) -> Array:
-        return self.window.features(self._seen(episode)[self.window.past(np.arange(len(episode)))])
-
-    def _chunks(self, episode: Episode) -> Array:
-        """The labels from each step on, of shape (steps, chunk, actions)."""
-        return np.asarray(self.spaces.clip(episode.labels)[self.window.future(np.arange(len(episode)), len(episode))])
-
-    def _targets(self, episode: Episode) -> Array:
-        return (self._chunks(episode) - self.window.origins(self._seen(episode))).reshape(len(episode), -1)
-
-    def _rows(self, episode: Episode) -> Array:
-        labels, scaled = self._chunks(episode), self.outputs.apply(self._targets(episode))
-        lowest = np.where((labels <= self.spaces.low).reshape(scaled.shape), -np.inf, scaled)
-        highest = np.where((labels >= self.spaces.high).reshape(scaled.shape), np.inf, scaled)
-        steps_left = [np.arange(len(episode), 0, -1)[:, None]] * (self.window.chunk > 1)
-        return np.hstack([self.inputs.apply(self._features(episode)), lowest, highest, *steps_left], dtype=np.float32)
+    def _rows_of(self, episode: Episode, stride: int = 1) -> Array:
+        steps = self._steps([episode])
+        return np.concatenate([self.rows(steps, piece) for piece in steps.in_pieces(stride)])
 
     def _leave_rounding_unscaled(self) -> list[str]:
         """Scaled to a spread of 1, such a column would turn a slightly larger error into a huge input."""
@@ -207,9 +230,12 @@ class TrainingData:
         self.inputs = Scaling(self.inputs.centre, scale)
         return found.doubts
 
-    def _split_into_parts(self, budget: int, rng: np.random.Generator) -> list[list[int]]:
+    def _split_into_parts(self, rng: np.random.Generator) -> list[list[int]]:
         """Runs of neighbouring episodes, which share a shard, are shuffled and shared among the parts."""
-        capacity = budget // (4 * sum(self.widths) + sum(part.size for part in self.spaces.images))
+        budget = self._budget - self._validation_rows * self._validation_row_bytes
+        # Steps that are gathered from are held twice while their episodes are joined.
+        vector_bytes = 2 * self._step_bytes if self.gathers_rows else 4 * sum(self.widths)
+        capacity = budget // (vector_bytes + self._frame_bytes)
         if self.spaces.images and self.labels > capacity:
             capacity //= 2  # the next part's frames are unpacked while this one is in use
         count = min(math.ceil(self.labels / max(capacity, 1)), len(self.training))

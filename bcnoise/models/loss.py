@@ -1,7 +1,8 @@
 """The heads: how a model's prediction is held against the labels, unless the model has a loss of its own."""
 
+import inspect
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -60,10 +61,26 @@ def loss_of(model: nn.Module, batch: Batch, head: str = "mse") -> Tensor:
     own = getattr(model, "loss", None)
     if own is None or isinstance(own, nn.Module):
         return HEADS[head](model(*arguments).float(), batch)
-    loss: Tensor = own(*arguments, batch.labels)
+    if "mask" in inspect.signature(own).parameters:
+        mask = torch.ones_like(batch.labels) if batch.mask is None else batch.mask
+        loss = own(*arguments, batch.labels, mask=mask)
+    else:
+        loss = own(*arguments, _targets_without_padding(model, arguments, batch))
     if not isinstance(loss, Tensor) or loss.numel() != 1:
         raise ValueError("its loss should return a tensor with one number")
     return loss.reshape(())
+
+
+def _targets_without_padding(model: nn.Module, arguments: tuple[Any, ...], batch: Batch) -> Tensor:
+    """For a loss that takes no mask, a target past the episode's end is the model's own prediction, and no error."""
+    if batch.mask is None:
+        return batch.labels
+    modes = {module: module.training for module in model.modules()}
+    with torch.no_grad():
+        predictions = model.eval()(*arguments).float()
+    for module, mode in modes.items():
+        module.training = mode
+    return torch.where(batch.mask.bool(), batch.labels, predictions)
 
 
 def validation_loss(model: nn.Module, batch: Batch, head: str) -> Tensor:

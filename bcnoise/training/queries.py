@@ -1,6 +1,6 @@
 """Further labels, from asking the expert about observations near the demonstrated ones (Galashov et al., 2022)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,7 +37,8 @@ class Oracle:
         observations = observations + scale * spread * rng.standard_normal(observations.shape)
         if self.env.observation_dtype.kind != "f":
             observations = observations.round()
-        observations = observations.clip(*self.env.observation_box).astype(episodes[0].observations.dtype)
+        box = _bounds_that_hold(self.env.observation_box, (episodes[at] for at in positions))
+        observations = observations.clip(*box).astype(episodes[0].observations.dtype)
         labels = []
         with one_blas_thread(), progress("Querying", count, "labels") as advance:
             for start in range(0, count, _AT_ONCE):
@@ -59,6 +60,17 @@ class Oracle:
             )
             raise
         return labels
+
+
+def _bounds_that_hold(box: tuple[Array, Array], episodes: Iterable[Episode]) -> tuple[Array, Array]:
+    """The observation box, without each bound that a demonstration passes: environments often declare it carelessly."""
+    low, high = box
+    for episode in episodes:
+        observations = episode.observations
+        rounding = 1e-6 * np.abs(observations).max(axis=0)
+        low = np.where(observations.min(axis=0) + rounding < low, -np.inf, low)
+        high = np.where(observations.max(axis=0) - rounding > high, np.inf, high)
+    return low, high
 
 
 def _drawn_from(

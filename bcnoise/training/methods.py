@@ -32,6 +32,7 @@ from bcnoise.training.rounds import Round, Slot, plan_rounds
 # No direction of DART's noise gets less than this share of the largest variance, nor less than the floor.
 _LEAST_VARIANCE_SHARE = 1e-4
 _LEAST_VARIANCE = 1e-12
+_FIRST_NOISE = 0.15  # of each action's standard deviation
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,10 @@ def clone(
         current, imitator = plan[number], None if fitted is None else given_everything(fitted.policy)
         if source is not None:
             rollout = Rollout(*source, settings.seed, "training", (), noise)  # BC: the expert acts, under noise
+            if settings.method == "dart" and not noise and len(episodes) < plan[0].positions.stop:
+                _collect(episodes, rollout, current.slots[len(episodes) : 1], workers)
+                noise = first_dart_noise(episodes[0].labels)
+                rollout = replace(rollout, noise=noise)
             if imitator is not None and settings.method == "dart":  # DART: the noise is the imitator's error
                 noise = fit_dart(action_errors(imitator, plan[number - 1].unseen(episodes)), settings.dart_prior)
                 rollout = replace(rollout, noise=noise)
@@ -84,9 +89,7 @@ def clone(
                 rollout = replace(
                     rollout, actor=imitator, labeller=rollout.actor, role="imitator", guard=settings.guard
                 )
-            missing = current.slots[len(episodes) - current.positions.start :]
-            for block in stream(_rollouts(rollout, missing), workers, "Collecting"):
-                episodes.extend(block)
+            _collect(episodes, rollout, current.slots[len(episodes) - current.positions.start :], workers)
 
         data = data_of(current)
         data.queried = [queried_in(so_far) for so_far in range(number + 1) if plan[so_far].queries]
@@ -100,6 +103,14 @@ def clone(
     return Clone(fitted, noise, data)
 
 
+def first_dart_noise(labels: Array) -> Noise:
+    """Without a σ, DART's first noise is a share of each action's spread in one clean episode.
+
+    A clean first round shows no way back from an error, and the noise that is fitted to it is too small.
+    """
+    return _gaussian(np.diag(_FIRST_NOISE**2 * labels.var(axis=0, dtype=float)))
+
+
 def fit_dart(errors: Sequence[Array], prior: float | None = None) -> Noise:
     """DART (Laskey et al., 2017): Σ is the mean over episodes of each episode's mean d dᵀ.
 
@@ -109,10 +120,19 @@ def fit_dart(errors: Sequence[Array], prior: float | None = None) -> Noise:
     moment = np.mean([d.T @ d / len(d) for d in errors], axis=0)
     if prior is not None and moment.trace() > 0:
         moment *= prior / (np.mean([len(d) for d in errors]) * moment.trace())
+    return _gaussian(moment)
+
+
+def _gaussian(moment: Array) -> Noise:
     variances, axes = np.linalg.eigh(moment)
     floor = max(_LEAST_VARIANCE_SHARE * variances[-1], _LEAST_VARIANCE)
     covariance = (axes * np.maximum(variances, floor)) @ axes.T
     return Noise(covariance=tuple(map(tuple, ((covariance + covariance.T) / 2).tolist())))
+
+
+def _collect(episodes: Dataset | list[Episode], template: Rollout, slots: Iterable[Slot], workers: Workers) -> None:
+    for block in stream(_rollouts(template, slots), workers, "Collecting"):
+        episodes.extend(block)
 
 
 def _rollouts(template: Rollout, slots: Iterable[Slot]) -> list[Rollout]:

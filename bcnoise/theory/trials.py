@@ -62,6 +62,15 @@ def verdict(differences: Array, delta: float) -> tuple[Verdict, int | None]:
     return "first" if first[at] else "second", at + 1
 
 
+def verdict_of_all(differences: Array, delta: float) -> Verdict:
+    """By the wealth after the last pair, which does not depend on the order of the pairs."""
+    if len(differences) == 0:
+        return "undecided"
+    if wealth(differences)[-1] >= 2 / delta:
+        return "first"
+    return "second" if wealth(-differences)[-1] >= 2 / delta else "undecided"
+
+
 def pairs_still_needed(differences: Array, delta: float) -> int | None:
     """An estimate, if further pairs are like these. None if neither policy leads."""
     if len(differences) == 0 or differences.sum() == 0:

@@ -1,0 +1,59 @@
+"""A bound on a success rate that holds after every episode at once, so that a gate may stop or go on at will."""
+
+import math
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import xlog1py
+
+from bcnoise.core.spaces import Array
+from bcnoise.theory.trials import wealth
+
+# A bet λ against the rate m is best where the true rate lies that share of the way from m to 1. A policy that is to
+# pass a gate seldom fails, so most of the weight is near 1.
+_BETS = np.array([1.0, 0.9, 0.75, 0.5, 0.25, 0.1])
+_WEIGHTS = np.array([0.4, 0.2, 0.15, 0.12, 0.08, 0.05])
+_LEAST_RATE = 1e-12
+_MOST_EPISODES = 100_000
+
+
+def success_at_least_at_any_time(succeeded: Array, delta: float) -> float:
+    """The highest rate m at which the wealth Σ_λ w_λ Π (1 - λ + λ X_i / m) has ever reached 1 / δ.
+
+    At the true rate that wealth is a nonnegative martingale, so by Ville's inequality the bound is too high after some
+    number of episodes, whichever that is, with probability δ at most.
+    """
+
+    def excess(rate: float) -> float:
+        return float(_log_wealth_along(succeeded, rate).max()) + math.log(delta)
+
+    return 0.0 if excess(_LEAST_RATE) <= 0 else float(brentq(excess, _LEAST_RATE, 1.0))
+
+
+def is_shown(succeeded: Array, required: float, delta: float) -> Array:
+    """After each episode, whether the bound has reached the required rate."""
+    return np.logical_or.accumulate(_log_wealth_along(succeeded, required) >= -math.log(delta))
+
+
+def is_refuted(succeeded: Array, required: float, delta: float) -> Array:
+    """After each episode, whether the failures show that the rate is below the required one."""
+    failed = 1 - succeeded.astype(float)
+    return np.asarray(wealth(failed / (1 - required) - 1) >= 1 / delta)
+
+
+def episodes_to_pass(required: float, rate: float, delta: float) -> int | None:
+    """The fewest that show `required` if the share `rate` of them succeeds. None if no feasible number does."""
+    counts = np.arange(1, _MOST_EPISODES + 1)
+    enough = _log_wealth(rate * counts, (1 - rate) * counts, required) >= -math.log(delta)
+    return int(counts[np.argmax(enough)]) if rate > required and enough.any() else None
+
+
+def _log_wealth_along(succeeded: Array, rate: float) -> Array:
+    successes = np.cumsum(succeeded)
+    return _log_wealth(successes, np.arange(1, len(succeeded) + 1) - successes, rate)
+
+
+def _log_wealth(successes: Array, failures: Array, rate: float) -> Array:
+    won = np.outer(successes, np.log1p(_BETS * (1 / rate - 1)))
+    lost = xlog1py(failures[:, None], -_BETS)
+    return np.asarray(np.logaddexp.reduce(np.log(_WEIGHTS) + won + lost, axis=1))

@@ -1,0 +1,33 @@
+"""Whether values come in an order that independent draws would not have."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from bcnoise.core.spaces import Array
+
+_SHUFFLES = 2000
+_CHANCE = 1e-3  # that independent draws are taken for ordered ones
+_MOST_ROWS = 1000
+_MOST_COLUMNS = 16
+
+
+def neighbours_are_alike(sequences: Sequence[Array]) -> bool:
+    """Whether successive rows are nearer in rank than shuffling makes them, as in a list that is sorted or drifts.
+
+    This is a permutation test of von Neumann's ratio. Each sequence has a number or a row for each draw.
+    """
+    rng = np.random.default_rng(0)
+    seen = 0.0
+    shuffled = np.zeros(_SHUFFLES)
+    for sequence in sequences:
+        rows = sequence[:_MOST_ROWS].reshape(min(len(sequence), _MOST_ROWS), -1).astype(float)
+        varying = np.flatnonzero(np.ptp(rows, axis=0))[:_MOST_COLUMNS]
+        orders = rng.permuted(np.tile(np.arange(len(rows)), (_SHUFFLES, 1)), axis=1)
+        for column in varying:
+            ranks = stats.rankdata(rows[:, column]) / len(rows)
+            seen += float(np.square(np.diff(ranks)).sum())
+            shuffled += np.square(np.diff(ranks[orders])).sum(axis=1)
+    as_alike = np.sum(shuffled <= seen * (1 + 1e-9))
+    return bool((1 + as_alike) / (1 + _SHUFFLES) < _CHANCE)

@@ -28,6 +28,7 @@ _GROUPS = {"data": "Import, export or summarise a dataset.", "expert": "Train an
 _SECTIONS = {
     "Seeing": "what the imitator sees and predicts",
     "Filming": "environment",
+    "Scoring": "environment",
     "Fitting": "training",
     "Demonstrating": "rounds and noise",
     "Assumptions": "what the bounds assume",

@@ -19,11 +19,11 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import bcnoise
+from bcnoise.core.numbers import interval, percent, rounded_up
 from bcnoise.core.records import Interval
 from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation.results import RunResult
 from bcnoise.reporting import run_charts, run_text
-from bcnoise.reporting.document import interval, percent, rounded_up
 from bcnoise.workflows.steps import study_run
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> $\\frac$ [red] é"

@@ -50,6 +50,7 @@ class _Simulation(_Output, total=False):
     statistics: Location | None
     sigma_scale: Sequence[float]
     success_key: str | None
+    success_when: str | None
     cost_key: str | None
 
 
@@ -70,6 +71,8 @@ class _Cloning(TypedDict, total=False):
     image_size: int | None
     random_shift: int | None
     optimizer: str
+    select: str | None
+    open_loop: bool
     steps: int
     batch_size: int
     lr: float
@@ -108,7 +111,6 @@ class Train(_OneExpert, _Cloning, _Assumptions, total=False):
     method: str
     data: Location | Sequence[Any] | None
     snapshots: int
-    select: str | None
     monitor_episodes: int
     eval_sigma: float | None
     guard: float | None
@@ -123,7 +125,9 @@ class Evaluate(_OneExpert, _Assumptions, total=False):
     snapshots: bool
     execute: int | None
     video: bool
-    guard: float | None
+    repeat: bool
+    open_loop: bool
+    guard: float | str | None
     vary: str | Sequence[str] | Mapping[str, Sequence[Any]]
     require_success: float | None
 
@@ -135,6 +139,7 @@ class Sweep(_Simulation, total=False):
     episodes: int
     seeds: int
     keep: float
+    open_loop: bool
     scheduler: str | None
     resume: Location | None
 
@@ -153,6 +158,12 @@ class Study(_OneExpert, _Cloning, total=False):
 class Trials(TypedDict, total=False):
     config: Location | None
     require_success: float | None
+    policy_column: str | None
+    success_column: str | None
+    score_column: str | None
+    trial_column: str | None
+    session_column: str | None
+    task_column: str | None
     encoding: str
 
 

@@ -3,10 +3,12 @@
 import difflib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from bcnoise.config.confirming import check_c_files_named, check_confirmed
+from bcnoise.config.conflicts import check_all_are_used, check_one_definition_of_success, without_overruled_success
 from bcnoise.config.settings import Settings
 from bcnoise.config.validation import S, flag, validate
 from bcnoise.config.yaml_files import CONFIG, read_config, read_stored_config
@@ -20,20 +22,49 @@ _PLACEMENT = {"workers", "parallel_episodes", "statistics", "scheduler", "accele
 _STORED_BESIDE = ("run.json", "metrics.json", "policy.safetensors", "manifest.json", "tasks")
 
 
+@dataclass(frozen=True)
+class Repeated:
+    """A stored command that `--config` runs again."""
+
+    folder: Path
+    overridden: set[str]  # the settings that the user gives anew
+
+
+def repeated_by(flags: Mapping[str, Any]) -> Repeated | None:
+    folder = _stored_folder(flags["config"]) if flags.get("config") else None
+    return None if folder is None else Repeated(folder, {name for name, value in flags.items() if value is not None})
+
+
 def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
     """Flags override the file named by `config`. With `resume`, they must agree with the stored settings."""
     given = {name: value for name, value in flags.items() if value is not None}
+    named = set(given)
     if config := given.pop("config", None):
         path = Path(config).expanduser()
-        was_stored = path.name == CONFIG and any((path.parent / name).exists() for name in _STORED_BESIDE)
+        was_stored = _stored_folder(config) is not None
         written = read_stored_config(path) if was_stored else read_config(path)
         if was_stored:
             check_confirmed(path, written, given)
         _check_keys(model, written, f" in {path}")
         check_c_files_named(path, written, given)
-        given = written | given
+        # A stored file lists every setting, and a flag may choose another method than the one that a file was for.
+        if not was_stored and not named & {"method", "methods", "queries", "vary"}:
+            named |= written.keys()
+        given = without_overruled_success(written, given) | given
     _check_keys(model, given, "")
-    return _resumed(model, given) if given.get("resume") else validate(model, given)
+    if given.get("resume"):
+        return _resumed(model, given)
+    settings = validate(model, given)
+    check_one_definition_of_success(settings)
+    check_all_are_used(settings, named)
+    return settings
+
+
+def _stored_folder(config: str | Path) -> Path | None:
+    """The folder of the command that wrote this configuration file, if one did."""
+    path = Path(config).expanduser()
+    was_stored = path.name == CONFIG and any((path.parent / name).exists() for name in _STORED_BESIDE)
+    return path.parent if was_stored else None
 
 
 def _resumed(model: type[S], given: Json) -> S:

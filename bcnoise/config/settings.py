@@ -60,7 +60,9 @@ _any_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Sigma = Annotated[Number, Field(ge=0, le=1e12), AfterValidator(_usable_sigma)]
-Guard = Annotated[Number, Field(gt=0)]
+Guard = Annotated[
+    Annotated[Number, Field(gt=0)] | None, BeforeValidator(lambda value: None if value == "none" else value)
+]
 Share = Annotated[Number, Field(gt=0, lt=1)]
 Spec = Annotated[str, BeforeValidator(lambda value: fspath(value) if isinstance(value, PathLike) else value)]
 Location = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -73,6 +75,7 @@ Columns = Several[Annotated[str, BeforeValidator(_as_text)]]
 Choices = Annotated[Several[T], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
 
 Method = Annotated[Literal["bc", "dart", "dagger"], _any_case]
+SuccessWhen = Annotated[Literal["last", "any", "survival"], _any_case]
 Law = Annotated[Literal["gaussian", "uniform"], _any_case]
 Engine = Annotated[Literal["gymnasium", "envpool"], _any_case]
 Algorithm = Literal["ppo", "a2c", "trpo", "ars", "ddpg", "td3", "sac", "tqc"]
@@ -82,7 +85,12 @@ _EXPERT = "ppo, sac, ... (RL Zoo), hf:OWNER/REPO, a path or module:name; if omit
 _SIGMA = "standard deviation of the noise on executed actions, in action units"
 _CONFIRM_MODEL = "module:Class, which confirms the import of a run's own model"
 _REQUIRE = "exit with status 3 unless this success rate is guaranteed"
-_SUCCESS_RETURN = "the return that counts as success where info has no flag; if omitted, the environment's threshold"
+_SUCCESS_RETURN = "the return that counts as success; if omitted, the flag in info, or else the reward threshold"
+_SUCCESS_WHEN = (
+    "success is the flag at the last step, the flag at any step, or no termination before the time limit; "
+    "if omitted, the suite's own rule, or else last"
+)
+_GUARD = "the imitator acts only with the expert standing by, who takes over where they disagree by more than this"
 _RESUME = "the folder of an interrupted command, to finish"
 
 
@@ -162,6 +170,7 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
     success_key: str | None = Field(
         None, description="the success flag in info, or none; if omitted, is_success or success"
     )
+    success_when: SuccessWhen | None = Field(None, description=_SUCCESS_WHEN)
     cost_key: str | None = Field(None, description="the cost of a step in info, or none; if omitted, cost")
     engine: Engine = Field("gymnasium", description="the implementation of the environment")
     noise: Law = Field("gaussian", description="the law of the noise")
@@ -175,6 +184,13 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
         if choice is None:
             return None
         return "none" if choice.lower() == "none" else str(Path(choice).expanduser().absolute())
+
+
+class Scoring(Settings):
+    open_loop: bool = Field(
+        False,
+        description="with --parallel-episodes 1, also run random actions (for the score) and replays (for α)",
+    )
 
 
 class Filming(Settings):
@@ -222,6 +238,10 @@ class Fitting(Seeing):
     )
     activation: Annotated[Literal["tanh", "relu", "silu", "gelu", "elu"], _any_case] = Field(
         "silu", description="activation of the hidden layers"
+    )
+    select: Annotated[Literal["auto", "last", "best"], _any_case] | None = Field(
+        None,
+        description="the checkpoint that becomes the policy; if omitted, auto, or best where nothing can be run",
     )
     accelerator: Annotated[Literal["auto", "cpu", "gpu", "cuda", "mps"], _any_case] = Field(
         "auto", description="where to train; auto takes CUDA if there is a GPU for it"
@@ -281,7 +301,7 @@ class CollectSettings(Simulation, Filming):
     resume: Location | None = Field(None, description=_RESUME)
 
 
-class TrainSettings(Simulation, Filming, Assumptions, Demonstrating, Fitting):
+class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fitting):
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
@@ -291,22 +311,16 @@ class TrainSettings(Simulation, Filming, Assumptions, Demonstrating, Fitting):
     method: Method = Field("bc", description="plain cloning, DART or DAgger")
     data: Location | None = Field(None, description="a stored dataset to train on, in place of collecting")
     snapshots: Count = Field(5, ge=0, le=1000, description="policies saved along the way")
-    select: Annotated[Literal["last", "best"], _any_case] | None = Field(
-        None, description="the checkpoint that becomes the policy; if omitted, last, or best where nothing can be run"
-    )
     monitor_episodes: Count = Field(
         10, ge=0, le=10_000, description="episodes rolled out at each snapshot; 0 turns monitoring off"
     )
     eval_episodes: EvaluationEpisodes = Field(100, description="episodes of the final evaluation")
     eval_sigma: Sigma | None = Field(None, description="noise of the evaluation; if omitted, --sigma")
     resume: Location | None = Field(None, description=_RESUME)
-
-    guard: Guard | None = Field(None, description="dagger: the expert takes over where they disagree by more than this")
+    guard: Guard = Field(None, description=_GUARD)
 
     @model_validator(mode="after")
     def _has_demonstrations(self) -> Self:
-        if self.guard is not None and self.method != "dagger":
-            raise ValueError("--guard is for --method dagger, in which the imitator acts while collecting")
         if self.data is None and self.env is None:
             raise ValueError("give --env to collect demonstrations, or --data to use stored ones")
         if self.data is not None and (self.method != "bc" or self.clean_fraction):
@@ -329,7 +343,7 @@ class TrainSettings(Simulation, Filming, Assumptions, Demonstrating, Fitting):
         return 1 if self.method == "bc" else self.rounds
 
 
-class EvalSettings(Simulation, Assumptions):
+class EvalSettings(Simulation, Scoring, Assumptions):
     """What is not given is taken from the run."""
 
     runs: Choices[Spec] = Field(
@@ -339,16 +353,15 @@ class EvalSettings(Simulation, Assumptions):
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
-    episodes: EvaluationEpisodes = Field(100, description="episodes of each policy")
+    episodes: EvaluationEpisodes = Field(100, description="episodes of each policy; a gate may need fewer")
     data: Location | None = Field(
         None, description="held-out episodes to measure the error on, and to certify from if they have noise draws"
     )
     execute: Actions | None = Field(None, description="how many actions of a chunk to run before looking again")
     snapshots: bool = Field(False, description="compare the snapshots of each run")
     video: bool = Field(False, description="film expert and imitator on a typical and on the worst episode")
-    guard: Guard | None = Field(
-        None, description="the expert stands by, and takes over where they disagree by more than this"
-    )
+    repeat: bool = Field(False, description="replay the episodes of the run's own evaluation, in place of new ones")
+    guard: Guard = Field(None, description=f"{_GUARD}; none lifts the run's")
     vary: Several[str] = Field(
         (),
         description="NAME=A,B,...: values of an environment's argument, observation-noise or action-delay",
@@ -358,6 +371,13 @@ class EvalSettings(Simulation, Assumptions):
     @model_validator(mode="after")
     def _can_be_combined(self) -> Self:
         variations(self.vary)
+        if self.repeat and self.require_success is not None:
+            raise ValueError(
+                "--repeat replays episodes that may have chosen the run, so it cannot pass --require-success: "
+                "leave it out"
+            )
+        if self.repeat and self.data is not None:
+            raise ValueError("--repeat runs episodes, and --data takes stored ones: give only one")
         chosen = [f"--{name}" for name in ("data", "guard", "vary") if getattr(self, name) not in (None, ())]
         if len(chosen) > 1 or (self.guard is not None and self.video):
             raise ValueError(f"give only one of {' and '.join(chosen if len(chosen) > 1 else ['--guard', '--video'])}")
@@ -382,7 +402,7 @@ def variations(words: tuple[str, ...]) -> dict[str, list[JsonValue]]:
     return found
 
 
-class SweepSettings(Simulation, Distributed):
+class SweepSettings(Simulation, Scoring, Distributed):
     env: Choices[str] = Field(description=_ENV)
     expert: Choices[Spec] = Field(("bundled",), description=_EXPERT)
     sigmas: Choices[Sigma] = Field((0.0, 0.05, 0.1, 0.2, 0.3, 0.5), description="noise levels")
@@ -391,7 +411,7 @@ class SweepSettings(Simulation, Distributed):
     keep: Number = Field(0.95, gt=0, le=1, description="share of the normalised return that σ must keep")
 
 
-class StudySettings(Simulation, Filming, Distributed, Demonstrating, Fitting):
+class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fitting):
     env: str = Field(description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     methods: Choices[Method] = Field(("bc",), description="methods to compare")
@@ -430,6 +450,7 @@ class ImportSettings(Output, EnvironmentOptions, ScaledNoise):
     image_size: Side | None = Field(None, description="resize images to this many pixels a side")
     noise_columns: Several[str] = Field((), description="CSV, Parquet: the noise that was added to the actions")
     reward_column: str | None = Field(None, description="the column or key of the reward")
+    success_when: SuccessWhen | None = Field(None, description=_SUCCESS_WHEN)
     episode_column: str | None = Field(None, description="CSV, Parquet: the name or number of each row's episode")
     decimal: Literal[".", ","] | None = Field(None, description="CSV: the decimal mark, if it is ambiguous")
     encoding: str = Field("utf-8-sig", description="CSV: the text encoding")
@@ -455,6 +476,14 @@ class TrialsSettings(Settings):
         description="sheets with the columns policy and success or score, or LeRobot's eval_info.json"
     )
     require_success: Share | None = Field(None, description=_REQUIRE)
+    policy_column: str | None = Field(None, description="the column of the policy's name; if omitted, policy")
+    success_column: str | None = Field(None, description="the column of the outcome, yes or no; if omitted, success")
+    score_column: str | None = Field(None, description="the column of a score from 0 to 1, in place of a success")
+    trial_column: str | None = Field(None, description="the column of the trial's number; if omitted, trial")
+    session_column: str | None = Field(
+        None, description="the column with which the trials' numbers start over; if omitted, session"
+    )
+    task_column: str | None = Field(None, description="the column of the task; if omitted, task")
     encoding: str = Field("utf-8-sig", description="the text encoding of a sheet")
 
 

@@ -91,7 +91,7 @@ def cannot_rebuild(names: Sequence[str]) -> str:
 
 
 def write_config(folder: Path, settings: Settings) -> None:
-    changed = settings.model_dump(exclude_defaults=True).keys() | (settings.model_fields_set & {"relative_to"})
+    changed = settings.model_dump(exclude_defaults=True).keys() | (settings.model_fields_set & {"relative_to", "guard"})
     stored = sorted(stored_settings(settings).items())
     later = (*_LATER_SETTINGS, "success_return") if isinstance(settings, StudySettings) else _LATER_SETTINGS
     values = {name: value for name, value in stored if name in changed or name not in later}

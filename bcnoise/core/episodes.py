@@ -1,7 +1,7 @@
 """One episode, as collected or imported."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -29,10 +29,11 @@ class Episode:
     noise_law: Noise | None = None
     purpose: str | None = None
     index: int | None = None  # among the episodes of its purpose
-    success: bool | None = None  # the last step's flag, if it had one
+    success: bool | None = None  # by the rule of --success-when; None if there is no flag to go by
     cost: float | None = None  # summed over the steps
     takeover: int | None = None  # the step from which the expert acted in the imitator's place
     images: Mapping[str, Frames] = field(default_factory=dict)  # by name, with a frame for each step
+    ever_flagged: bool | None = None  # whether the success flag was set at any step; it is not stored
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -61,6 +62,11 @@ class Episode:
         return None if self.rewards is None else float(self.rewards.max())
 
     @property
+    def flag(self) -> bool | None:
+        """Its `success`, which is None only if no step at all had a flag."""
+        return self.success if self.ever_flagged is None else bool(self.success)
+
+    @property
     def undisturbed(self) -> bool:
         """Whether, for all that is recorded, the expert acted and no noise was added."""
         return not self.noise_law and (self.noise is None or not self.noise.any()) and self.actor != "imitator"
@@ -79,7 +85,8 @@ class Episode:
 
     @property
     def start_digest(self) -> str:
-        return digest_of_start(self.observations[0], (digests[0].tobytes() for digests in self._frame_digests()))
+        frames = b"".join(digests[0].tobytes() for digests in self._frame_digests())
+        return _digest(self.observations[0].astype(np.float32).tobytes() + frames)
 
     @property
     def course_digest(self) -> str:
@@ -89,11 +96,6 @@ class Episode:
 
     def _frame_digests(self) -> list[Array]:
         return [self.images[name].digests for name in sorted(self.images)]
-
-
-def digest_of_start(observation: Array, frame_digests: Iterable[bytes] = ()) -> str:
-    """The digests of the first frames go in the order of the images' names."""
-    return _digest(observation.astype(np.float32).tobytes() + b"".join(frame_digests))
 
 
 def _digest(content: bytes) -> str:

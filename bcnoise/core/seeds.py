@@ -4,7 +4,18 @@ from typing import Literal
 
 import numpy as np
 
-Purpose = Literal["training", "validation", "monitoring", "evaluation", "collection"]
+Purpose = Literal[
+    "training",
+    "validation",
+    "monitoring",
+    "evaluation",
+    "collection",
+    "reevaluation",
+    "comparison",
+    "gate",
+    "joint gate",
+    "confirmation",
+]
 Use = Literal[
     "weights", "batches", "split", "nudges", "replicates", "dropout", "sensors", "sampling", "controller", "queries"
 ]
@@ -26,6 +37,11 @@ _STREAMS: dict[Purpose | Use, int] = {
     "sampling": 12,
     "controller": 13,
     "queries": 14,
+    "reevaluation": 15,
+    "comparison": 16,
+    "gate": 17,
+    "joint gate": 18,
+    "confirmation": 19,
 }
 
 

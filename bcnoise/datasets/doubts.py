@@ -49,5 +49,8 @@ def warn_of_few_starts(env_id: str | None, starts: Iterable[str], courses: Itera
         if distinct == 1:
             text += " Without noise the episodes are identical: they count as one, which has no interval."
         warn(text)
-    elif distinct <= len(starts) / 2:
-        warn(f"Of {len(starts):,} episodes of {name} only {distinct:,} differ, so the results are about those few.")
+    elif distinct_starts <= len(starts) / 2:
+        warn(
+            f"The {len(starts):,} episodes of {name} have only {distinct_starts:,} distinct starts, so the results "
+            "are about those few."
+        )

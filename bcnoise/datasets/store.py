@@ -31,9 +31,11 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.records import ExpertRecord
 from bcnoise.core.spaces import Part, Spaces
+from bcnoise.core.success import When
 from bcnoise.datasets.column_names import order_for
 from bcnoise.envs.conditions import Conditions
 from bcnoise.envs.environment import Environment
+from bcnoise.envs.used_starts import UsedStarts
 
 MANIFEST = "manifest.json"
 _SHARD_BYTES = 16 * MIB
@@ -53,7 +55,10 @@ class Manifest(BaseModel):
     parallel_episodes: int | None = None  # as the user gave it
     statistics: str | None = None  # likewise
     success_key: str | None = None  # likewise
+    success_when: When | None = None  # likewise
+    suite_rule: When = "last"  # which holds where the user gave none
     cost_key: str | None = None
+    used_starts: UsedStarts | None = None
     observation_columns: list[str] | None = None  # as the imported file names them
     action_names: list[str] | None = None  # likewise
     camera: int | None = None
@@ -176,6 +181,11 @@ class Dataset(Sequence[Episode]):
             size += sum(int(frames.sizes.sum()) for frames in episode.images.values())
         if shard:
             self._add_shard(shard)
+
+    def note_used_starts(self, used: UsedStarts | None) -> None:
+        if used is not None:
+            self.manifest.used_starts = used
+            write_json(self.folder / MANIFEST, self.manifest.model_dump())
 
     def finish(self) -> None:
         self.manifest.episodes = len(self)

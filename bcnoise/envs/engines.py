@@ -11,10 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bcnoise.core.episodes import digest_of_start
 from bcnoise.core.errors import InputError, describe, require
-from bcnoise.core.images import frame_digest
-from bcnoise.core.notices import warn
 from bcnoise.core.policy import Scene
 from bcnoise.core.spaces import CAMERA, Array, Part
 from bcnoise.envs.camera import as_frame
@@ -49,7 +46,7 @@ class GymnasiumEngine:
         observations = []
         for row, seed in enumerate(self._seeds):
             self._instances.append(self._open(seed))
-            observations.append(self._new_start(row))
+            observations.append(self._start(row))
         self._action_shape = self._instances[0].action_space.shape
         return self._observe(observations, range(len(observations)))
 
@@ -62,24 +59,12 @@ class GymnasiumEngine:
             advice = "" if env.one_instance else " If it allows only one instance, give --parallel-episodes 1."
             raise InputError(f"{self._failure(seed, error)}{advice}") from error
 
-    def _new_start(self, row: int) -> Any:
-        used, seed = self._env.used_starts, self._seeds[row]
-        for _ in range(len(used) + 1):
-            try:
-                start, self._infos[row] = self._instances[row].reset(seed=seed)
-            except Exception as error:
-                raise self._failure(seed, error) from error
-            if not used or self._digest(start, row) not in used:
-                break
-            warn(
-                f"{self._env.id} gave starts again that the demonstrations already have, as it does if it seeds "
-                "itself once. They were passed over, so that the episodes are new."
-            )
+    def _start(self, row: int) -> Any:
+        try:
+            start, self._infos[row] = self._instances[row].reset(seed=self._seeds[row])
+        except Exception as error:
+            raise self._failure(self._seeds[row], error) from error
         return start
-
-    def _digest(self, observation: Any, row: int) -> str:
-        (vectors,), images = self._observe([observation], [row]), self.scene.images
-        return digest_of_start(vectors, (frame_digest(images[name][0]) for name in sorted(images)))
 
     def step(self, actions: Array, rows: Array) -> Transition:
         results = []

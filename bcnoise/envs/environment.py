@@ -19,10 +19,12 @@ from bcnoise.core.images import is_image
 from bcnoise.core.notices import warn
 from bcnoise.core.objects import import_user_module, is_label, labelled_object, short_name
 from bcnoise.core.spaces import CAMERA, IMAGE, Array, Part, Spaces, float_type
+from bcnoise.core.success import When
 from bcnoise.envs.camera import draw_without_a_display
 from bcnoise.envs.conditions import Conditions
 from bcnoise.envs.instances import Factory, keep_instance, make_instance, uses_mujoco
-from bcnoise.envs.outcomes import InfoKeys
+from bcnoise.envs.outcomes import InfoKeys, rule_of_the_suite
+from bcnoise.envs.used_starts import UsedStarts
 from bcnoise.theory import examples
 
 THEOREM4 = "bcnoise/Theorem4-v0"
@@ -57,7 +59,11 @@ class Environment:
     observation_noise: float = 0.0  # a standard deviation, in the observations' units
     action_delay: int = 0  # steps
     seeded: bool = True  # whether the seed given to `reset` fixes the start
-    used_starts: frozenset[str] = frozenset()  # digests of the starts that a single instance passes over
+    used_starts: UsedStarts | None = None  # if it does not
+    one_at_a_time: bool = False  # whether each episode's instance is closed before the next is made
+    open_loop: bool = True  # whether random actions and replays may be run for the score and for α
+    supervised: bool = False  # whether nothing may act without the expert, even in a check
+    suite_rule: When = "last"
     camera: int | None = None  # the side of the rendered picture, if that is among the observations
 
     @property
@@ -73,7 +79,22 @@ class Environment:
         return self.parallel_episodes == 1
 
     @property
+    def serial(self) -> bool:
+        """Whether episodes run one after another, in the command's own process."""
+        return self.one_instance or self.one_at_a_time
+
+    @property
+    def takes_random_actions(self) -> bool:
+        return self.open_loop and self.spaces.bounded
+
+    @property
+    def success_when(self) -> When:
+        return self.info_keys.when or self.suite_rule
+
+    @property
     def block_size(self) -> int:
+        if self.serial:
+            return 1
         return self.parallel_episodes or (_BLOCK_SIZE_WITH_IMAGES if self.spaces.images else _BLOCK_SIZES[self.engine])
 
     @property
@@ -107,13 +128,32 @@ class Environment:
     def limited_to(self, steps: int) -> "Environment":
         return replace(self, cut_after=min(steps, self.cut_after or steps, self.horizon or steps))
 
-    def passing_over(self, starts: Iterable[str]) -> "Environment":
-        """An environment that seeds itself once begins every command with the same starts, which are then not new.
+    def passing_over(self, earlier: Iterable[UsedStarts | None]) -> "Environment":
+        """Go past the starts that `earlier` work took, if the environment has begun the same sequence again.
 
-        Where starts repeat anyway, there are few of them, and leaving some out would change the task.
+        They are passed over by their number and never by what they are, which would change the task.
         """
-        used = [] if self.seeded else list(starts)
-        return self if len(set(used)) < len(used) else replace(self, used_starts=frozenset(used))
+        own = self.used_starts
+        if own is None:
+            return self
+        count = max((one.count for one in earlier if one and one.opening == own.opening), default=0)
+        if count <= own.count:
+            return self
+        warn(f"{self.id} gives the same starts in every command, so the {count:,} that were used are passed over.")
+        self.discard_starts(count - own.count)
+        return replace(self, used_starts=own.replace(count=count))
+
+    def discard_starts(self, count: int) -> None:
+        try:
+            with nullcontext(self.kept_instance()) if self.one_instance else self.make() as instance:
+                for _ in range(count):
+                    instance.reset()
+        except Exception as error:
+            raise InputError(f"{self.id} failed as it was reset ({describe(error)}).") from error
+
+    def reserving(self, episodes: int) -> "Environment":
+        """With the starts of so many more episodes counted among the used ones."""
+        return replace(self, used_starts=self.used_starts.and_further(episodes)) if self.used_starts else self
 
 
 def open_environment(
@@ -145,6 +185,7 @@ def open_environment(
     with nullcontext() if kept else env:
         spaces, dtype = describe_spaces(registration.id, env.observation_space, env.action_space, images=True)
         box, rate = gymnasium.spaces.flatten_space(env.observation_space), env.metadata.get("render_fps")
+        suite_rule = rule_of_the_suite(env)
         if factory:
             registration, horizon = _as_made(full_id, registration, env, max_episode_steps)
     assert isinstance(box, Box)
@@ -160,6 +201,7 @@ def open_environment(
         rate,
         parallel_episodes,
         filmed,
+        suite_rule=suite_rule,
     )
 
 

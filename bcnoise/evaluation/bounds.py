@@ -1,7 +1,7 @@
 """The `theorem8`, `bounds` and `certificate` parts of the metrics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from bcnoise.core.spaces import Array
 from bcnoise.envs.environment import known_reward_range
 from bcnoise.evaluation import samples
 from bcnoise.evaluation.intervals import CONFIDENCE
-from bcnoise.evaluation.outcomes import SuccessRule
+from bcnoise.evaluation.outcomes import SuccessChoice, SuccessRule
 from bcnoise.evaluation.results import Certificate, Theorem8, TighterBounds
 from bcnoise.evaluation.samples import Returns
 from bcnoise.theory import paper, tighter
+
+_NEARLY_ALL = 0.999  # the KL bound approaches the range of the return, and never passes it
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,8 @@ class Premises:
     horizon: int | None = None
     reward_range: tuple[float, float] | None = None  # holds 0, the reward of the absorbing state
     return_range: tuple[float, float] | None = None
-    success_return: float | None = None
+    success: SuccessChoice = field(default_factory=SuccessChoice)
     policies: int = 1  # certified together; they share the chance of error
-    success_flag: bool = False  # whether success is known to be the environment's flag
 
     def check(self, returns: Returns) -> None:
         """Refuse premises that the episodes contradict, since nothing that rests on them would hold."""
@@ -37,6 +38,9 @@ class Premises:
             raise InputError(
                 f"A reward of size {returns.largest_reward:.6g} was seen, so --r-max is too small. Raise it."
             )
+        self.check_return_range(returns)
+
+    def check_return_range(self, returns: Returns) -> None:
         seen = returns.total.min(), returns.total.max()
         if self.return_range and (seen[0] < self.return_range[0] or seen[1] > self.return_range[1]):
             raise InputError(
@@ -48,11 +52,11 @@ class Premises:
 
 
 def premises_for(
-    settings: Assumptions, env_id: str | None, horizon: int | None, threshold: float | None, policies: int = 1
+    settings: Assumptions, env_id: str | None, horizon: int | None, success: SuccessChoice | None, policies: int = 1
 ) -> Premises:
     reward_range = (-settings.r_max, settings.r_max) if settings.r_max else known_reward_range(env_id)
-    success_return = threshold if settings.success_return is None else settings.success_return
-    return Premises(settings.gamma, horizon, reward_range, settings.return_range, success_return, policies)
+    success = success or SuccessChoice(asked_return=settings.success_return)
+    return Premises(settings.gamma, horizon, reward_range, settings.return_range, success, policies)
 
 
 def noise_constant(noise: Noise, dimensions: int) -> float:
@@ -76,12 +80,18 @@ def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) ->
     return max(-low, high) / (1 - gamma), (high - low) * (1 - gamma**left) / (1 - gamma)
 
 
-def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Theorem8:
+def _range_of_the_discounted_return(premises: Premises, observed: Sequence[Returns]) -> float:
+    """A bound on the discounted gap that reaches this says nothing."""
     q_max, spans = value_limits(premises, observed, 1)
+    return 2 * q_max if premises.reward_range is None else float(spans[0])
+
+
+def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Theorem8:
+    q_max, _ = value_limits(premises, observed, 1)
     constant = noise_constant(noise, errors[0].shape[1])
     bound = paper.noisy_gap_bound(constant, q_max, premises.gamma, samples.wasserstein(errors, premises.gamma))
     declared = premises.reward_range is not None
-    vacuous = bool(bound >= (spans[0] if declared else 2 * q_max))
+    vacuous = bool(bound >= _range_of_the_discounted_return(premises, observed))
     return Theorem8(bound=bound, q_max=q_max, q_max_source="declared" if declared else "observed", vacuous=vacuous)
 
 
@@ -94,9 +104,14 @@ def tighter_bounds(
 ) -> TighterBounds:
     _, spans = value_limits(premises, observed, max(map(len, errors)))
     terms = [tighter.exact_tv_term(noise.whiten(d), spans[: len(d)], premises.gamma) for d in errors]
-    limits = premises.return_range
-    by_kl = None if limits is None else tighter.episode_kl_bound(mean_kl(errors, noise), limits[1] - limits[0])
-    return TighterBounds(exact_tv=float(np.mean(terms)), episode_kl=by_kl)
+    exact_tv = float(np.mean(terms))
+    vacuous = exact_tv >= _range_of_the_discounted_return(premises, observed)
+    found = TighterBounds(exact_tv=exact_tv, exact_tv_vacuous=vacuous, episode_kl=None)
+    if premises.return_range is None:
+        return found
+    width = premises.return_range[1] - premises.return_range[0]
+    by_kl = tighter.episode_kl_bound(mean_kl(errors, noise), width)
+    return found.replace(episode_kl=by_kl, episode_kl_vacuous=by_kl >= _NEARLY_ALL * width)
 
 
 def certificate(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from bcnoise.core.spaces import Array
+from bcnoise.evaluation.intervals import student_interval
 from bcnoise.evaluation.results import Baselines, BaselinesByAction, HeldOut
 
 
@@ -17,11 +18,13 @@ def held_out_error(
     own, of_mean = _by_action(errors), _by_action(actions - mean for actions in labels)
     changes = [np.diff(actions.astype(float), axis=0) for actions in labels if len(actions) > 1]
     of_previous = _by_action(changes) if changes else None
+    gains = [np.square(actions - mean).mean() - np.square(d).mean() for actions, d in zip(labels, errors, strict=True)]
     return HeldOut(
         rmse=math.hypot(*own),
         by_action=own,
         baselines=Baselines(mean=math.hypot(*of_mean), previous=math.hypot(*of_previous) if of_previous else None),
         baselines_by_action=BaselinesByAction(mean=of_mean, previous=of_previous),
+        gain_over_mean=student_interval(np.array(gains)),
         names=names,
         episodes=len(errors),
     )

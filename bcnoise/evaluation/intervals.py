@@ -94,7 +94,7 @@ def student_interval(values: Array) -> Interval:
 
 
 def normalized_score(achieved: float, expert: float, random: float | None) -> float | None:
-    """0 for uniformly random actions and 1 for the expert."""
+    """0 for uniformly random actions and 1 for the expert. There is none unless the expert is the better of those."""
     if random is not None and expert < random:
-        warn("Random actions return more than the expert here, so a higher score means a lower return.")
-    return None if random is None or expert == random else float((achieved - random) / (expert - random))
+        warn("Random actions return more than the expert here, so there is no score.")
+    return None if random is None or expert <= random else float((achieved - random) / (expert - random))

@@ -15,6 +15,8 @@ from bcnoise.evaluation.intervals import difference_interval, mean_interval, nor
 from bcnoise.evaluation.outcomes import SuccessRule
 from bcnoise.evaluation.results import Alpha, Clean, Measured, Metrics, Noisy, Outcomes
 from bcnoise.evaluation.samples import Returns
+from bcnoise.evaluation.sampling import Sampling
+from bcnoise.evaluation.verdict import Contest, Side, against_the_expert
 from bcnoise.theory.paper import critical_exponent
 
 
@@ -34,9 +36,10 @@ class Reference:
     alpha: float | None  # if the user gave it
     clean: ExpertEpisodes = field(default_factory=ExpertEpisodes)
     noisy: ExpertEpisodes = field(default_factory=ExpertEpisodes)
-    random_return: float | None = None
+    random_returns: Array | None = None
     l_p: float | None = None
     rule: SuccessRule | None = None  # if earlier episodes have settled what success is
+    sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Measurement:
     rows: Sequence[EpisodeRow]
     rule: SuccessRule
     first_episode: Sequence[Episode] = ()  # of the imitator's own, if it has any
+    side: Side | None = None  # its episodes without noise
 
     def warn_of_few_starts(self, env_id: str | None) -> None:
         if returns := self.clean.imitator or self.clean.expert or self.noisy.expert:
@@ -99,16 +103,16 @@ def measure(
     groups = [("expert", expert), ("expert", noisy_expert), ("imitator", own_clean), ("imitator", own_noisy)]
     groups += [("imitator", guarded[1])] if guarded else []
     episodes = [episode for _, group in groups for episode in group]
-    rule = reference.rule
-    if rule is None:
-        flags = (episode.success for episode in episodes)
-        rule = outcomes.success_rule(flags, premises.success_return, premises.success_flag)
-    has_costs, delta = any(episode.cost is not None for episode in episodes), outcomes.DELTA / premises.policies
+    rule = premises.success.rule_for(episodes) if reference.rule is None else reference.rule
+    has_costs = any(episode.cost is not None for episode in episodes)
+    delta = outcomes.DELTA / premises.policies
+    sampling = reference.sampling
     shown = Outcomes(
-        expert=outcomes.outcome(expert, rule, outcomes.DELTA, has_costs) if expert else None,
-        imitator=outcomes.outcome(own_clean, rule, delta, has_costs) if own_clean else None,
+        expert=outcomes.outcome(expert, rule, outcomes.DELTA, has_costs, sampling) if expert else None,
+        imitator=outcomes.outcome(own_clean, rule, delta, has_costs, sampling) if own_clean else None,
         success_gap=outcomes.success_gap(expert, own_clean, rule),
         success_return=rule.least_return,
+        success_when=rule.when,
     )
 
     clean, noisy = (
@@ -119,15 +123,35 @@ def measure(
     epsilon = without_noise.epsilon if without_noise else None
     metrics = Metrics(
         outcomes=shown if expert or own_clean else None,
-        guarded=outcomes.guarded(guarded[1], guarded[0], rule, delta, has_costs) if guarded else None,
+        guarded=outcomes.guarded(guarded[1], guarded[0], rule, delta, has_costs, sampling) if guarded else None,
         clean=without_noise,
         noisy=_noisy(noisy, reference) if noisy else None,
         alpha=alpha,
         epsilon_alpha=None if alpha is None or epsilon is None else epsilon**alpha.value,
     )
     rows = [row for role, group in groups if group for row in _rows(role, group, rule)]
-    return Measurement(
-        _with_bounds(metrics, noisy, reference, own_noisy, rule), clean, noisy, rows, rule, own_clean[:1]
+    side = Side.of(own_clean, rule) if own_clean else None
+    if side and expert:
+        metrics = _with_verdict(metrics, Side.of(expert, rule), side, reference, clean)
+    if guarded and rule:
+        side = Side.of(guarded[1], rule)
+    metrics = _with_bounds(metrics, noisy, reference, own_noisy, rule)
+    return Measurement(metrics, clean, noisy, rows, rule, own_clean[:1], side)
+
+
+def _with_verdict(metrics: Metrics, expert: Side, imitator: Side, reference: Reference, pair: Pair) -> Metrics:
+    premises = reference.premises
+    shown = metrics.outcomes
+    assert metrics.clean and shown and shown.expert and shown.imitator and pair.expert and pair.imitator
+    premises.check_return_range(pair.expert)
+    premises.check_return_range(pair.imitator)
+    delta = outcomes.DELTA / premises.policies
+    contest = Contest(expert, imitator, reference.random_returns, premises.return_range, delta)
+    fault = shown.imitator.no_guarantee or shown.expert.no_guarantee
+    guaranteed = premises.return_range is not None and not reference.sampling.may_stop
+    return metrics.replace(
+        clean=metrics.clean.replace(gap_at_most=None if fault else contest.gap_at_most),
+        verdict=against_the_expert(contest, shown.imitator, fault, guaranteed),
     )
 
 
@@ -169,7 +193,8 @@ def _measured(pair: Pair, gamma: float) -> Measured:
 def _clean(pair: Pair, reference: Reference) -> Clean:
     measured, score = _measured(pair, reference.premises.gamma), None
     if measured.expert and measured.imitator:
-        score = normalized_score(measured.imitator.mean, measured.expert.mean, reference.random_return)
+        random = None if reference.random_returns is None else float(reference.random_returns.mean())
+        score = normalized_score(measured.imitator.mean, measured.expert.mean, random)
     return Clean(**dict(measured), normalized_score=score)
 
 
@@ -194,10 +219,12 @@ def _with_bounds(
     metrics = metrics.replace(theorem8=bounds.theorem8(errors, noise, observed, premises))
     if noise.law != "gaussian":
         return metrics
-    return metrics.replace(
-        bounds=bounds.tighter_bounds(errors, noise, observed, premises),
-        certificate=bounds.certificate(errors, reference.noisy.episodes, noise, noisy.expert, own, premises, rule),
-    )
+    metrics = metrics.replace(bounds=bounds.tighter_bounds(errors, noise, observed, premises))
+    episodes = reference.noisy.episodes
+    found = bounds.certificate(errors, episodes, noise, noisy.expert, own, premises, rule)
+    if fault := reference.sampling.fault(episodes):
+        found = found.replace(success_at_least=None, gap_at_most=None, no_guarantee=fault)
+    return metrics.replace(certificate=found)
 
 
 def _alpha(imitator: Policy, reference: Reference) -> Alpha | None:

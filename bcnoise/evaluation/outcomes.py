@@ -2,31 +2,35 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from bcnoise.core.episodes import Episode
-from bcnoise.core.notices import warn
 from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
+from bcnoise.core.success import When
+from bcnoise.envs.environment import Environment
+from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.intervals import CONFIDENCE, Sample, difference_interval, mean_interval
-from bcnoise.evaluation.results import Guarded, Metrics, Outcome
+from bcnoise.evaluation.results import Guarded, Outcome
+from bcnoise.evaluation.sampling import Sampling
 from bcnoise.theory import trials
+from bcnoise.theory.gate import success_at_least_at_any_time
 
 DELTA = 1 - CONFIDENCE
 SHARE_OF_EPISODES = 0.9  # that reach `return_at_least`
-FLAG_BEFORE_RETURN = (
-    "The episodes have a success flag, which is used in place of --success-return. To go by the return, give "
-    "--success-key none."
-)
+_AS_PLANNED = Sampling()
 
 
 @dataclass(frozen=True)
 class SuccessRule:
     """The one definition of success for all of an evaluation's episodes."""
 
-    by_flag: bool = False
+    by_flag: bool = False  # whether it is each episode's own `success`
     least_return: float | None = None
+    when: When | None = None  # the rule by which the episodes got their `success`
+    presumed: bool = False  # whether nobody has chosen that rule
 
     def __bool__(self) -> bool:
         return self.by_flag or self.least_return is not None
@@ -41,31 +45,54 @@ class SuccessRule:
         return np.array(list(returns)) >= self.least_return
 
 
-def success_rule(flags: Iterable[bool | None], least_return: float | None, flag_named: bool) -> SuccessRule:
-    if flag_named or any(flag is not None for flag in flags):
-        return SuccessRule(by_flag=True)
-    return SuccessRule(least_return=least_return)
+@dataclass(frozen=True)
+class SuccessChoice:
+    """What the user and the environment say of success, before any episode has shown whether there is a flag."""
 
+    key: str | None = None  # --success-key
+    when: When | None = None  # --success-when
+    asked_return: float | None = None  # --success-return
+    suite_rule: When = "last"
+    threshold: float | None = None  # the environment's
 
-def warn_of_the_definition_of_success(asked_return: float | None, measured: Sequence[Metrics]) -> None:
-    rules = [rule for metrics in measured if (rule := metrics.outcomes or metrics.certificate)]
-    if asked_return is not None and any(rule.success_return is None for rule in rules):
-        warn(FLAG_BEFORE_RETURN)
-    if len({rule.success_return for rule in rules}) > 1:
-        warn("Only some policies' episodes have a success flag, so success differs in meaning. Give --success-key.")
+    @classmethod
+    def of(cls, env: Environment, asked_return: float | None) -> Self:
+        keys = env.info_keys
+        return cls(keys.success, keys.when, asked_return, env.suite_rule, env.registration.reward_threshold)
+
+    def rule(self, flags: Iterable[bool | None]) -> SuccessRule:
+        """What the user says wins over a flag that the episodes happen to have, and that over the threshold."""
+        when = self.when or self.suite_rule
+        by_flag = SuccessRule(by_flag=True, when=when, presumed=self.when is None)
+        if self.when or self.key not in (None, NONE):
+            return by_flag
+        if self.asked_return is not None:
+            return SuccessRule(least_return=self.asked_return)
+        if self.key is None and any(flag is not None for flag in flags):
+            return by_flag
+        return SuccessRule(least_return=self.threshold)
+
+    def rule_for(self, episodes: Iterable[Episode]) -> SuccessRule:
+        return self.rule(episode.flag for episode in episodes)
 
 
 def sample_of(values: Sequence[float] | Array, episodes: Sequence[Episode]) -> Sample:
     return Sample(np.array(values, float), [e.start_digest for e in episodes], [e.course_digest for e in episodes])
 
 
-def outcome(episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool) -> Outcome:
-    episodes = _distinct_evidence(episodes)
+def outcome(
+    episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool, sampling: Sampling = _AS_PLANNED
+) -> Outcome:
+    fault = sampling.fault(episodes)
+    episodes = distinct_evidence(episodes)
+    number_is_fixed = not (fault or sampling.may_stop)
     returns = sample_of([episode.total_reward or 0.0 for episode in episodes], episodes)
     highest = np.array([episode.max_reward for episode in episodes])
     found = Outcome(
         episodes=len(episodes),
-        return_at_least=trials.return_at_least(returns.values, SHARE_OF_EPISODES, delta),
+        starts=len(set(returns.starts)),
+        no_guarantee=fault,
+        return_at_least=trials.return_at_least(returns.values, SHARE_OF_EPISODES, delta) if number_is_fixed else None,
         worst_return=returns.values.min(),
         max_reward=mean_interval(replace(returns, values=highest)),
     )
@@ -74,9 +101,26 @@ def outcome(episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_co
         found = found.replace(cost=mean_interval(replace(returns, values=costs)), violations=int((costs > 0).sum()))
     if not rule:
         return found
-    successes = int(rule.met_by(episodes).sum())
-    at_least = trials.success_at_least(successes, len(episodes), delta)
-    return found.replace(successes=successes, success=_rate(successes, len(episodes)), success_at_least=at_least)
+    succeeded = rule.met_by(episodes)
+    successes = int(succeeded.sum())
+    at_any_step = sum(bool(episode.ever_flagged) for episode in episodes)
+    return found.replace(
+        successes=successes,
+        successes_at_any_step=at_any_step if rule.presumed and at_any_step > successes else None,
+        success=_rate(successes, len(episodes)),
+        success_at_least=None if fault else _guarantee(succeeded, delta, sampling),
+    )
+
+
+def _guarantee(succeeded: Array, delta: float, sampling: Sampling) -> float:
+    if sampling.may_stop:
+        return success_at_least_at_any_time(succeeded, delta)
+    return trials.success_at_least(int(succeeded.sum()), len(succeeded), delta)
+
+
+def unaided_successes(episodes: Sequence[Episode], rule: SuccessRule) -> Array:
+    """An episode with no takeover is one that the imitator would have had alone, so only those count as successes."""
+    return np.asarray(rule.met_by(episodes) & np.array([episode.takeover is None for episode in episodes]))
 
 
 def success_gap(expert: Sequence[Episode], imitator: Sequence[Episode], rule: SuccessRule) -> Interval | None:
@@ -85,22 +129,28 @@ def success_gap(expert: Sequence[Episode], imitator: Sequence[Episode], rule: Su
     return difference_interval(sample_of(rule.met_by(expert), expert), sample_of(rule.met_by(imitator), imitator))
 
 
-def guarded(episodes: Sequence[Episode], threshold: float, rule: SuccessRule, delta: float, has_costs: bool) -> Guarded:
-    """An episode with no takeover is one that the imitator would have had alone, so only those count as successes."""
-    counted = _distinct_evidence(episodes)
-    alone = np.array([episode.takeover is None for episode in counted])
-    successes = int((rule.met_by(counted) & alone).sum()) if rule else None
+def guarded(
+    episodes: Sequence[Episode],
+    threshold: float,
+    rule: SuccessRule,
+    delta: float,
+    has_costs: bool,
+    sampling: Sampling = _AS_PLANNED,
+) -> Guarded:
+    counted = distinct_evidence(episodes)
+    together = outcome(episodes, rule, delta, has_costs, sampling)
+    succeeded = unaided_successes(counted, rule) if rule else None
     return Guarded(
         threshold=threshold,
         episodes=len(counted),
-        takeovers=int((~alone).sum()),
-        successes=successes,
-        success_at_least=None if successes is None else trials.success_at_least(successes, len(counted), delta),
-        with_the_expert=outcome(episodes, rule, delta, has_costs),
+        takeovers=sum(episode.takeover is not None for episode in counted),
+        successes=None if succeeded is None else int(succeeded.sum()),
+        success_at_least=None if succeeded is None or together.no_guarantee else _guarantee(succeeded, delta, sampling),
+        with_the_expert=together,
     )
 
 
-def _distinct_evidence(episodes: Sequence[Episode]) -> Sequence[Episode]:
+def distinct_evidence(episodes: Sequence[Episode]) -> Sequence[Episode]:
     """One episode over and over counts once."""
     identical = len({(e.course_digest, e.success, e.cost) for e in episodes}) == 1
     return episodes[:1] if identical else episodes

@@ -11,25 +11,44 @@ from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.results import Ranked, Standing
 from bcnoise.evaluation.samples import rmse
 from bcnoise.evaluation.summaries import Arm, StudyRun
+from bcnoise.evaluation.verdict import MARGIN, Contest, Side
 
 
 def rank(measurements: Sequence[Measurement]) -> list[tuple[int, Standing]]:
     """Positions from the best down, each with its difference from the best.
 
-    The order is by return without noise or, if the imitators were not run, by their error.
+    The order is by success where that is defined, and then by return without noise. If the imitators were not run,
+    it is by their error.
     """
-    returns = [one.clean.imitator.sample() for one in measurements if one.clean.imitator is not None]
-    if not returns:
+    sides = [one.side for one in measurements if one.side is not None]
+    if not sides:
         order = np.argsort([rmse(one.noisy.errors or one.clean.errors) for one in measurements], kind="stable").tolist()
         return [(at, Standing()) for at in order]
-    order = np.argsort([-sample.values.mean() for sample in returns], kind="stable").tolist()
-    best = returns[order[0]]
-    paired = all(sample.paired_with(best) for sample in returns)
-    differences = [Interval(mean=0, low=0, high=0), *(difference_interval(returns[at], best) for at in order[1:])]
-    return [
-        (at, Standing(difference_from_best=difference, distinguishable=difference.excludes_zero, paired=paired))
-        for at, difference in zip(order, differences, strict=True)
-    ]
+    order = sorted(range(len(sides)), key=lambda at: _merit(sides[at]), reverse=True)
+    best = sides[order[0]]
+    paired = all(side.returns.paired_with(best.returns) for side in sides)
+    ran_alone = measurements[0].metrics.guarded is None
+    independent = not any(one.metrics.no_guarantee for one in measurements)
+    standings = []
+    for at in order:
+        contest = Contest(best, sides[at])
+        difference = Interval(mean=0, low=0, high=0)
+        if at != order[0]:
+            difference = difference_interval(sides[at].returns, best.returns)
+        # Under a guard, the returns are partly the expert's.
+        behind = contest.measurably_behind if ran_alone else contest.successes_differ
+        standing = Standing(
+            difference_from_best=difference if ran_alone else None,
+            success_from_best=None if best.succeeded is None else 0.0 - contest.success_gap,
+            distinguishable=behind and independent,
+            paired=paired,
+        )
+        standings.append((at, standing))
+    return standings
+
+
+def _merit(side: Side) -> tuple[int, float]:
+    return 0 if side.succeeded is None else int(side.succeeded.sum()), float(side.returns.values.mean())
 
 
 def differing(settings: Sequence[Json]) -> list[str]:
@@ -73,9 +92,32 @@ def difference_by_seed(
     return student_interval(np.array(differences)) if differences else None
 
 
+def success_by_seed(first: Sequence[StudyRun], second: Sequence[StudyRun]) -> Interval | None:
+    """Likewise of the success rates, where success is defined."""
+    if any(run.success is None for run in (*first, *second)):
+        return None
+    return difference_by_seed(first, second, lambda run: run.success or 0.0)
+
+
+def direction(success: Interval | None, returns: Interval | None) -> int:
+    """1 if these differences show a lead, -1 if they show the reverse, and else 0. Success decides first.
+
+    A higher return is no lead for an arm that succeeds less often.
+    """
+    success_lead = success.mean if success else 0.0
+    if success and success.excludes_zero and abs(success_lead) > MARGIN:
+        return int(np.sign(success_lead))
+    if returns and returns.excludes_zero and np.sign(returns.mean) * success_lead >= -MARGIN:
+        return int(np.sign(returns.mean))
+    return 0
+
+
+def merit_of(arm: Arm) -> tuple[float, float]:
+    return arm.success.mean if arm.success else 0.0, arm.return_.mean
+
+
 def is_measurably_behind(arm: Arm, other: Arm) -> bool:
-    lead = difference_by_seed(other.runs, arm.runs)
-    return lead is not None and lead.excludes_zero and lead.mean > 0
+    return direction(success_by_seed(other.runs, arm.runs), difference_by_seed(other.runs, arm.runs)) > 0
 
 
 def supported_arm(arms: Sequence[Arm]) -> Arm | None:
@@ -83,6 +125,6 @@ def supported_arm(arms: Sequence[Arm]) -> Arm | None:
 
     Plain cloning has the arm's own varied settings, so an arm can gain on it and still be among the worst.
     """
-    better = [arm for arm in arms if arm.gain and arm.gain.excludes_zero and arm.gain.mean > 0]
+    better = [arm for arm in arms if direction(arm.success_gain, arm.gain) > 0]
     unbeaten = [arm for arm in better if not any(is_measurably_behind(arm, other) for other in arms)]
-    return min(unbeaten, key=lambda arm: (arm.sigma, -arm.return_.mean), default=None)
+    return max(unbeaten, key=lambda arm: (-arm.sigma, merit_of(arm)), default=None)

@@ -1,11 +1,12 @@
 """The results of `train` and `eval`. docs/theory.md defines each quantity, and what does not apply is None."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from bcnoise.core.formats import RESULT
 from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Requirement, Result
+from bcnoise.core.success import When
 from bcnoise.envs.conditions import Conditions
 from bcnoise.policies.origin import Training
 
@@ -26,6 +27,16 @@ class Measured(Record):
 
 class Clean(Measured):
     normalized_score: float | None = None
+    gap_at_most: float | None = None  # it allows for one failure that the episodes did not show
+
+
+class Verdict(Record):
+    against: Literal["expert", "the mean action"]
+    # `is` is a keyword of Python, and is the name in JSON.
+    is_: Annotated[
+        Literal["better", "close", "worse", "undecided"], Field(validation_alias="is", serialization_alias="is")
+    ]
+    text: str
 
 
 class Noisy(Measured):
@@ -47,7 +58,9 @@ class Theorem8(Record):
 
 class TighterBounds(Record):
     exact_tv: float
+    exact_tv_vacuous: bool | None = None
     episode_kl: float | None
+    episode_kl_vacuous: bool | None = None
 
 
 class Certificate(Record):
@@ -56,6 +69,7 @@ class Certificate(Record):
     success_return: float | None
     success_at_least: float | None = None
     gap_at_most: float | None = None
+    no_guarantee: str | None = None  # why the episodes cannot carry one
     ceiling: float
     expert_success: float | None = None
     imitator_success: float | None = None
@@ -65,7 +79,10 @@ class Outcome(Record):
     """Of one policy's own episodes, without noise."""
 
     episodes: int  # identical ones count once
+    starts: int | None = None  # how many different ones
+    no_guarantee: str | None = None  # why the episodes cannot carry one
     successes: int | None = None
+    successes_at_any_step: int | None = None  # where the last step's flag counts unasked, and gives fewer
     success: Interval | None = None
     success_at_least: float | None = None
     return_at_least: float | None = None  # in 90% of episodes
@@ -80,6 +97,7 @@ class Outcomes(Record):
     imitator: Outcome | None = None
     success_gap: Interval | None = None
     success_return: float | None = None  # None if success is the environment's flag, or is not defined
+    success_when: When | None = None  # None if success is a return, or is not defined
 
 
 class Guarded(Record):
@@ -96,6 +114,7 @@ class VariationRow(Record):
     clean: Clean
     outcomes: Outcomes
     behind: bool | None  # measurably, in return or in success
+    worse_than_unvaried: bool | None = None  # the imitator, beside its own episodes without the change
 
 
 class Variation(Record):
@@ -123,6 +142,7 @@ class HeldOut(Record):
     by_action: list[float]
     baselines: Baselines
     baselines_by_action: BaselinesByAction
+    gain_over_mean: Interval | None = None  # the mean action's squared error less the imitator's, across episodes
     names: list[str] | None  # of the actions, if the recording has them
     episodes: int
     chose_the_checkpoint: bool = False  # and so flatter it a little
@@ -139,6 +159,7 @@ class Footprint(Record):
 
 
 class Metrics(Record):
+    verdict: Verdict | None = None
     policy: Footprint | None = None
     held_out: HeldOut | None = None
     outcomes: Outcomes | None = None
@@ -152,6 +173,17 @@ class Metrics(Record):
     certificate: Certificate | None = None
 
     @property
+    def own_outcome(self) -> Outcome | None:
+        """Of the episodes in which the imitator acted without noise, alone or under a guard."""
+        if self.guarded:
+            return self.guarded.with_the_expert
+        return self.outcomes.imitator if self.outcomes else None
+
+    @property
+    def no_guarantee(self) -> str | None:
+        return self.own_outcome.no_guarantee if self.own_outcome else None
+
+    @property
     def guaranteed_success(self) -> float | None:
         """Without noise where the imitator has acted, and else the certificate's, which is with noise."""
         source = self.guarded or (self.outcomes and self.outcomes.imitator) or self.certificate
@@ -163,6 +195,10 @@ class Evaluation(Record):
     episodes: int
     seed: int | None = None
     engine: str | None = None
+    repeated: bool = False  # whether these are the episodes of the run's own evaluation again
+    gate: bool = False  # whether they were run until a required success rate was decided
+    one_instance: bool = False  # whether one instance of the environment ran them all
+    seeded: bool = True  # whether the environment follows its seed
     run_conditions: dict[str, JsonValue] = {}  # the run's, where they are not those of the evaluation
     run_sigma: float | None = None  # of the run's own evaluation, if that had another
     unchecked: list[str] = []  # what a certificate from these episodes has to assume
@@ -193,6 +229,7 @@ class Standing(Record):
     """Beside the best of the policies that were run."""
 
     difference_from_best: Interval | None = None
+    success_from_best: float | None = None  # its success rate less the best's
     distinguishable: bool | None = None
     paired: bool | None = None
 

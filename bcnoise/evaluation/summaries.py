@@ -88,17 +88,16 @@ class StudyRun(Record):
     success_at_least: float | None = None  # on its own, so the best of many is flattered
 
 
-class Tally(Record):
-    episodes: int  # identical ones count once
-    successes: int
-
-
-class Confirmation(Tally):
+class Confirmation(Record):
     """One of a study's policies, on new episodes."""
 
+    episodes: int  # identical ones count once
+    successes: int
     file: str
     varied: dict[str, JsonValue]
     parameters: int
+    starts: int | None = None  # how many different ones
+    no_guarantee: str | None = None  # why the episodes cannot carry one
     success_at_least: float
     confirmed: bool
 
@@ -118,6 +117,7 @@ class Arm(Record):
     demonstration_cost: Interval | None = None  # what the expert returned from the same starts without noise, less that
     collection_return: Interval
     gain: Interval | None  # over plain cloning
+    success_gain: Interval | None = None  # likewise
     runs: list[StudyRun]
 
 
@@ -125,6 +125,7 @@ class StudyEvaluation(Record):
     episodes: int
     seed: int
     engine: str
+    one_instance: bool = False
 
 
 class Study(Result):
@@ -134,6 +135,7 @@ class Study(Result):
     evaluation: StudyEvaluation
     sigma_scale: tuple[float, ...] = ()
     expert_return: Interval | None
+    expert_success: float | None = None
     random_return: float | None
     arms: list[Arm]
     confirmations: list[Confirmation] = []  # from the smallest up
@@ -198,9 +200,16 @@ class TrialComparison(Record):
     more_pairs: int | None  # an estimate
 
 
+class TaskTrials(Record):
+    task: str
+    policies: list[TrialPolicy]
+    comparisons: list[TrialComparison]
+
+
 class Trials(Result):
     policies: list[TrialPolicy]
     comparisons: list[TrialComparison]
+    tasks: list[TaskTrials] = []  # if there are several
     requirement: Requirement | None
 
 

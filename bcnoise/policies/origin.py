@@ -3,6 +3,7 @@
 from bcnoise.core.files import Json
 from bcnoise.core.records import ExpertRecord, NoiseLaw, Record
 from bcnoise.envs.conditions import Conditions
+from bcnoise.envs.used_starts import UsedStarts
 
 
 class Training(Record):
@@ -33,6 +34,7 @@ class Origin(Record):
     observation_columns: list[str] | None = None
     sketches: str | None = None
     starts: list[str] = []
+    used_starts: UsedStarts | None = None
     validated_on: list[str] = []  # the digests of those in `trained_on` that were held out
     observed_range: tuple[list[float], list[float]] | None = None  # of each column that it reads, in training
     mean_action: list[float] | None = None

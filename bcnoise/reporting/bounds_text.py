@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from bcnoise.core.numbers import MISSING, interval, number, percent, rounded_up
 from bcnoise.core.records import Interval
 from bcnoise.evaluation.outcomes import DELTA
 from bcnoise.evaluation.results import Certificate, PolicyMetrics, Theorem8
-from bcnoise.reporting.document import MISSING, Block, Table, interval, number, percent, rounded_up
+from bcnoise.reporting.document import Block, Table
 from bcnoise.reporting.parts import clean_of, noisy_of, own_conditions
 from bcnoise.theory.tighter import certified_score
 
@@ -30,14 +31,18 @@ def ladder(metrics: PolicyMetrics) -> list[Block]:
         (
             "Discounted gap ≤ (Theorem 8)",
             number(theorem8.bound),
-            "estimate, vacuous" if theorem8.vacuous else "estimate",
+            _estimate(theorem8.vacuous),
         ),
-        ("Discounted gap ≤ (exact TV)", number(bounds.exact_tv if bounds else None), "estimate"),
+        (
+            "Discounted gap ≤ (exact TV)",
+            number(bounds.exact_tv if bounds else None),
+            _estimate(bounds and bounds.exact_tv_vacuous),
+        ),
         ("Discounted gap, measured", interval(noisy.discounted_gap), "estimate"),
     ]
     if bounds and found and found.gap_at_most is not None:
         rungs += [
-            ("Gap ≤ (episode KL)", number(bounds.episode_kl), "estimate"),
+            ("Gap ≤ (episode KL)", number(bounds.episode_kl), _estimate(bounds.episode_kl_vacuous)),
             ("Gap ≤ (certificate)", rounded_up(found.gap_at_most), "guarantee, 95%"),
             ("Gap, measured", interval(noisy.gap), "estimate"),
         ]
@@ -51,6 +56,10 @@ def ladder(metrics: PolicyMetrics) -> list[Block]:
     if (own := metrics.evaluation.run_sigma) is not None:
         blocks.append(f"The run's own evaluation had σ = {own:g}, so its page does not have these bounds.")
     return blocks
+
+
+def _estimate(vacuous: object) -> str:
+    return "estimate, vacuous" if vacuous else "estimate"
 
 
 def _about_theorem8(theorem8: Theorem8, gap: Interval | None) -> str:
@@ -77,10 +86,18 @@ def claim(metrics: PolicyMetrics) -> str | None:
         claims.append(f"trails the noisy expert's mean return by at most {rounded_up(found.gap_at_most)}")
     if not claims:
         return None
-    where = " from the one start" if noisy_of(metrics).starts == 1 else ""
+    assert found is not None
+    starts = noisy_of(metrics).starts or found.episodes
+    where = " on one instance" if metrics.evaluation.one_instance else ""
+    if starts < found.episodes:
+        where += " from the one start" if starts == 1 else f" from the environment's few starts ({starts:,} were seen)"
     if metrics.evaluation.run_conditions:
         where += f" and with {own_conditions(metrics)}"
     opening = f"With 95% confidence, this imitator, run with {metrics.evaluation.noise}{where}, "
+    if metrics.own_outcome:  # whose guarantee has come first
+        opening = (
+            f"The certificate is a different guarantee, from the expert's episodes alone, for use with noise. {opening}"
+        )
     return opening + ". With 95% confidence, taken on its own, it ".join(claims) + "."
 
 
@@ -94,6 +111,8 @@ def certificate(metrics: PolicyMetrics, most_causes: int | None = None) -> list[
     found = metrics.certificate
     if found is None:
         return ["Uniform noise has an infinite KL, so it certifies nothing."] if metrics.theorem8 else []
+    if found.no_guarantee:
+        return [f"There is no certificate, since {found.no_guarantee}."]
     claims = [sentence, *unchecked(metrics)] if (sentence := claim(metrics)) else []
     if found.success_at_least is None:
         if found.gap_at_most is None:
@@ -156,5 +175,9 @@ def _of_the_error(metrics: PolicyMetrics, more_noise: bool) -> str:
     return f"{large} A lower error{means}{' or more noise' * more_noise} would help."
 
 
+def marked(bound: float | None, vacuous: bool | None) -> str:
+    return f"{number(bound)} (vacuous)" if vacuous else number(bound)
+
+
 def marked_bound(theorem8: Theorem8 | None) -> str:
-    return MISSING if theorem8 is None else number(theorem8.bound) + " (vacuous)" * theorem8.vacuous
+    return MISSING if theorem8 is None else marked(theorem8.bound, theorem8.vacuous)

@@ -2,25 +2,13 @@
 
 import itertools
 
+from bcnoise.core.numbers import MISSING, interval, number, percent, plural, rounded_down, rounded_up, score
 from bcnoise.envs.environment import family
 from bcnoise.evaluation.ranking import trainings_among
 from bcnoise.evaluation.results import Comparison, Ranked
-from bcnoise.reporting.bounds_text import marked_bound, unchecked
-from bcnoise.reporting.document import (
-    MISSING,
-    Block,
-    Table,
-    filled_table,
-    interval,
-    number,
-    pairing,
-    percent,
-    plural,
-    rounded_down,
-    rounded_up,
-    score,
-    setting,
-)
+from bcnoise.evaluation.verdict import both_counts
+from bcnoise.reporting.bounds_text import marked, marked_bound, unchecked
+from bcnoise.reporting.document import Block, Table, filled_table, pairing, setting
 from bcnoise.reporting.footprint_text import footprint_table
 from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines, held_out_ranking
 from bcnoise.reporting.outcome_text import decision, guard_caveat
@@ -32,7 +20,7 @@ _AT_ONCE = "With 95% confidence they hold for all policies at once, so each is l
 
 
 def in_order(result: Comparison) -> list[Ranked]:
-    """Snapshots in the order of their training, and other policies from the highest return down."""
+    """Snapshots in the order of their training, and other policies from the first in rank down."""
     return list(itertools.chain(*trainings_among(result.runs))) or result.runs
 
 
@@ -43,8 +31,23 @@ def finding(result: Comparison) -> list[str]:
     answers = [_training(trainings[0])] if len(trainings) == 1 else [_leader(result)]
     guarantee = [decision(subject.metrics, subject.name) or ""]
     opening = guarantee + answers if subject.metrics.guarded else answers + guarantee
+    opening += [_other_counts(run) for run in result.runs if run is not subject or run.metrics.verdict]
     changes = dict.fromkeys(changed_conditions(run.metrics, run.name) or "" for run in result.runs)
     return list(filter(None, [*opening, " ".join(filter(None, changes)), _other_noise(result)]))
+
+
+def _other_counts(run: Ranked) -> str:
+    own = run.metrics.own_outcome
+    counts = both_counts(own) if own else None
+    return f"{run.name}: {counts}" if counts else ""
+
+
+def _successes(run: Ranked) -> str | None:
+    """As in "28 of 30", where success is defined."""
+    counted = run.metrics.guarded or run.metrics.own_outcome
+    if counted is None or counted.successes is None:
+        return None
+    return f"{counted.successes:,} of {counted.episodes:,}"
 
 
 def _error(run: Ranked) -> float | None:
@@ -62,25 +65,31 @@ def _training(snapshots: list[Ranked]) -> str:
         effect = f"changed the return from the one start by {interval(change)}, which says nothing of other starts"
     elif change.excludes_zero:
         effect = f"{'raised' if change.mean > 0 else 'lowered'} the return: the change is {interval(change)}"
+    if _successes(first) != _successes(last):
+        effect = f"took the successes from {_successes(first)} to {_successes(last)}, and {effect}"
     return f"{span} {effect}." + ("" if _error(last) is None else f" It {error}.")
 
 
 def _leader(result: Comparison) -> str:
     best, *others = result.runs
     returns = clean_of(best.metrics).imitator
-    if returns is None:
+    successes = _successes(best)
+    if best.distinguishable is None:
         return (
             f"On {result.evaluation.episodes:,} held-out episodes, {best.name} has the lowest error, "
             f"{number(_error(best))}. No imitator was run{' alone' if best.metrics.guarded else ''}."
         )
-    opening, mean = on_episodes(best.metrics), number(returns.mean)
+    opening = on_episodes(best.metrics)
+    merits = [f"succeeds in {successes}{' with no takeover' if best.metrics.guarded else ''}"] if successes else []
+    merits += [f"returns {number(returns.mean)}"] if returns else []
+    merit = " and ".join(merits)
     tied = [run.name for run in others if not run.distinguishable]
     if not tied:
-        return f"{opening}, {best.name} is the best: it returns {mean}, and every other policy is measurably behind."
+        return f"{opening}, {best.name} is the best: it {merit}, and every other policy is measurably behind."
     named = " or ".join(tied) if len(tied) <= 2 else f"{len(tied)} of the {len(others)} others"
     return (
-        f"{opening}, no policy is shown to be the best. {best.name} has the highest mean return, {mean}, but these "
-        f"episodes cannot tell it apart from {named}."
+        f"{opening}, no policy is shown to be the best. {best.name} ranks first, since it {merit}, but these "
+        f"episodes do not show it to be ahead of {named}."
     )
 
 
@@ -117,13 +126,16 @@ def ranking(result: Comparison) -> list[Block]:
         header = [f"less the first's, {paired}"]
         cells = [[interval(run.since_first_snapshot)] for run in runs]
     else:
-        header = [f"less the highest, {paired}", "verdict"]
+        header = [f"less the first in rank, {paired}", "standing"]
         cells = [
             [MISSING if run.rank == 1 else interval(run.difference_from_best), _standing(run, result)] for run in runs
         ]
-        note += " The highest of several is flattered by the choice: evaluate it again with another --seed."
-    rows = [[label(run), interval(clean_of(run.metrics).imitator), *own] for run, own in zip(runs, cells, strict=True)]
-    table = filled_table(["Policy", "return J_I", *header], rows, (0, 3) if len(header) > 1 else (0,))
+        note += " The first of several is flattered by the choice: evaluate it alone, which draws other episodes."
+    rows = [
+        [label(run), _successes(run) or MISSING, interval(clean_of(run.metrics).imitator), *own]
+        for run, own in zip(runs, cells, strict=True)
+    ]
+    table = filled_table(["Policy", "successes", "return J_I", *header], rows, (0, 4) if len(header) > 1 else (0,))
     if expert := clean_of(runs[0].metrics).expert:
         note = f"The expert returns {interval(expert)}. {note}"
     return [table, note] if table.rows else []
@@ -147,15 +159,36 @@ def outcomes(result: Comparison) -> list[Block]:
     return [filled_table(header, rows), note] if rows else []
 
 
+def _against_the_expert(run: Ranked) -> str:
+    verdict = run.metrics.verdict
+    return verdict.is_ if verdict and verdict.against == "expert" else MISSING
+
+
 def errors(result: Comparison) -> list[Block]:
     rows = []
     for run in in_order(result):
         clean = clean_of(run.metrics)
         noisy_error = MISSING if run.metrics.clean or run.metrics.held_out else number(noisy_of(run.metrics).rmse)
-        cells = [interval(clean.gap), score(clean.normalized_score), number(clean.epsilon)]
+        cells = [
+            _against_the_expert(run),
+            interval(clean.gap),
+            rounded_up(clean.gap_at_most),
+            score(clean.normalized_score),
+            number(clean.epsilon),
+        ]
         rows.append([label(run), *cells, rate(run.metrics), noisy_error])
     table = filled_table(
-        ["Policy", "gap J_E − J_I", "score", "action error ε", "rate ε^α (not a score)", "root MSE"], rows
+        [
+            "Policy",
+            "beside the expert",
+            "gap J_E − J_I",
+            "gap at most",
+            "score",
+            "action error ε",
+            "rate ε^α (not a score)",
+            "root MSE",
+        ],
+        rows,
     )
     return [table] if table.rows else []
 
@@ -176,11 +209,12 @@ def bounds(result: Comparison) -> list[Block]:
     estimates, guarantees = [], []
     for run in in_order(result):
         theorem8, tighter, found = run.metrics.theorem8, run.metrics.bounds, run.metrics.certificate
-        exact_tv, by_kl = (tighter.exact_tv, tighter.episode_kl) if tighter else (None, None)
+        exact_tv = marked(tighter.exact_tv, tighter.exact_tv_vacuous) if tighter else MISSING
+        by_kl = marked(tighter.episode_kl, tighter.episode_kl_vacuous) if tighter else MISSING
         gap = interval(noisy_of(run.metrics).discounted_gap)
         own = run.metrics.evaluation.run_sigma
         own_noise = MISSING if own is None else f"σ = {own:g}"
-        estimates.append([label(run), marked_bound(theorem8), number(exact_tv), gap, number(by_kl), own_noise])
+        estimates.append([label(run), marked_bound(theorem8), exact_tv, gap, by_kl, own_noise])
         if found:
             shares = [percent(found.success_at_least), percent(found.imitator_success)]
             guarantees.append([label(run), *shares, rounded_up(found.gap_at_most)])
@@ -215,19 +249,19 @@ def differences(result: Comparison) -> list[Block]:
 def brief(result: Comparison) -> list[Block]:
     """For one screen: the answer, and each policy's gap beside its error and its bound."""
     rows, runs = [], in_order(result)
-    if len(runs) > _MOST_ROWS:  # of too many snapshots, some from each stage of one run, or else the highest returns
+    if len(runs) > _MOST_ROWS:  # of too many snapshots, some from each stage of one run, or else the first in rank
         evenly = [runs[at * (len(runs) - 1) // (_MOST_ROWS - 1)] for at in range(_MOST_ROWS)]
         runs = evenly if len(trainings_among(runs)) == 1 else result.runs[:_MOST_ROWS]
     for run in runs:
         metrics, clean = run.metrics, clean_of(run.metrics)
-        returns = [MISSING if clean.gap else interval(clean.imitator), interval(clean.gap)]
+        returns = [_successes(run) or MISSING, MISSING if clean.gap else interval(clean.imitator), interval(clean.gap)]
         theory = [number(clean.epsilon), number(metrics.epsilon_alpha), marked_bound(metrics.theorem8)]
         guarantee = MISSING if clean.gap and not metrics.guarded else percent(metrics.guaranteed_success)
         rows.append(
             [label(run), *returns, guarantee, number(metrics.held_out.rmse if metrics.held_out else None), *theory]
         )
     gap = f"gap, {pairing(clean_of(run.metrics).paired for run in result.runs)}"
-    header = ["Policy", "return", gap, "success ≥", "held-out error", "ε", "rate ε^α", "Theorem 8"]
+    header = ["Policy", "successes", "return", gap, "success ≥", "held-out error", "ε", "rate ε^α", "Theorem 8"]
     blocks: list[Block] = [" ".join(finding(result)), filled_table(header, rows)]
     if left_out := len(result.runs) - len(runs):
         blocks.append(f"The report has {plural(left_out, 'more row')}.")

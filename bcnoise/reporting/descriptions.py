@@ -1,23 +1,20 @@
 """What each command's result says, for the terminal and the notebook alike. A report says more."""
 
 from bcnoise.config.yaml_files import cannot_rebuild
+from bcnoise.core.numbers import MISSING, interval, number, plural
 from bcnoise.core.records import Result
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, Spread
 from bcnoise.evaluation.results import Comparison, RunResult
 from bcnoise.evaluation.summaries import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert, Trials
 from bcnoise.reporting import comparison_text, run_text
-from bcnoise.reporting.document import MISSING, Block, Table, interval, number, plural, setting
+from bcnoise.reporting.document import Block, Table, setting
 from bcnoise.reporting.footprint_text import footprint_text
-from bcnoise.reporting.outcome_text import (
-    describe_trials,
-    episodes_needed,
-    requirement_text,
-    variation_tables,
-    where_behind,
-)
+from bcnoise.reporting.outcome_text import gate_outlook, requirement_text
 from bcnoise.reporting.study_text import study_brief
 from bcnoise.reporting.sweep_text import sweep_brief
 from bcnoise.reporting.theory_text import theory_finding, theory_tables
+from bcnoise.reporting.trials_text import describe_trials
+from bcnoise.reporting.variation_text import variation_tables, where_behind
 
 _FIELD_NAMES = {
     "observations": "Observations, in order",
@@ -81,7 +78,7 @@ def describe(result: Result) -> list[Block]:
 def _requirement(result: RunResult) -> list[Block]:
     if result.requirement is None:
         return []
-    outlook = [] if result.requirement.met or result.varied else episodes_needed(result)
+    outlook = [] if result.requirement.met or result.varied else gate_outlook(result, result.requirement.success)
     return [" ".join([*requirement_text(result.requirement), *outlook])]
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from bcnoise.core.numbers import MISSING, number
 from bcnoise.evaluation.results import Footprint
-from bcnoise.reporting.document import MISSING, Block, filled_table, number
+from bcnoise.reporting.document import Block, filled_table
 
 
 def footprint_text(found: Footprint | None) -> list[Block]:

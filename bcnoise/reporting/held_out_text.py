@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from bcnoise.core.numbers import MISSING, number, plural
 from bcnoise.evaluation.results import HeldOut
-from bcnoise.reporting.document import MISSING, Block, Table, filled_table, number, plural
+from bcnoise.reporting.document import Block, Table, filled_table
 
 _BASELINES = (
     "Errors are root mean squares, in the actions' own units. The baselines have learnt nothing: one always gives the "

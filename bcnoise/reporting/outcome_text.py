@@ -1,94 +1,113 @@
 """The decision that a result leads with, and the outcomes behind it, in words and tables."""
 
+from bcnoise.core.numbers import MISSING, interval, number, percent, rounded_down
 from bcnoise.core.records import Interval, Requirement
 from bcnoise.envs.conditions import Conditions, in_words
 from bcnoise.evaluation.outcomes import DELTA
-from bcnoise.evaluation.results import Guarded, Outcome, Outcomes, PolicyMetrics, Variation
-from bcnoise.evaluation.summaries import TrialComparison, Trials
-from bcnoise.reporting.document import (
-    MISSING,
-    Block,
-    Table,
-    filled_table,
-    interval,
-    number,
-    percent,
-    plural,
-    rounded_down,
-    setting,
-)
+from bcnoise.evaluation.results import Guarded, Outcome, Outcomes, PolicyMetrics
+from bcnoise.evaluation.verdict import both_counts
+from bcnoise.reporting.document import Block, filled_table
+from bcnoise.theory.gate import episodes_to_pass
 from bcnoise.theory.trials import episodes_to_show
 
-_NEAR_THE_EXPERT = 0.9  # a score
-_MUCH_LOWER = 0.1  # a success rate
 _NOT_PROMISED = "That a takeover comes in time is measured here, and not promised."
 _NO_DEFINITION = "the environment has no success flag or reward threshold. Give --success-key or --success-return"
+_MEANINGS_OF_SUCCESS = {
+    "last": "the environment's own flag at the last step",
+    "any": "the environment's own flag at any step",
+    "survival": "reaching the time limit without termination",
+}
 
 
-def meaning_of_success(metrics: PolicyMetrics) -> str:
-    rule = metrics.outcomes or metrics.certificate
-    if rule is None or rule.success_return is None:
-        return "the environment's own flag at the last step"
-    return f"a return of {rule.success_return:g}"
+def meaning_of_success(outcomes: Outcomes) -> str:
+    if outcomes.success_return is None:
+        return _MEANINGS_OF_SUCCESS[outcomes.success_when or "last"]
+    return f"a return of {outcomes.success_return:g}"
 
 
-def where(conditions: Conditions, one_start: bool = False) -> str:
+def where(conditions: Conditions, one_instance: bool = False) -> str:
     named = [in_words("max_episode_steps", conditions.max_episode_steps)]
     named += [in_words("env_kwargs", conditions.env_kwargs)] if conditions.env_kwargs else []
-    start = " from its one start" if one_start else ""
-    return f"{conditions.env}{start} with {' and '.join(named)}"
+    instance = "one instance of " if one_instance else ""
+    return f"{instance}{conditions.env} with {' and '.join(named)}"
+
+
+def few_starts(starts: int | None, episodes: int) -> str | None:
+    """What a guarantee ranges over, where the environment has so few starts that they recur."""
+    if starts is None or starts == episodes:
+        return None
+    if starts == 1:
+        return "Those episodes all had one start, so it says nothing of any other."
+    return f"Those episodes had only {starts:,} distinct starts, so it ranges over the few that the environment has."
 
 
 def decision(metrics: PolicyMetrics, name: str = "this imitator") -> str | None:
     """What is guaranteed without noise, or why nothing is. None if the imitator has not acted."""
-    outcomes = metrics.outcomes
-    counted = metrics.guarded or (outcomes and outcomes.imitator)
-    if not counted:
+    own = metrics.own_outcome
+    if own is None or metrics.outcomes is None:
         return None
-    one_start = metrics.clean is not None and metrics.clean.starts == 1
-    subject = f"{name}, run alone and without noise on {where(metrics.conditions, one_start)},"
-    if counted.successes is None:
-        lowest = outcomes.imitator.return_at_least if outcomes and outcomes.imitator else None
-        if lowest is None:
-            return f"Nothing is guaranteed of success, since {_NO_DEFINITION}."
-        return (
-            f"At a confidence of 95%, {subject} returns at least {rounded_down(lowest)} in 90% of episodes. Nothing "
-            f"is guaranteed of success, since {_NO_DEFINITION}."
-        )
+    subject = f"{name}, run alone and without noise on {where(metrics.conditions, metrics.evaluation.one_instance)},"
+    if own.successes is None:
+        return _without_a_definition(metrics, own, subject)
+    counted = metrics.guarded or own
     seen = f"{counted.successes:,} of {counted.episodes:,} episodes"
     if metrics.guarded:
         seen = f"{counted.successes:,} of {counted.episodes:,} supervised episodes with no takeover"
         seen += f", and the expert took over in {metrics.guarded.takeovers:,}"
     if counted.episodes == 1:
         did = "succeeds" if counted.successes else "does not succeed"
-        return f"Nothing is guaranteed from a single distinct episode, in which {subject} {did}."
-    if counted.successes == 0:
-        text = f"Nothing is guaranteed for {subject} since it succeeded in {seen}."
+        sentences = [f"Nothing is guaranteed from a single distinct episode, in which {subject} {did}."]
+    elif own.no_guarantee:
+        sentences = [f"Nothing is guaranteed for {subject} since {own.no_guarantee}.", f"It succeeded in {seen}."]
+    elif counted.successes == 0:
+        sentences = [f"Nothing is guaranteed for {subject} since it succeeded in {seen}."]
     else:
         share = percent(counted.success_at_least)
-        text = f"At a confidence of 95%, {subject} succeeds in at least {share} of episodes: it did in {seen}."
-    return " ".join(filter(None, (_disagreement(metrics), text, f"Success is {meaning_of_success(metrics)}.")))
+        sentences = [f"At a confidence of 95%, {subject} succeeds in at least {share} of episodes: it did in {seen}."]
+        sentences += _scope(metrics, own)
+    sentences.append(f"Success is {meaning_of_success(metrics.outcomes)}.")
+    if metrics.verdict is None and (counts := both_counts(own)):  # or else the verdict has them
+        sentences.append(counts)
+    return " ".join(sentences)
 
 
-def _disagreement(metrics: PolicyMetrics) -> str | None:
-    outcomes, clean = metrics.outcomes, metrics.clean
-    if not (outcomes and outcomes.success_gap and outcomes.expert and outcomes.imitator and clean and clean.gap):
-        return None
-    gap, score = outcomes.success_gap, clean.normalized_score
-    behind_in_return = clean.gap.excludes_zero and clean.gap.mean > 0 and (score is None or score < _NEAR_THE_EXPERT)
-    ours, theirs = outcomes.imitator, outcomes.expert
-    counts = f"{ours.successes:,} times in {ours.episodes:,}, against the expert's {theirs.successes:,}"
-    opening = "Success and return disagree: the imitator's return is"
-    if gap.excludes_zero and gap.mean >= _MUCH_LOWER and not behind_in_return:
-        return f"{opening} about the expert's or better, yet it succeeds only {counts}."
-    if behind_in_return and gap.mean <= 0 and ours.successes:
-        return f"{opening} well below the expert's, yet it succeeds {counts}."
-    return None
+def _without_a_definition(metrics: PolicyMetrics, own: Outcome, subject: str) -> str:
+    undefined = f"Nothing is guaranteed of success, since {_NO_DEFINITION}."
+    if own.no_guarantee:
+        return f"Nothing is guaranteed, since {own.no_guarantee}."
+    if own.return_at_least is None or metrics.guarded:
+        return undefined
+    lowest = rounded_down(own.return_at_least)
+    guarantee = f"At a confidence of 95%, {subject} returns at least {lowest} in 90% of episodes."
+    return " ".join([guarantee, *_scope(metrics, own), undefined])
+
+
+def _scope(metrics: PolicyMetrics, own: Outcome) -> list[str]:
+    """What a guarantee ranges over, and what it has to assume."""
+    sentences = [text] if (text := few_starts(own.starts, own.episodes)) else []
+    if not metrics.evaluation.seeded:
+        sentences.append("The environment ignores its seed, so this assumes that it draws its starts independently.")
+    if metrics.evaluation.repeated:
+        sentences.append("These are the run's own episodes again, so it holds only if they did not choose the run.")
+    return sentences
+
+
+def gate_outlook(metrics: PolicyMetrics, required: float) -> list[str]:
+    """What it would take to pass a gate that was not passed."""
+    counted = metrics.guarded or metrics.own_outcome
+    if not counted or not counted.successes or counted.episodes == 1 or metrics.no_guarantee:
+        return []
+    rate = counted.successes / counted.episodes
+    if (needed := episodes_to_pass(required, rate, DELTA)) is None:
+        return ["At this success rate, more episodes would not show it."]
+    return [f"At this success rate it takes about {needed:,} episodes. Raising --episodes keeps the guarantee true."]
 
 
 def episodes_needed(metrics: PolicyMetrics) -> list[str]:
     counted = metrics.guarded or (metrics.outcomes and metrics.outcomes.imitator)
     if not counted or not counted.successes or counted.episodes == 1:
+        return []
+    if metrics.evaluation.gate or metrics.no_guarantee:
         return []
     rate, sentences = counted.successes / counted.episodes, []
     for target in (0.95, 0.99):
@@ -171,69 +190,3 @@ def requirement_text(requirement: Requirement | None) -> list[str]:
     if requirement.met:
         return [f"Every guarantee here reaches {required}."]
     return [f"The lowest guarantee here is {percent(requirement.lowest)}, which is below {required}."]
-
-
-def variation_tables(varied: list[Variation] | None) -> list[Block]:
-    if not varied:
-        return []
-    rows = [
-        [
-            f"{variation.name} = {setting(row.value)}",
-            *(number(side.mean if side else None) for side in (row.clean.expert, row.clean.imitator)),
-            interval(row.clean.gap),
-            *(
-                percent(side.success.mean if side and side.success else None)
-                for side in (row.outcomes.expert, row.outcomes.imitator)
-            ),
-            percent(row.outcomes.imitator.success_at_least if row.outcomes.imitator else None),
-        ]
-        for variation in varied
-        for row in variation.rows
-    ]
-    header = ["Varied", "expert's return", "return", "gap", "expert's success", "success", "at least"]
-    note = "Each interval and guarantee holds at 95% on its own, without noise on the actions."
-    return [filled_table(header, rows), note]
-
-
-def where_behind(varied: list[Variation] | None) -> list[str]:
-    return [" ".join(map(_where_behind, varied))] if varied else []
-
-
-def _where_behind(variation: Variation) -> str:
-    if variation.rows[0].behind is None:
-        return f"There is no expert to hold the imitator against over {variation.name}."
-    if not any(row.behind for row in variation.rows):
-        return f"At no value of {variation.name} is the imitator measurably behind the expert."
-    value = setting(variation.first_behind)
-    return f"The imitator first falls measurably behind the expert at {variation.name} = {value}."
-
-
-def describe_trials(result: Trials) -> list[Block]:
-    counted = all(policy.successes is not None for policy in result.policies)
-    rows = [
-        [
-            one.name,
-            f"{one.trials:,}",
-            f"{one.successes:,}" if counted else number(one.mean),
-            percent(one.success_at_least),
-        ]
-        for one in result.policies
-    ]
-    measures = ["successes", "success at least"] if counted else ["mean score", "mean score at least"]
-    note = (
-        "The guarantees hold together at a confidence of 95%, and so do the verdicts, however often you look and "
-        "whenever you stop. They assume independent trials under one set of conditions, all of them listed in the "
-        "order in which they were run, and policies that did not change meanwhile."
-    )
-    table = Table(["Policy", "trials", *measures], rows)
-    return [*map(_verdict, result.comparisons), table, *requirement_text(result.requirement), note]
-
-
-def _verdict(one: TrialComparison) -> str:
-    if one.verdict != "undecided":
-        better, worse = (one.first, one.second) if one.verdict == "first" else (one.second, one.first)
-        return f"{better} is better than {worse}, as decided at pair {one.decided_at} of {one.pairs}."
-    outlook = "Neither leads by enough to say how many more it would take."
-    if one.more_pairs:
-        outlook = f"If the results go on like this, about {one.more_pairs:,} more of each would decide it."
-    return f"{one.first} against {one.second} is undecided after {plural(one.pairs, 'pair')} of trials. {outlook}"

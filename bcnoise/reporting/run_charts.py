@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bcnoise.core.files import Json
+from bcnoise.core.numbers import number
 from bcnoise.core.records import Interval
 from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.results import PolicyMetrics, Ranked, Variation
 from bcnoise.evaluation.samples import rmse_by_step
 from bcnoise.reporting.charts import GREY, Chart, error_bars, legend_below, logarithmic, panel, series_style, short
-from bcnoise.reporting.document import number, setting
+from bcnoise.reporting.document import setting
 from bcnoise.reporting.frames import Seen
 from bcnoise.reporting.parts import clean_of, noisy_of
 
@@ -143,7 +144,9 @@ def gap_against_bound(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     axes = panel("mean action error, with noise", "discounted gap, with noise")
     distances = [noisy_of(policy.metrics).wasserstein or 0.0 for policy in policies]
     heights = [policy.metrics.theorem8.bound for policy in policies if policy.metrics.theorem8]
-    axes.plot(distances, heights, "_", color="black", markersize=14, markeredgewidth=2, label="Theorem 8 bound")
+    vacuous = [policy.metrics.theorem8.vacuous for policy in policies if policy.metrics.theorem8]
+    label = "Theorem 8 bound" + (", vacuous" if all(vacuous) else ", vacuous for some" if any(vacuous) else "")
+    axes.plot(distances, heights, "_", color="black", markersize=14, markeredgewidth=2, label=label)
     if max(distances) > 0:  # the bound is linear in the term; an observed Q_max can differ between policies
         slope = max(bound / x for bound, x in zip(heights, distances, strict=True) if x)
         span = np.geomspace(min(filter(None, distances)) / 2, 2 * max(distances), 20)

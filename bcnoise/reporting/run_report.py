@@ -7,20 +7,22 @@ from pathlib import Path
 import numpy as np
 
 from bcnoise.core.files import Json
+from bcnoise.core.numbers import MISSING, number
 from bcnoise.evaluation.ranking import differing, trainings_among
 from bcnoise.evaluation.results import Comparison, RunResult
 from bcnoise.reporting import comparison_text, run_charts, run_text
 from bcnoise.reporting.bounds_text import certificate, ladder
 from bcnoise.reporting.charts import house_style
 from bcnoise.reporting.csv_files import write_csv
-from bcnoise.reporting.document import MISSING, Block, Table, filled_table, number
+from bcnoise.reporting.document import Block, Table, filled_table
 from bcnoise.reporting.footprint_text import footprint_text
 from bcnoise.reporting.frames import frames_chart
 from bcnoise.reporting.held_out_text import held_out_table
-from bcnoise.reporting.outcome_text import requirement_text, variation_tables, where_behind
+from bcnoise.reporting.outcome_text import requirement_text
 from bcnoise.reporting.page import Sections, Video, write_page
 from bcnoise.reporting.parts import clean_of
 from bcnoise.reporting.run_charts import ReportedPolicy
+from bcnoise.reporting.variation_text import variation_tables, where_behind
 
 _OF_THE_EVALUATION = "Settings of this evaluation"
 
@@ -41,7 +43,7 @@ def write_run_report(
 ) -> None:
     """`evaluation` has the settings of an evaluation that was made apart from the training."""
     alone = [replace(policy, name="imitator")]
-    write_csv(folder, [{"name": policy.name} | result.model_dump(mode="json", exclude={"varied"})])
+    write_csv(folder, [{"name": policy.name} | result.model_dump(mode="json", by_alias=True, exclude={"varied"})])
     _write_episodes(folder, alone)
     if result.varied:
         rows = [{"name": one.name} | row.to_json() for one in result.varied for row in one.rows]

@@ -2,19 +2,11 @@
 
 from collections.abc import Callable
 
-from bcnoise.core.records import Interval
+from bcnoise.core.numbers import MISSING, interval, number, rounded_up, score
 from bcnoise.envs.conditions import all_in_words
 from bcnoise.evaluation.results import Clean, Measured, Noisy, PolicyMetrics
 from bcnoise.reporting.bounds_text import certificate, claim, ladder, marked_bound
-from bcnoise.reporting.document import (
-    MISSING,
-    Block,
-    filled_table,
-    interval,
-    number,
-    pairing,
-    score,
-)
+from bcnoise.reporting.document import Block, filled_table, pairing
 from bcnoise.reporting.footprint_text import footprint_text
 from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines
 from bcnoise.reporting.outcome_text import costs, decision, episodes_needed, guard_caveat, outcome_tables
@@ -22,14 +14,25 @@ from bcnoise.reporting.parts import clean_of, noisy_of, own_conditions
 
 
 def finding(metrics: PolicyMetrics) -> list[str]:
-    """The decision, and then what was measured."""
+    """The guarantee and the verdict, and then what was measured."""
     measured = " ".join(filter(None, (_measured(metrics), changed_conditions(metrics))))
-    return [decision(metrics) or _without_acting(metrics), measured]
+    return [*_headline(metrics), measured]
+
+
+def _headline(metrics: PolicyMetrics) -> list[str]:
+    """The guarantee comes first, unless the imitator is worse than what it is held against."""
+    guarantee = decision(metrics) or _without_acting(metrics)
+    verdict = metrics.verdict
+    if verdict is None:
+        return [guarantee]
+    return [verdict.text, guarantee] if verdict.is_ == "worse" else [guarantee, verdict.text]
 
 
 def _without_acting(metrics: PolicyMetrics) -> str:
     if certified := claim(metrics):
         return f"{certified} Nothing is guaranteed without that noise."
+    if metrics.certificate and metrics.certificate.no_guarantee:
+        return f"Nothing is guaranteed, since {metrics.certificate.no_guarantee}."
     cause = (
         "its certificate is empty or has no definition of success"
         if metrics.certificate
@@ -47,11 +50,16 @@ def changed_conditions(metrics: PolicyMetrics, name: str = "the run") -> str | N
 def on_episodes(metrics: PolicyMetrics) -> str:
     """The opening of a sentence about the episodes without noise."""
     clean, episodes = clean_of(metrics), metrics.evaluation.episodes
+    counted = (
+        f"the {episodes:,} episodes of the run's own evaluation"
+        if metrics.evaluation.repeated
+        else f"{episodes:,} new episodes"
+    )
     if clean.starts != 1:
-        return f"On {episodes:,} new episodes of {metrics.env}"
+        return f"On {counted} {'on' if metrics.evaluation.repeated else 'of'} {metrics.env}"
     if clean.imitator and clean.imitator.low is None:
         return f"In the one episode that follows from the one start of {metrics.env}"
-    return f"On {episodes:,} new episodes from the one start of {metrics.env}"
+    return f"On {counted} from the one start of {metrics.env}"
 
 
 def _measured(metrics: PolicyMetrics) -> str:
@@ -59,29 +67,21 @@ def _measured(metrics: PolicyMetrics) -> str:
     if clean.gap and clean.imitator and clean.expert:
         return (
             f"{on_episodes(metrics)}, the imitator returns {number(clean.imitator.mean)} and the expert "
-            f"{number(clean.expert.mean)}: {_verdict(clean.gap)}."
+            f"{number(clean.expert.mean)}."
         )
     errors = (clean.rmse, noisy_of(metrics).rmse, metrics.train.validation_rmse if metrics.train else None)
     error = next((error for error in errors if error is not None), None)
     held_out = "" if error is None else f" Its root mean squared error on held-out episodes is {number(error)}."
     if metrics.held_out:
         held_out = f" Its root mean squared error on held-out episodes is {against_baselines(metrics.held_out)}"
+    if metrics.verdict:  # which has the error
+        held_out = ""
     if clean.imitator:
         return (
             f"{on_episodes(metrics)}, the imitator returns {interval(clean.imitator)}. There is no expert to run "
             f"beside it.{held_out}"
         )
     return f"The imitator was not run{' alone' if metrics.guarded else ''}, so its return is not measured.{held_out}"
-
-
-def _verdict(gap: Interval, whom: str = "the two apart") -> str:
-    if gap.excludes_zero:
-        return f"the {'expert' if gap.mean > 0 else 'imitator'} is ahead by {number(abs(gap.mean))}"
-    if gap.high is None:
-        return "that says nothing of other starts"
-    # A few episodes cannot tell even a poor imitator from the expert, so say how much they leave open.
-    left_open = f", but allow a gap of {number(gap.high)}" if gap.high > 0 else ""
-    return f"these episodes cannot tell {whom}{left_open}"
 
 
 def outcomes(metrics: PolicyMetrics) -> list[Block]:
@@ -93,6 +93,7 @@ def results(metrics: PolicyMetrics) -> list[Block]:
     clean, noisy = clean_of(metrics), noisy_of(metrics)
     rows = [
         *_returns(metrics),
+        ["Gap at most, with one unseen failure", rounded_up(clean.gap_at_most), MISSING],
         _row(metrics, f"Discounted gap, γ = {metrics.gamma:g}", lambda part: interval(part.discounted_gap)),
         ["Score: 0 random, 1 expert", score(clean.normalized_score), MISSING],
         _row(metrics, "Root MSE over all steps", lambda part: number(part.rmse)),
@@ -162,18 +163,20 @@ def brief(metrics: PolicyMetrics) -> list[Block]:
     if theorem8:
         rows.append(["Discounted gap", MISSING, interval(noisy_of(metrics).discounted_gap)])
         rows.append(["Its Theorem 8 bound", MISSING, marked_bound(theorem8)])
-    decided, measured = finding(metrics)
-    if metrics.clean and metrics.clean.gap and metrics.clean.starts != 1:  # the table has the two returns
-        verdict = f"In mean return, {_verdict(metrics.clean.gap, 'it from the expert')}."
-        measured = " ".join(filter(None, [verdict, changed_conditions(metrics)]))
+    *headline, measured = finding(metrics)
+    if clean_of(metrics).gap:  # the table has the two returns
+        measured = changed_conditions(metrics) or ""
+    opening = " ".join(filter(None, [*headline, measured, *costs(metrics), *guard_caveat(metrics)]))
     blocks: list[Block] = [
-        " ".join([decided, measured, *costs(metrics), *guard_caveat(metrics)]),
+        opening,
         *_with_and_without_noise(metrics, rows),
     ]
     if metrics.held_out and not acted and theorem8 is None:
         blocks.append(ONLY_ROUGHLY)
     elif theorem8 is None and not metrics.guarded:
         blocks += ladder(metrics)  # which says what is missing for it
-    certified = [text for text in certificate(metrics, most_causes=1) if text not in decided]
+    certified = [text for text in certificate(metrics, most_causes=1) if text not in opening]
+    if metrics.evaluation.gate:  # a gate prints its own bound alone
+        certified = []
     compiled = footprint_text(metrics.policy) if metrics.policy and metrics.policy.compiled else []
     return [*blocks, *([" ".join(certified)] if certified else []), *compiled]

@@ -53,6 +53,9 @@ def study_charts(result: Study) -> list[Chart]:
     charts = [_varied_chart(result)] if varied else []
     if len({arm.sigma for arm in arms}) > 1 or not varied:
         panels = _panels(arms, measure, "sigma", expert)
+        if arms[0].success:
+            successes = _panels(arms, "success", "sigma", result.expert_success)
+            charts.append(Chart("success-against-sigma", successes, f"How often the imitator succeeds. {caption}"))
         charts += [Chart("score-against-sigma", panels, f"What noise buys the imitator. {caption}"), _cost_chart(arms)]
     if len({arm.episodes for arm in arms}) > 1:
         panels = _panels(arms, measure, "episodes", expert)

@@ -3,26 +3,21 @@
 from typing import Any
 
 from bcnoise.core.files import Json
+from bcnoise.core.numbers import MISSING, interval, number, percent, plural, rounded_up
 from bcnoise.core.records import Interval
-from bcnoise.evaluation.ranking import is_measurably_behind, supported_arm
+from bcnoise.evaluation.ranking import direction, is_measurably_behind, merit_of, supported_arm
 from bcnoise.evaluation.summaries import Arm, Study
 from bcnoise.reporting.document import (
-    MISSING,
     Block,
     Table,
     abridged,
     failed_tasks,
     filled_table,
     incomplete,
-    interval,
-    number,
-    percent,
-    plural,
-    rounded_up,
     scale_note,
     setting,
 )
-from bcnoise.reporting.outcome_text import where
+from bcnoise.reporting.outcome_text import few_starts, where
 
 METHODS = {"bc": "BC", "dart": "DART", "dagger": "DAgger"}
 
@@ -48,15 +43,20 @@ def _smallest(result: Study) -> str | None:
         tried = (
             f"Those that reached it on the study's episodes did not on new ones ({len(result.confirmations)} tried)."
         )
+        if fault := next((one.no_guarantee for one in result.confirmations if one.no_guarantee), None):
+            return f"No policy is guaranteed {level}, since {fault}."
         why = tried if result.confirmations else "None reached it on the study's episodes."
         return f"No policy is guaranteed {level}. {why}"
     setting_ = f" ({varied_in_words(found.varied)})" if found.varied else ""
-    return (
+    place = where(result.conditions, result.evaluation.one_instance)
+    scope = few_starts(found.starts, found.episodes)
+    text = (
         f"The smallest policy that is guaranteed {level} has {found.parameters:,} parameters{setting_}. On "
         f"{found.episodes:,} new episodes it succeeded in {found.successes:,}, so at a confidence of 95% it succeeds "
-        f"in at least {percent(found.success_at_least)}, run without noise on {where(result.conditions)}. It is "
+        f"in at least {percent(found.success_at_least)}, run without noise on {place}. It is "
         f"{found.file}, and the guarantee is for that file, not for another seed's."
     )
+    return f"{text} {scope}" if scope else text
 
 
 def _varied_tables(result: Study) -> list[Block]:
@@ -102,12 +102,12 @@ def study_finding(result: Study) -> list[str]:
         return ["No training run finished.", *incomplete(result.failed)]
     sizes = sorted({arm.episodes for arm in result.arms})
     by_size = [[arm for arm in result.arms if arm.episodes == size] for size in sizes]
-    compared = [arm.gain for arm in result.arms if arm.gain and arm.gain.low is not None]
+    compared = [arm for arm in result.arms if arm.gain and arm.gain.low is not None]
     if not compared:
         answers = [_without_plain_cloning(arms, result) for arms in by_size]
     elif supported := [arm for arms in by_size if (arm := supported_arm(arms))]:
         answers = [*(_support(arm, result) for arm in supported), _tally(compared, result)]
-    elif any(gain.limits[0] > 0 for gain in compared):
+    elif any(direction(arm.success_gain, arm.gain) > 0 for arm in compared):
         answers = [f"On {result.env}, only arms that others measurably beat did better than {_baseline(result)}."]
         answers += [_without_plain_cloning(arms, result) for arms in by_size]
     else:
@@ -121,24 +121,45 @@ def _baseline(result: Study) -> str:
 
 
 def _support(arm: Arm, result: Study) -> str:
-    return (
-        f"With {plural(arm.episodes, 'demonstration')} of {result.env}, the evidence supports {arm_name(arm)}: it "
-        f"returns {interval(arm.gain)} more than {_baseline(result)}. That makes "
-        f"{number(arm.return_.mean)}{_against_the_expert(result)}."
-    )
+    opening = f"With {plural(arm.episodes, 'demonstration')} of {result.env}, the evidence supports {arm_name(arm)}"
+    if arm.success and direction(arm.success_gain, None) > 0:
+        return (
+            f"{opening}: its success rate is {_in_points(arm.success_gain)} points above that of {_baseline(result)}. "
+            f"It {_merits(arm, result)}."
+        )
+    return f"{opening}: it returns {interval(arm.gain)} more than {_baseline(result)}. It {_merits(arm, result)}."
 
 
-def _no_support(result: Study, gains: list[Interval]) -> str:
+def _in_points(shares: Interval | None) -> str:
+    if shares is None:
+        return MISSING
+    low, high = shares.limits
+    return interval(Interval(mean=100 * shares.mean, low=100 * low, high=100 * high))
+
+
+def _merits(arm: Arm, result: Study) -> str:
+    """Its success where that is defined, and its return, each beside the expert's."""
+    text = f"returns {interval(arm.return_)}"
+    text += f", against the expert's {number(result.expert_return.mean)}" if result.expert_return else ""
+    if arm.success is None:
+        return text
+    experts = "" if result.expert_success is None else f" (the expert in {percent(result.expert_success)})"
+    return f"succeeds in {percent(arm.success.mean)} of episodes{experts} and {text}"
+
+
+def _no_support(result: Study, compared: list[Arm]) -> str:
     tried = "no σ above 0" if any(arm.sigma for arm in result.arms) else "no other way of cloning"
-    room = rounded_up(max(0, *(gain.limits[1] for gain in gains)))
+    room = rounded_up(max(0, *(arm.gain.limits[1] for arm in compared if arm.gain)))
     return (
         f"On {result.env}, the evidence supports {tried}: nothing that was tried is measurably better than "
         f"{_baseline(result)}. The intervals leave room for a gain of at most {room} in return."
     )
 
 
-def _tally(gains: list[Interval], result: Study) -> str:
-    better, worse = sum(gain.limits[0] > 0 for gain in gains), sum(gain.limits[1] < 0 for gain in gains)
+def _tally(compared: list[Arm], result: Study) -> str:
+    gains = [direction(arm.success_gain, arm.gain) for arm in compared]
+    better = gains.count(1)
+    worse = gains.count(-1)
     if len(gains) == 1 or not (better or worse):
         return "What was tried is measurably worse." if worse else ""
     text = (
@@ -148,24 +169,20 @@ def _tally(gains: list[Interval], result: Study) -> str:
 
 
 def _without_plain_cloning(arms: list[Arm], result: Study) -> str:
-    highest = max(arms, key=lambda arm: arm.return_.mean)
+    highest = max(arms, key=merit_of)
     opening = f"With {plural(highest.episodes, 'demonstration')} of {result.env},"
-    returns = f"{interval(highest.return_)}{_against_the_expert(result)}"
+    merits = _merits(highest, result)
     others = [arm for arm in arms if arm is not highest]
     if not others:
-        return f"{opening} {arm_name(highest)} returns {returns}."
+        return f"{opening} {arm_name(highest)} {merits}."
     if highest.return_.low is None:
         return f"{opening} nothing is shown to be the best, since that takes at least two --seeds."
     if not (tied := sum(not is_measurably_behind(arm, highest) for arm in others)):
-        return f"{opening} {arm_name(highest)} is measurably the best. It returns {returns}."
+        return f"{opening} {arm_name(highest)} is measurably the best. It {merits}."
     return (
-        f"{opening} nothing is shown to be the best. {arm_name(highest)} has the highest mean return, {returns}, but "
+        f"{opening} nothing is shown to be the best. {arm_name(highest)} ranks first, since it {merits}, but "
         f"the seeds cannot tell it apart from {tied} of the {plural(len(others), 'other')}."
     )
-
-
-def _against_the_expert(result: Study) -> str:
-    return f", against the expert's {number(result.expert_return.mean)}" if result.expert_return else ""
 
 
 def _measure(result: Study) -> str:
@@ -173,20 +190,20 @@ def _measure(result: Study) -> str:
 
 
 def study_brief(result: Study) -> list[Block]:
-    """For one screen. Where not all arms fit, those with the highest returns come first."""
-    many = len(result.arms) > 10
+    """For one screen. Where not all arms fit, those that rank highest come first."""
+    ranked = sorted(result.arms, key=merit_of, reverse=True) if len(result.arms) > 10 else result.arms
     several = len({arm.episodes for arm in result.arms}) > 1
     rows = [
         [
             arm_name(arm),
             f"{arm.episodes:,}" if several else MISSING,
+            percent(arm.success.mean if arm.success else None),
             interval(arm.normalized_score or arm.return_),
             interval(arm.gain),
-            percent(arm.success.mean) if arm.success and result.requirement else MISSING,
         ]
-        for arm in sorted(result.arms, key=lambda arm: (arm.episodes, -arm.return_.mean if many else 0))
+        for arm in sorted(ranked, key=lambda arm: arm.episodes)
     ]
-    table = filled_table(["Estimate [95% interval]", "episodes", _measure(result), "gain in return", "success"], rows)
+    table = filled_table(["Estimate [95% interval]", "episodes", "success", _measure(result), "gain in return"], rows)
     return [" ".join(study_finding(result)), *abridged(table, 10), *scale_note(result.sigma_scale)]
 
 
@@ -198,6 +215,8 @@ def study_tables(result: Study) -> list[Block]:
                 arm_name(arm),
                 f"{arm.training_episodes:,}",
                 f"{arm.labels:,.0f}",
+                percent(arm.success.mean if arm.success else None),
+                _in_points(arm.success_gain),
                 interval(arm.normalized_score or arm.return_),
                 interval(arm.gain),
                 number(arm.demonstration_return.mean),
@@ -205,7 +224,13 @@ def study_tables(result: Study) -> list[Block]:
             for arm in result.arms
             if arm.episodes == size
         ]
-        measures = [_measure(result), f"gain over {_baseline(result)}", "expert's return while demonstrating"]
+        measures = [
+            "success",
+            "its gain, in points",
+            _measure(result),
+            f"gain over {_baseline(result)}",
+            "expert's return while demonstrating",
+        ]
         blocks.append(filled_table([plural(size, "demonstration"), "trained on", "labels", *measures], rows))
     note = (
         "Each row is an arm: one way of training, repeated with several seeds. The intervals are Student's, across "

@@ -1,19 +1,16 @@
 """A sweep, in words and tables."""
 
+from bcnoise.core.numbers import MISSING, interval, number, score
 from bcnoise.evaluation.summaries import Curve, Sweep
 from bcnoise.reporting.document import (
-    MISSING,
     Block,
     Table,
     abridged,
     failed_tasks,
     filled_table,
     incomplete,
-    interval,
-    number,
     pairing,
     scale_note,
-    score,
     setting,
 )
 
@@ -30,7 +27,10 @@ def sweep_finding(result: Sweep) -> list[str]:
     share = f"{100 * result.keep:g}% of its lead over random actions"
     scored = [c for c in result.curves if c.points and c.points[0].normalized_score is not None]
     if not scored:
-        unnamed = "No σ is named: that needs the returns of the expert without noise and of random actions."
+        unnamed = (
+            "No σ is named: that needs the returns of the expert without noise and of random actions. Those need a "
+            "bounded action box, and with --parallel-episodes 1 also --open-loop."
+        )
         return [unnamed, *incomplete(result.failed)]
     weakest = min(scored, key=lambda curve: -1 if curve.largest_sigma is None else curve.largest_sigma)
     limit, highest = weakest.largest_sigma, max(point.sigma for curve in scored for point in curve.points)

@@ -16,7 +16,7 @@ _MEANINGS = {
     "α": "α is an exponent between 0 and 1. Without noise, theory promises only that the gap shrinks as fast as ε^α.",
     "Theorem 7": "Theorem 7 of the paper bounds the discounted gap without noise.",
     "Theorem 8": "Theorem 8 of the paper bounds the discounted gap, when expert and imitator both run with the noise.",
-    "vacuous": "A bound is vacuous if it exceeds the whole range of the discounted return, and so says nothing.",
+    "vacuous": "A bound is vacuous if it reaches the whole range of the return that it is about, and so says nothing.",
     "exact TV": "Exact TV is a tighter bound, from the total variation: how little the two noisy actions overlap.",
     r"\bKL\b": "KL, the Kullback-Leibler divergence, sums an episode's squared errors in units of σ, and halves that.",
     "Q_max": "Q_max is the largest size of the discounted return from any step on.",

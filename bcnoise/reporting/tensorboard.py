@@ -28,6 +28,7 @@ _CURVES = {
     "error/epsilon": "clean.epsilon",
     "error/epsilon_alpha": "epsilon_alpha",
     "theorem8/bound": "theorem8.bound",
+    "theorem8/vacuous": "theorem8.vacuous",
     "theorem8/discounted_gap": "noisy.discounted_gap.mean",
     "theorem8/low": "noisy.discounted_gap.low",
     "theorem8/high": "noisy.discounted_gap.high",
@@ -44,6 +45,7 @@ _LAYOUT = {
     f"The gap with noise beside its bound, {_FEW}": {
         "Discounted gap with noise": ["Margin", ["theorem8/discounted_gap", "theorem8/low", "theorem8/high"]],
         "Theorem 8 bound (estimate)": ["Multiline", ["^theorem8/bound$"]],
+        "1 where that bound is vacuous, and says nothing": ["Multiline", ["^theorem8/vacuous$"]],
     },
     f"Returns and rate, {_FEW}": {
         "Returns J_E and J_I": ["Multiline", ["^return/"]],
@@ -61,6 +63,7 @@ _FINAL = {
     "final/gap": ("gap", "clean.gap.mean"),
     "final/epsilon": ("ε", "clean.epsilon"),
     "final/theorem8": ("Theorem 8", "theorem8.bound"),
+    "final/theorem8_vacuous": ("Theorem 8 is vacuous", "theorem8.vacuous"),
     "final/score": ("score", "clean.normalized_score"),
     "final/guaranteed_success": ("success ≥", "outcomes.imitator.success_at_least"),
     "final/certified_success": ("certified success ≥", "certificate.success_at_least"),
@@ -83,7 +86,7 @@ def _known(metrics: Metrics, paths: Mapping[str, str]) -> dict[str, float]:
         for name in path.split("."):
             value = None if value is None else getattr(value, name)
         if value is not None:
-            values[tag] = value
+            values[tag] = float(value)
     return values
 
 

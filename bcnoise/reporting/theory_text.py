@@ -1,7 +1,8 @@
 """The paper's examples, in words and tables."""
 
+from bcnoise.core.numbers import interval, number
 from bcnoise.evaluation.summaries import Theory
-from bcnoise.reporting.document import Block, Table, interval, number
+from bcnoise.reporting.document import Block, Table
 
 
 def theory_finding(result: Theory) -> list[str]:

@@ -15,6 +15,7 @@ from bcnoise.core.policy import Actor
 from bcnoise.envs.environment import Environment
 from bcnoise.envs.instances import close_kept_instance
 from bcnoise.envs.outcomes import NONE
+from bcnoise.envs.used_starts import UsedStarts
 from bcnoise.rollout.actors import Replay
 from bcnoise.rollout.loop import Rollout, run_episodes
 from bcnoise.rollout.workers import Workers
@@ -25,6 +26,7 @@ _FIRST_STEPS = 4
 _LATER_STEPS = (32, 256, 1024)
 _QUICK_SECONDS = 0.2
 _STIRRING = 1e-3  # of the action's range: at an equilibrium, a clean expert would move nothing
+_DOES_NOT_REPEAT = "does not repeat an episode from its seed"
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,30 @@ def check_environment(
     """
     if env.horizon is None:  # one that never ends is refused here
         run_episodes(trial(env, actor, [0]))
-    if env.one_instance:
-        return on_one_instance(env, actor)
+    if env.serial:
+        return in_turn(env, actor)
     finding = _examine(env.limited_to(_FIRST_STEPS), actor)
     if finding.fault is None and (at_length or not env.well_known):
         finding = _in_a_worker(env, actor, finding, workers)
     if finding.fault is None:
         return env, finding.episodes
+    if finding.fault == _DOES_NOT_REPEAT and not _starts_vary_only_when_used(env, actor, finding.episodes):
+        # A single instance would freeze whatever its constructor draws, such as a mass.
+        warn(f"{env.id} {finding.fault}. So its episodes run one at a time, each on a new instance.")
+        return in_turn(env, actor)
     warn(f"{env.id} {finding.fault}. So its episodes run one at a time on one instance, as with --parallel-episodes 1.")
-    return on_one_instance(env, actor)
+    return in_turn(replace(env, parallel_episodes=1), actor)
+
+
+def _starts_vary_only_when_used(env: Environment, actor: Actor, on_new_instances: Sequence[Episode]) -> bool:
+    if len({episode.start_digest for episode in on_new_instances}) > 1:
+        return False
+    try:
+        return len({episode.start_digest for episode in _there_and_back(replace(env, parallel_episodes=1), actor)}) > 1
+    except InputError:  # an instance that cannot be reset twice is never asked to
+        return False
+    finally:
+        close_kept_instance()
 
 
 def check_info_keys(env: Environment, episodes: Sequence[Episode], of_an_expert: bool = True) -> None:
@@ -61,27 +78,35 @@ def check_info_keys(env: Environment, episodes: Sequence[Episode], of_an_expert:
     absence from all of an expert's episodes is refused.
     """
     keys = env.info_keys
-    if keys.success not in (None, NONE) and all(episode.success is None for episode in episodes):
-        fault = f"--success-key {keys.success}: the info of {env.id} has no such key at the end of any episode."
+    if keys.ask_for_a_flag and all(episode.success is None for episode in episodes):
+        asked = f"--success-key {keys.success}" if keys.success else f"--success-when {keys.when}"
+        place = "in" if env.success_when == "any" else "at the end of"
+        fault = f"{asked}: the info of {env.id} has no such success flag {place} any episode."
         if of_an_expert:
-            raise InputError(f"{fault} Check its spelling, and that it is set whether or not the episode succeeds.")
+            raise InputError(f"{fault} Check its name, and that it is set whether or not the episode succeeds.")
         warn(f"{fault} They all count as failures.")
     if keys.cost not in (None, NONE) and all(episode.cost is None for episode in episodes):
         warn(f"--cost-key {keys.cost}: the info of {env.id} never had that key, so no cost is reported.")
 
 
-def on_one_instance(env: Environment, actor: Actor) -> tuple[Environment, list[Episode]]:
-    """There may be a real machine behind the instance, so only the actor moves it, and only a few steps."""
-    env = replace(env, parallel_episodes=1)
-    there_and_back = [*range(_EPISODES), *reversed(range(_EPISODES))]
-    episodes = [run_episodes(trial(env.limited_to(_FIRST_STEPS), actor, [n]))[0] for n in there_and_back]
-    starts = [episode.start_digest for episode in episodes]
-    if starts != starts[::-1]:
-        warn(
-            f"{env.id} ignores the seed that is given to reset, so no episode can be repeated. Policies are "
-            "compared from different starts, with unpaired intervals."
-        )
-    return replace(env, seeded=starts == starts[::-1]), episodes
+def in_turn(env: Environment, actor: Actor) -> tuple[Environment, list[Episode]]:
+    """The environment with its episodes one after another, and those that show whether it follows its seed."""
+    env = replace(env, one_at_a_time=True)
+    episodes = _there_and_back(env, actor)
+    starts = tuple(episode.start_digest for episode in episodes)
+    if starts == starts[::-1]:
+        return env, episodes
+    warn(
+        f"{env.id} ignores the seed that is given to reset, so no episode can be repeated. Policies are "
+        "compared from different starts, with unpaired intervals."
+    )
+    return replace(env, seeded=False, used_starts=env.used_starts or UsedStarts(opening=starts)), episodes
+
+
+def _there_and_back(env: Environment, actor: Actor) -> list[Episode]:
+    """There may be a real machine behind the environment, so only the actor moves it, and only a few steps."""
+    indices = [*range(_EPISODES), *reversed(range(_EPISODES))]
+    return [run_episodes(trial(env.limited_to(_FIRST_STEPS), actor, [index]))[0] for index in indices]
 
 
 def _in_a_worker(env: Environment, actor: Actor, finding: _Finding, workers: int | None) -> _Finding:
@@ -110,18 +135,17 @@ def _examine(env: Environment, actor: Actor) -> _Finding:
     noise = Noise(sigma=_STIRRING * reach)
     alone = [run_episodes(replace(trial(env, actor, [n]), noise=noise))[0] for n in range(_EPISODES)]
     seconds = time.perf_counter() - start
-    fault = None if env.well_known else _fault(env, alone, quick=seconds < _QUICK_SECONDS)
+    fault = None if env.well_known else _fault(env, actor, alone, quick=seconds < _QUICK_SECONDS)
     return _Finding(alone, fault, 3 * seconds)
 
 
-def _fault(env: Environment, alone: list[Episode], quick: bool) -> str | None:
-    """Replays the recorded actions, so that nothing here depends on the expert."""
-    if not all(repeats(env, [episode]) for episode in alone):
-        return "does not repeat an episode from its seed"
+def _fault(env: Environment, actor: Actor, alone: list[Episode], quick: bool) -> str | None:
+    if not all(repeats(env, actor, [episode]) for episode in alone):
+        return _DOES_NOT_REPEAT
     # As many as the work will open, since a licence may have a few seats.
     count = env.block_size if quick and env.cut_after == _FIRST_STEPS else min(env.block_size, _EPISODES)
     try:
-        if not repeats(env, [alone[n % _EPISODES] for n in range(count)]):
+        if not repeats(env, actor, [alone[n % _EPISODES] for n in range(count)]):
             return "has instances that interfere with each other, as when they share a simulator or a device"
     except InputError as error:
         return f"cannot run {count} instances at once ({error.__cause__ or error})"
@@ -129,7 +153,7 @@ def _fault(env: Environment, alone: list[Episode], quick: bool) -> str | None:
         used = replace(env, parallel_episodes=1)
         if env.cut_after != _FIRST_STEPS and _has_a_box2d_world(used):
             return None
-        if not all(repeats(used, [episode]) for episode in [*alone, alone[0]]):
+        if not all(repeats(used, actor, [episode]) for episode in [*alone, alone[0]]):
             return "gives other episodes on a used instance than on a new one, as when it seeds itself only once"
     except InputError:  # an instance that cannot be reset twice is never asked to
         return None
@@ -144,10 +168,17 @@ def _has_a_box2d_world(env: Environment) -> bool:
     return any(type(value).__module__.startswith("Box2D") for value in attributes)
 
 
-def repeats(env: Environment, episodes: Sequence[Episode]) -> bool:
-    """Whether the same seeds and actions give these episodes again, when they run side by side."""
+def repeats(env: Environment, actor: Actor, episodes: Sequence[Episode]) -> bool:
+    """Whether the same seeds and actions give the `actor`'s episodes again, when they run side by side.
+
+    The recorded actions are replayed, so that nothing depends on the actor, unless nothing may act without it.
+    """
     assert env.cut_after is not None
-    rollout = trial(env, Replay.of(episodes, env.cut_after), [episode.index or 0 for episode in episodes])
+    indices = [episode.index or 0 for episode in episodes]
+    if env.supervised:
+        rollout = replace(trial(env, actor, indices), noise=episodes[0].noise_law or Noise())
+    else:
+        rollout = trial(env, Replay.of(episodes, env.cut_after), indices)
     return all(map(_alike, episodes, run_episodes(rollout)))
 
 

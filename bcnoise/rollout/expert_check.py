@@ -13,11 +13,10 @@ from bcnoise.core.notices import warn
 from bcnoise.core.policy import Actor, Policy, replay, replay_together
 from bcnoise.core.spaces import Array
 from bcnoise.envs.environment import Environment
-from bcnoise.envs.outcomes import InfoKeys
 from bcnoise.experts.loading import Expert
 from bcnoise.policies.controller import Controller
 from bcnoise.rollout.actors import IdleActor
-from bcnoise.rollout.environment_check import check_environment, check_info_keys, on_one_instance, repeats, trial
+from bcnoise.rollout.environment_check import check_environment, check_info_keys, in_turn, repeats, trial
 from bcnoise.rollout.loop import run_episodes
 
 _TOLERANCE = 1e-4  # of the largest action: a warm-started solver's answers differ by less
@@ -46,19 +45,19 @@ def check_expert(
         env, episodes = check_environment(env, expert.policy, workers, at_length=isinstance(expert.policy, Controller))
     whole = any(len(episode) == env.horizon or episode.terminated for episode in episodes)  # a flag may come last
     if role == "expert" and (whole or env.well_known):
-        check_info_keys(replace(env, info_keys=InfoKeys(env.info_keys.success)), episodes)
+        check_info_keys(replace(env, info_keys=replace(env.info_keys, cost=None)), episodes)
     if not isinstance(expert.policy, Controller):
         return env, expert
     if privileged:
         controller, found = _examine_by_running(env, expert.policy, episodes)
     else:
-        controller, found = _examine(expert.policy, episodes, [e.labels for e in episodes], env.one_instance)
-    if found.mixes and not env.one_instance:
+        controller, found = _examine(expert.policy, episodes, [e.labels for e in episodes], env.serial)
+    if found.mixes and not env.serial:
         warn(
             f"The {controller.role} {controller.spec} keeps state that episodes would share if they ran side by side. "
-            "So they run one at a time, as with --parallel-episodes 1."
+            "So they run one at a time."
         )
-        env, _ = on_one_instance(env, controller)
+        env, _ = in_turn(env, controller)
     return env, replace(expert, policy=_reported(controller, found, asked_for_one), scatter=found.scatter)
 
 
@@ -79,7 +78,7 @@ def _tried_with_privileges(env: Environment, actor: Policy, workers: int | None)
         raise InputError(
             f"{actor.spec} asks for env, and EnvPool has no instance for an episode. Use --engine gymnasium."
         )
-    env, _ = check_environment(env, actor if env.one_instance else IdleActor(env.spaces), workers)
+    env, _ = check_environment(env, actor if env.one_instance or env.supervised else IdleActor(env.spaces), workers)
     return env, [_run_briefly(env, actor, [number])[0] for number in range(_RERUN_EPISODES)]
 
 
@@ -94,9 +93,9 @@ def _examine_by_running(
     name, numbers = f"The {controller.role} {controller.spec}", range(len(first))
     if resetting := controller.resetting():
         return resetting, _Diagnosis(mixes=True)
-    if env.one_instance:  # there may be a real machine behind it
+    if env.serial:  # there may be a real machine behind it
         return controller, _Diagnosis()
-    if not repeats(env.limited_to(_RERUN_STEPS), first):
+    if not repeats(env.limited_to(_RERUN_STEPS), controller, first):
         raise InputError(
             f"{name} changes the environment that it is given, so the recorded actions do not explain its episodes. "
             "Plan on a copy, as from copy.deepcopy(env), and draw random numbers from the parameter rng."

@@ -15,6 +15,7 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Actor, Policy, one_blas_thread
 from bcnoise.core.seeds import Purpose, derive_seed, generator
 from bcnoise.core.spaces import CAMERA, Array
+from bcnoise.core.success import judged
 from bcnoise.envs.disturbances import Disturbed
 from bcnoise.envs.engines import Engine, GymnasiumEngine, start_engine
 from bcnoise.envs.environment import Environment
@@ -131,7 +132,7 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
     with one_blas_thread(), closing(_engine(rollout.env, seeds)) as engine:
         steps = _Step(*map(np.concatenate, zip(*_steps(rollout, engine, seeds, films), strict=True)))
     by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(np.bincount(steps.rows))[:-1])
-    return [
+    episodes = [
         Episode(
             observations=steps.observations[at],
             labels=steps.labels[at],
@@ -146,6 +147,7 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
             purpose=rollout.purpose,
             index=int(index),
             success=tally.success,
+            ever_flagged=tally.ever_flagged,
             cost=tally.cost,
             takeover=int(np.argmax(steps.taken_over[at])) if steps.taken_over[at[-1]] else None,
             images={part.name: Frames.joining(films[part.name][row], part.shape) for part in images},
@@ -154,6 +156,7 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
             zip(by_episode, seeds, rollout.indices, engine.tallies, strict=True)
         )
     ]
+    return [judged(episode, rollout.env.success_when, rollout.env.horizon) for episode in episodes]
 
 
 def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:

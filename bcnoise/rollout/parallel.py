@@ -20,7 +20,7 @@ def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> I
         for rollout in rollouts
         for start in range(0, len(rollout.indices), rollout.env.block_size)
     ]
-    workers = Workers(1) if any(rollout.env.one_instance for rollout in rollouts) else workers.for_work(rollouts)
+    workers = Workers(1) if any(rollout.env.serial for rollout in rollouts) else workers.for_work(rollouts)
     early: dict[int, list[Episode]] = {}
     due = 0
     with progress(description, sum(len(block.indices) for block in blocks), "episodes") as advance:
@@ -53,7 +53,7 @@ def measure_returns(rollout: Rollout) -> Json:
     result: Json = {"returns": [], "flags": [], "starts": [], "courses": []}
     for block in stream([rollout.unfilmed()], Workers(1), "Running"):
         result["returns"] += [episode.total_reward for episode in block]
-        result["flags"] += [episode.success for episode in block]
+        result["flags"] += [episode.flag for episode in block]
         result["starts"] += [episode.start_digest for episode in block]
         result["courses"] += [episode.course_digest for episode in block]
     return result

@@ -42,13 +42,13 @@ class Workers:
     """
 
     def __init__(self, count: int | None = 1) -> None:
-        self._count = count or min(cpu_count(), _MOST_BY_DEFAULT)
+        self.count = count or min(cpu_count(), _MOST_BY_DEFAULT)
         self._idle: list[Any] = []
         self._busy: dict[Future[Any], tuple[int, Any]] = {}
 
     def for_work(self, work: object) -> "Workers":
         """These workers, or this process if they cannot be sent `work`."""
-        return self if self._count == 1 or can_be_sent(work) else Workers(1)
+        return self if self.count == 1 or can_be_sent(work) else Workers(1)
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +59,7 @@ class Workers:
 
     def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
         """Each job's position, and its result or the exception that ended it."""
-        if self._count == 1:
+        if self.count == 1:
             for position, job in enumerate(jobs):
                 try:
                     yield position, job()
@@ -84,7 +84,7 @@ class Workers:
             yield position, outcome
 
     def _fill(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
-        while len(self._busy) < self._count and (entry := next(waiting, None)):
+        while len(self._busy) < self.count and (entry := next(waiting, None)):
             position, job = entry[0], partial(with_its_warnings, entry[1])
             executor = self._idle.pop() if self._idle else _spawn()
             try:

@@ -66,6 +66,14 @@ class Fit:
     best: Best | None  # None if nothing was validated
     best_policy: Network | None
 
+    @property
+    def checkpoints(self) -> dict[str, tuple[Network, int]]:
+        """The policies "last" and, if anything was validated, "best", each with its number of updates."""
+        kept = {"last": (self.policy, self.updates)}
+        if self.best and self.best_policy:
+            kept["best"] = self.best_policy, self.best.update
+        return kept
+
 
 def fit(
     data: TrainingData,
@@ -92,7 +100,8 @@ def fit(
     )
 
     if epochs:
-        validation = loader.validation_batches() if observer or recipe.callbacks else []  # or nobody would see it
+        is_wanted = observer or recipe.callbacks or settings.select in ("auto", "best")
+        validation = loader.validation_batches() if is_wanted else []
         # An error in a callback is the caller's to see.
         blame = recipe.model.blamed("in training") if recipe.model and not recipe.callbacks else nullcontext()
         with blame, closing(loader), progress("Training", updates.stop, "updates", imitator.updates_done) as advance:

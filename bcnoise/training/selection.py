@@ -1,4 +1,4 @@
-"""The checkpoint with the lowest validation loss, and the warning when the last one is far above it."""
+"""The checkpoint with the lowest validation loss."""
 
 import math
 from collections.abc import Collection
@@ -8,10 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from bcnoise.core.files import Json
-from bcnoise.core.notices import warn
 from bcnoise.training.module import Imitator
-
-_OVERFITTED = 1.5  # times the best validation loss
 
 
 @dataclass(frozen=True)
@@ -40,18 +37,3 @@ class KeepBest(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Json) -> None:
         checkpoint["best"] = vars(self.best) if self.best else None
-
-
-def warn_of_overfitting(best: Best | None, selected: str) -> None:
-    if best is None or not best.latest_loss > _OVERFITTED * best.loss > 0:
-        return
-    consequence = (
-        "The policy is that best checkpoint. More episodes, or fewer --steps, may give a better one."
-        if selected == "best"
-        else "The policy is the last checkpoint. The best one is kept as best.safetensors: compare the two with "
-        "bcnoise eval, since a lower loss does not always act better, or train with --select best."
-    )
-    warn(
-        f"Training overfitted: the loss on held-out episodes ended at {best.latest_loss / best.loss:.1f} times its "
-        f"lowest, which was at update {best.update:,}. {consequence}"
-    )

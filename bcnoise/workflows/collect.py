@@ -29,14 +29,15 @@ def collect(settings: CollectSettings) -> DatasetSummary:
             check_same_expert(folder, dataset.manifest.model_dump()["expert"], expert.record.to_json())
         else:
             dataset = Dataset.create(folder, manifest_for(env, expert, settings))
-        env = env.passing_over(episode.start_digest for episode in dataset)
+        env = env.passing_over([dataset.manifest.used_starts]).reserving(settings.episodes)
+        dataset.note_used_starts(env.used_starts)
         missing = range(len(dataset), settings.episodes)
         noise = settings.noise_at(settings.sigma)
         rollout = Rollout(env, expert.policy, settings.seed, "collection", missing, noise)
         for block in stream([rollout], workers, "Collecting"):
             dataset.extend(block)
         dataset.finish()
-        if settings.success_key or settings.cost_key:
+        if settings.success_key or settings.success_when or settings.cost_key:
             check_info_keys(env, dataset)
         warn_of_few_starts(env.id, (e.start_digest for e in dataset), (e.course_digest for e in dataset))
     return summarise(dataset)

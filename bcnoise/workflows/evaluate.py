@@ -1,6 +1,5 @@
 """`bcnoise eval`: hold one policy or several against the same episodes, and report."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from bcnoise.config.confirming import command_line
@@ -14,15 +13,16 @@ from bcnoise.core.runs import METRICS
 from bcnoise.evaluation.certifiable import is_among
 from bcnoise.evaluation.held_out import held_out_error
 from bcnoise.evaluation.measurement import Measurement
-from bcnoise.evaluation.outcomes import warn_of_the_definition_of_success
 from bcnoise.evaluation.ranking import changes_in_training, differing, rank
 from bcnoise.evaluation.results import Comparison, Heading, PolicyMetrics, Ranked, RunResult, Variation
+from bcnoise.evaluation.verdict import with_held_out
 from bcnoise.reporting.frames import frames_as_seen
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_comparison_report, write_run_report
 from bcnoise.reporting.video import film_pair
 from bcnoise.rollout.workers import Workers
-from bcnoise.workflows.steps.evaluation_source import EvaluationSource, open_source
+from bcnoise.workflows.steps.evaluation_source import EvaluationSource, open_source, with_room_for_the_gate
+from bcnoise.workflows.steps.evaluator import Evaluator
 from bcnoise.workflows.steps.given_policies import GivenPolicy, executing, open_policies
 from bcnoise.workflows.steps.inheriting import inherit_settings
 from bcnoise.workflows.steps.varying import vary
@@ -31,7 +31,7 @@ from bcnoise.workflows.steps.varying import vary
 def evaluate(named: EvalSettings) -> RunResult | Comparison:
     given = open_policies(named.runs, named.model, named.snapshots)
     given = executing(given, named.execute) if named.execute else given
-    settings = inherit_settings(named, given)
+    settings = with_room_for_the_gate(named, inherit_settings(named, given), len(given))
     if settings.video and (settings.data or len(given) > 1 or settings.engine != "gymnasium"):
         raise InputError("--video films one policy on the gymnasium engine, and not with --data.")
 
@@ -40,17 +40,14 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
 
     with Workers(settings.workers) as workers:
         source = open_source(named, settings, given, workers)
-        measurements = [
-            source.evaluator.measure(policy, workers, f"Running policy {number}/{len(given)}")
-            for number, policy in enumerate(source.policies, 1)
-        ]
-        varied, evaluator, expert = None, source.evaluator, source.expert.policy if source.expert else None
-        if source.varied and evaluator.plan:
-            reference = replace(evaluator.reference, rule=measurements[0].rule)
-            varied = vary(source.varied, evaluator.plan, reference, expert, source.policies[0], workers)
+        measurements = _measured(source, workers)
+        evaluator = source.evaluator
+        expert = source.expert.policy if source.expert else None
+        varied = None
+        if source.varied:
+            varied = vary(source.varied, evaluator, settings, expert, source.policies[0], measurements[0], workers)
     measurements = evaluator.with_footprints(measurements, source.policies, expert)
     measurements[0].warn_of_few_starts(source.heading.conditions.env)
-    warn_of_the_definition_of_success(settings.success_return, [one.metrics for one in measurements])
     reported = [_reported(*pair, source) for pair in zip(given, measurements, strict=True)]
 
     folder = new_folder(settings.out, "checkpoints", f"eval-{given[0].name}" if len(given) == 1 else "compare")
@@ -61,6 +58,20 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
     return result
 
 
+def _measured(source: EvaluationSource, workers: Workers) -> list[Measurement]:
+    """Each policy's measurement, by one definition of success."""
+
+    def measure(evaluator: Evaluator, at: int) -> Measurement:
+        description = f"Running policy {at + 1}/{len(source.policies)}"
+        already_run = source.already_run[at] if source.already_run else ()
+        return evaluator.measure(source.policies[at], workers, description, already_run)
+
+    found = [measure(source.evaluator, at) for at in range(len(source.policies))]
+    # A flag that is set only on success shows in the episodes of only some policies.
+    rule = next((one.rule for one in found if one.rule.by_flag), found[0].rule)
+    return [one if one.rule == rule else measure(source.evaluator.with_rule(rule), at) for at, one in enumerate(found)]
+
+
 def _reported(given: GivenPolicy, measurement: Measurement, source: EvaluationSource) -> ReportedPolicy:
     heading, episodes = source.heading, source.expert_episodes or measurement.first_episode
     changed = given.conditions().values_unlike(heading.conditions)
@@ -68,13 +79,14 @@ def _reported(given: GivenPolicy, measurement: Measurement, source: EvaluationSo
         changed.pop("max_episode_steps", None)
     own_sigma = given.own_sigma() if given.own_sigma() != heading.evaluation.noise.sigma else None
     heading = heading.replace(evaluation=heading.evaluation.replace(run_conditions=changed, run_sigma=own_sigma))
-    metrics = PolicyMetrics(**dict(heading), train=given.origin.train, **dict(measurement.metrics))
+    measured = measurement.metrics
     if source.dataset is not None:
         errors, labels = measurement.clean.errors or measurement.noisy.errors, [episode.labels for episode in episodes]
         held_out = held_out_error(errors, labels, given.origin.mean_action, source.dataset.manifest.action_names)
         was_chosen = given.origin.train is not None and given.origin.train.selected == "best"
         chose = was_chosen and any(is_among(episode, given.origin.validated_on) for episode in episodes)
-        metrics = metrics.replace(held_out=held_out.replace(chose_the_checkpoint=chose))
+        measured = with_held_out(measured, held_out.replace(chose_the_checkpoint=chose))
+    metrics = PolicyMetrics(**dict(heading), train=given.origin.train, **dict(measured))
     frames = frames_as_seen(given.network, episodes) if given.network else {}
     settings = given.origin.settings | {"updates": given.origin.updates} if given.network else {}
     return ReportedPolicy(given.name, metrics, measurement, given.history(), settings, frames)
@@ -87,7 +99,7 @@ def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
         "sigma": noise.sigma,
         "noise": noise.law,
         "sigma_scale": noise.scale or (),
-        "episodes": heading.evaluation.episodes,
+        "episodes": settings.episodes if heading.evaluation.gate else heading.evaluation.episodes,
     }
     if settings.data:
         used |= heading.conditions.model_dump(exclude={"device"}, exclude_none=True) | {

@@ -10,7 +10,8 @@ from bcnoise.core.files import Json
 from bcnoise.core.importing import without_garbage_collection
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Requirement
-from bcnoise.evaluation.summaries import Study, Tally
+from bcnoise.evaluation.results import Outcome
+from bcnoise.evaluation.summaries import Study
 from bcnoise.experts.loading import Expert, absolute_spec
 from bcnoise.policies.files import read_policy
 from bcnoise.policies.fitting import given_everything
@@ -25,10 +26,17 @@ from bcnoise.training.view import view_for
 from bcnoise.workflows.steps.arms import Treatment, treatments_of
 from bcnoise.workflows.steps.defaults import with_defaults
 from bcnoise.workflows.steps.demonstrations import Sources
-from bcnoise.workflows.steps.experiments import Experiment, run_experiment
+from bcnoise.workflows.steps.experiments import Experiment, run_experiment, with_new_starts
 from bcnoise.workflows.steps.opening import checked_expert, environment_for
-from bcnoise.workflows.steps.smallest import confirm_smallest, confirming_episodes, fewest_episodes
-from bcnoise.workflows.steps.study_summary import rule_of, summarise, tally
+from bcnoise.workflows.steps.selecting import COMPARED_EPISODES
+from bcnoise.workflows.steps.smallest import (
+    MOST_TRIES,
+    confirm_smallest,
+    confirming_episodes,
+    fewest_episodes,
+    measure_outcome,
+)
+from bcnoise.workflows.steps.study_summary import rule_of, summarise
 
 
 def study(given: StudySettings) -> Study:
@@ -38,10 +46,12 @@ def study(given: StudySettings) -> Study:
     env, expert = checked_expert(given.expert, env, given)
     settings = with_defaults(given.model_copy(update={"env": env.id, "expert": absolute_spec(given.expert)}), arms)
     settings = _with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
-    plan, treatments = EpisodePlan(env, settings.seed, settings.eval_episodes), treatments_of(settings)
+    treatments = treatments_of(settings)
+    env = with_new_starts(env, settings.resume, _most_episodes(settings, treatments))
+    plan = EpisodePlan(env, settings.seed, settings.eval_episodes)
 
     tasks: dict[str, Task] = {"expert": partial(measure_returns, plan.rollout(expert.policy, "expert"))}
-    if env.spaces.bounded:
+    if env.takes_random_actions:
         tasks["random"] = partial(measure_returns, plan.rollout(RandomActor(env.spaces), "random"))
     models = [_checked(treatment, settings, plan) for treatment in treatments]
     for repeat in range(settings.seeds):
@@ -54,6 +64,15 @@ def study(given: StudySettings) -> Study:
     conclude = partial(_conclude, plan, expert, treatments, settings)
     experiment = Experiment("study", f"study-{env.name}", [env], [expert], tasks, conclude, write_study_report)
     return run_experiment(experiment, settings)
+
+
+def _most_episodes(settings: StudySettings, treatments: list[Treatment]) -> int:
+    """Of all the tasks together. A run also takes one to time the expert."""
+    evaluated = settings.eval_episodes
+    of_one_seed = sum(one.episodes + 2 * COMPARED_EPISODES + evaluated + 1 for one in treatments)
+    level = settings.require_success
+    confirming = MOST_TRIES * confirming_episodes(level, evaluated) if level else 0
+    return 2 * evaluated + settings.seeds * of_one_seed + confirming
 
 
 def _with_enough_episodes(settings: StudySettings, asked: bool) -> StudySettings:
@@ -104,16 +123,15 @@ def _conclude(
     if not rule:
         warn("--require-success needs a definition of success: give --success-key or --success-return.")
     models = [name for one in treatments if (name := one.settings(0, settings).model)]
-    indices = range(plan.episodes, plan.episodes + confirming_episodes(level, plan.episodes))
+    anew = replace(plan, purpose="confirmation", episodes=confirming_episodes(level, plan.episodes))
 
-    def run_anew(file: Path) -> Tally:
+    def run_anew(file: Path) -> Outcome:
         """As a task, so that a study that is resumed does not get a second try."""
-        rollout = replace(
-            plan.rollout(given_everything(read_policy(folder / file, models)), "imitator"), indices=indices
-        )
-        outcomes = run_tasks({f"confirm-{file.stem}": partial(measure_returns, rollout)}, folder / "tasks", 1, None)
+        rollout = anew.rollout(given_everything(read_policy(folder / file, models)), "imitator")
+        name = f"confirmation-{file.stem}"
+        outcomes = run_tasks({name: partial(measure_outcome, rollout, rule)}, folder / "tasks", 1, None)
         outcomes.raise_failures()
-        return tally(outcomes.results[f"confirm-{file.stem}"], rule)
+        return Outcome.model_validate(outcomes.results[name])
 
     tried = confirm_smallest(summary.arms, level, run_anew)
     return summary.replace(

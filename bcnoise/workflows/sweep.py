@@ -21,7 +21,7 @@ from bcnoise.rollout.actors import RandomActor
 from bcnoise.rollout.loop import Rollout
 from bcnoise.rollout.parallel import measure_returns
 from bcnoise.rollout.tasks import Task
-from bcnoise.workflows.steps.experiments import Experiment, run_experiment
+from bcnoise.workflows.steps.experiments import Experiment, run_experiment, with_new_starts
 from bcnoise.workflows.steps.opening import checked_expert, environment_for
 
 Cell = tuple[Environment, Expert]
@@ -29,7 +29,8 @@ Cell = tuple[Environment, Expert]
 
 def sweep(given: SweepSettings) -> Sweep:
     envs = list({env.id: env for env in (environment_for(env_id, given) for env_id in given.env)}.values())
-    cells = list(_pair_up(envs, given))
+    episodes = given.episodes * (1 + given.seeds * (len(given.sigmas) + 1))
+    cells = [(with_new_starts(env, given.resume, episodes), expert) for env, expert in _pair_up(envs, given)]
     filled = {"env": tuple(env.id for env in envs), "expert": tuple(map(absolute_spec, given.expert))}
     settings = given.model_copy(update=filled)
     name = f"sweep-{envs[0].name}" if len(envs) == 1 else "sweep"
@@ -57,7 +58,7 @@ def _tasks(cells: list[Cell], settings: SweepSettings) -> Iterator[tuple[str, Ta
     """Every level runs on the same episodes. σ = 0 and random actions are always run, to set the scale."""
     for number, (env, expert) in enumerate(cells):
         base = Rollout(env, expert.policy, settings.seed, "evaluation", range(settings.episodes))
-        if env.spaces.bounded:
+        if env.takes_random_actions:
             yield (f"curve{number}-random", partial(measure_returns, replace(base, actor=RandomActor(env.spaces))))
         for sigma in sorted({0.0, *settings.sigmas}):
             for repeat in range(settings.seeds):

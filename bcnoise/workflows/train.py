@@ -8,13 +8,14 @@ from pathlib import Path
 from lightning.pytorch import Callback
 
 from bcnoise.config.confirming import code_flags, command_line
+from bcnoise.config.merging import Repeated
 from bcnoise.config.settings import Fitting, TrainSettings
 from bcnoise.config.yaml_files import CONFIG, python_objects, stored_settings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import read_json, write_json
 from bcnoise.core.formats import RESULT
-from bcnoise.core.notices import tell, warn, warnings_so_far
+from bcnoise.core.notices import tell, warnings_so_far
 from bcnoise.core.policy import action_errors
 from bcnoise.core.progress import hidden_progress
 from bcnoise.core.runs import METRICS, Run
@@ -23,9 +24,9 @@ from bcnoise.datasets.store import Dataset
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.held_out import held_out_error
 from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
-from bcnoise.evaluation.outcomes import warn_of_the_definition_of_success
 from bcnoise.evaluation.results import HeldOut, PolicyMetrics, RunResult
 from bcnoise.evaluation.samples import rmse
+from bcnoise.evaluation.verdict import with_held_out
 from bcnoise.policies.files import Network
 from bcnoise.policies.fitting import given_everything
 from bcnoise.policies.origin import Origin
@@ -35,23 +36,31 @@ from bcnoise.reporting.run_report import write_run_report
 from bcnoise.reporting.tensorboard import Board
 from bcnoise.rollout.plan import EpisodePlan
 from bcnoise.rollout.workers import Workers
-from bcnoise.training.checkpoints import read_checkpoint
+from bcnoise.training.checkpoints import Checkpoint, read_checkpoint
 from bcnoise.training.data import with_its_end_held_out
 from bcnoise.training.devices import device_for
 from bcnoise.training.methods import Clone, clone
 from bcnoise.training.recipe import Recipe, checked_model
-from bcnoise.training.selection import warn_of_overfitting
 from bcnoise.workflows.steps.demonstrations import Sources, open_sources
 from bcnoise.workflows.steps.evaluator import Evaluator
 from bcnoise.workflows.steps.monitoring import Monitor
 from bcnoise.workflows.steps.opening import resumable_folder
-from bcnoise.workflows.steps.run_dataset import dataset_of, follows_first_release, origin_of
+from bcnoise.workflows.steps.run_dataset import (
+    check_same_sources,
+    dataset_of,
+    follows_first_release,
+    origin_of,
+    with_new_starts,
+)
+from bcnoise.workflows.steps.selecting import selected_checkpoint
 
 
-def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult:
+def train(given: TrainSettings, callbacks: Sequence[Callback] = (), repeats: Repeated | None = None) -> RunResult:
     if given.resume and (given.resume / METRICS).exists():
         return _finished(given.resume)
     sources = open_sources(given)
+    if repeats:
+        check_same_sources(repeats, sources)
     settings = sources.settings
     recipe = _recipe(sources, callbacks)
     name = f"{sources.env.name if sources.env else 'data'}-{settings.method}-sigma{settings.sigma:g}"
@@ -61,9 +70,12 @@ def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult
         Board(folder) as board,
     ):
         run = Run(folder)
-        dataset, cloned = _collect_and_fit(run, name, sources, recipe, board, workers)
-        imitator, held_out = _save(run, cloned, sources, dataset)
-        reported = _evaluate(run, cloned, imitator, held_out, sources.avoiding_starts_of(dataset), workers)
+        checkpoint = read_checkpoint(run.checkpoint) if run.checkpoint.exists() else None
+        dataset = dataset_of(run, sources, name, checkpoint)
+        sources = with_new_starts(run, sources, dataset)
+        cloned = _collect_and_fit(run, sources, dataset, recipe, checkpoint, board, workers)
+        imitator, held_out = _save(run, cloned, selected_checkpoint(cloned.fit, sources, workers), sources, dataset)
+        reported = _evaluate(run, cloned, imitator, held_out, sources, workers)
         objects = python_objects(reported.settings) + (["callbacks"] if callbacks else [])
         result = RunResult(
             **dict(reported.metrics), warnings=warnings_so_far(), python_objects=objects, path=str(folder)
@@ -90,23 +102,23 @@ def _recipe(sources: Sources, callbacks: Sequence[Callback]) -> Recipe:
     shaped = any(getattr(settings, name) != Fitting.model_fields[name].default for name in ("hidden", "activation"))
     if settings.model and shaped:
         tell("--hidden and --activation shape the built-in MLP, and are not used with --model.")
-    if settings.guard is not None:
-        tell("--guard protects the collecting. Monitoring and the final evaluation run the imitator alone.")
-    if settings.method == "dart" and not settings.sigma and settings.dart_prior is None:
-        warn(
-            "DART starts here without noise, so its first round shows no way back from an error, and the noise that it "
-            "fits to that round may be too small. For actions from −1 to 1, try --sigma 0.1."
-        )
+    if settings.guard is not None and sources.expert is None:
+        raise InputError("--guard needs an expert to take over: give --env and --expert.")
     model = checked_model(settings.model, sources.view)
     return Recipe(settings, settings.seed, model, callbacks, sources.view.window, confined=sources.env is None)
 
 
 def _collect_and_fit(
-    run: Run, name: str, sources: Sources, recipe: Recipe, board: Board, workers: Workers
-) -> tuple[Dataset, Clone]:
-    checkpoint = read_checkpoint(run.checkpoint) if run.checkpoint.exists() else None
-    dataset = dataset_of(run, sources, name, checkpoint)
-    sources, settings, first_release = sources.avoiding_starts_of(dataset), sources.settings, follows_first_release(run)
+    run: Run,
+    sources: Sources,
+    dataset: Dataset,
+    recipe: Recipe,
+    checkpoint: Checkpoint | None,
+    board: Board,
+    workers: Workers,
+) -> Clone:
+    settings = sources.settings
+    first_release = follows_first_release(run)
     evaluator = _monitoring_evaluator(sources, workers, resumed=checkpoint is not None)
     monitor = Monitor(run, board, sources, dataset, checkpoint.updates if checkpoint else 0, evaluator, workers)
 
@@ -120,21 +132,13 @@ def _collect_and_fit(
     )
     if sources.stored is None:
         dataset.finish()
-    return dataset, cloned
+    return cloned
 
 
-def _save(run: Run, cloned: Clone, sources: Sources, dataset: Dataset) -> tuple[Network, HeldOut | None]:
+def _save(run: Run, cloned: Clone, selected: str, sources: Sources, dataset: Dataset) -> tuple[Network, HeldOut | None]:
     """Keep the last and the best checkpoint, and make the selected one the run's policy."""
-    fit, selected = cloned.fit, sources.settings.select or "last"
-    kept = {"last": (fit.policy, fit.updates)}
-    if fit.best and fit.best_policy:
-        kept["best"] = fit.best_policy, fit.best.update
-    elif selected == "best":
-        warn("Nothing was held out to choose the best checkpoint by, so the policy is the last one.")
-        selected = "last"
-    warn_of_overfitting(fit.best, selected)
     described = {}
-    for which, (imitator, updates) in kept.items():
+    for which, (imitator, updates) in cloned.fit.checkpoints.items():
         origin = origin_of(imitator, sources, dataset, cloned.noise, updates)
         described[which] = _with_its_error(imitator, origin, which, cloned, dataset)
         described[which][0].save(run.kept(which))
@@ -166,7 +170,7 @@ def _evaluate(
     settings, origin = sources.settings, Origin.model_validate(imitator.origin)
     sample = next(iter(cloned.data.episodes_of(0)))
     try:
-        evaluator = _evaluator(sources, "evaluation", settings.eval_episodes, workers)
+        evaluator = _evaluator(sources, "evaluation", settings.eval_episodes, workers, origin.starts)
         # The end of a single episode is no episode, and ε is about whole ones.
         if sources.expert is None and settings.episodes != 1:
             evaluator = _on_validation_episodes(evaluator, list(cloned.data.held_out()), sources)
@@ -177,7 +181,6 @@ def _evaluate(
         error.add_note(f"The imitator is saved. Evaluate it with: bcnoise eval {words}")
         raise
     measurement.warn_of_few_starts(settings.env)
-    warn_of_the_definition_of_success(settings.success_return, [measurement.metrics])
     metrics = PolicyMetrics(
         env=settings.env,
         expert=origin.expert,
@@ -185,19 +188,27 @@ def _evaluate(
         gamma=settings.gamma,
         train=origin.train,
         evaluation=evaluator.record,
-        **dict(measurement.metrics.replace(held_out=held_out)),
+        **dict(with_held_out(measurement.metrics, held_out)),
     )
     seen = frames_as_seen(imitator, [sample])
     return ReportedPolicy(run.folder.name, metrics, measurement, run.history(), stored_settings(settings), seen)
 
 
-def _evaluator(sources: Sources, purpose: Purpose, episodes: int, workers: Workers) -> Evaluator:
+def _evaluator(
+    sources: Sources, purpose: Purpose, episodes: int, workers: Workers, trained_on: Sequence[str] = ()
+) -> Evaluator:
     settings, env, expert = sources.settings, sources.env, sources.expert
     noise = settings.noise_at(settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
     if env is None:
         return Evaluator(Reference(premises_for(settings, None, None, None), noise, settings.alpha))
-    evaluator = Evaluator.on(EpisodePlan(env, settings.seed, episodes, purpose), noise, settings)
-    return evaluator.with_expert(expert.policy, workers, expert.scatter is not None) if expert else evaluator
+    evaluator = Evaluator.on(
+        EpisodePlan(env, settings.seed, episodes, purpose), noise, settings, trained_on=[trained_on]
+    )
+    if expert is None:
+        return evaluator
+    return evaluator.guarded_by(expert.policy, settings.guard).with_expert(
+        expert.policy, workers, expert.scatter is not None
+    )
 
 
 def _monitoring_evaluator(sources: Sources, workers: Workers, resumed: bool) -> Evaluator | None:

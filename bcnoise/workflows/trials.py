@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,40 +10,83 @@ from bcnoise.config.settings import TrialsSettings
 from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Requirement
-from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.trial_sheets import Trial, read_trials
 from bcnoise.evaluation.outcomes import DELTA
-from bcnoise.evaluation.summaries import TrialComparison, TrialPolicy, Trials
+from bcnoise.evaluation.summaries import TaskTrials, TrialComparison, TrialPolicy, Trials
 from bcnoise.theory import trials as theory
+from bcnoise.theory.ordering import neighbours_are_alike
 
 _MOST_POLICIES = 50
+_MOST_TASKS = 200
+
+Pair = tuple[Trial, Trial]
 
 
 def trials(settings: TrialsSettings) -> Trials:
-    by_policy: dict[str, list[Trial]] = {}
-    for path in settings.files:
-        for trial in read_trials(path, settings.encoding, settings.files):
-            by_policy.setdefault(trial.policy.casefold(), []).append(trial)
-    if not 0 < len(by_policy) <= _MOST_POLICIES:
-        raise InputError(f"The trials name {len(by_policy)} policies, and should name from 1 to {_MOST_POLICIES}.")
-    groups = list(by_policy.values())
-    if len({re.sub(r"[\W_]+", "", name) for name in by_policy}) < len(by_policy):
-        warn("Some policies' names differ only in spaces or punctuation. They are taken for different policies.")
-    pairs = list(itertools.combinations(groups, 2))
-    policies = [_guarantee(group, DELTA / len(groups)) for group in groups]
+    every = read_trials(settings)
+    _check_names(every)
+    _check_no_repeats(every)
+    by_task = _grouped(every, lambda trial: trial.task)
+    if len(by_task) > _MOST_TASKS:
+        raise InputError(f"The trials name {len(by_task)} tasks, and should name {_MOST_TASKS} at most.")
+    if len(by_task) == 1:
+        policies, comparisons = _judged(every, DELTA)
+        tasks = []
+    else:  # half of the chance of error is for the tasks together, and half for them one by one
+        policies, comparisons = _judged(every, DELTA / 2)
+        tasks = [_of_one_task(group, DELTA / 2 / len(by_task)) for group in by_task]
+    guaranteed = [*policies, *(policy for task in tasks for policy in task.policies)]
     return Trials(
         policies=policies,
-        comparisons=[_compare(first, second, DELTA / len(pairs)) for first, second in pairs],
-        requirement=Requirement.of(settings.require_success, [one.success_at_least for one in policies]),
+        comparisons=comparisons,
+        tasks=tasks,
+        requirement=Requirement.of(settings.require_success, [one.success_at_least for one in guaranteed]),
         path=str(settings.files[0]),
     )
 
 
-def _guarantee(group: list[Trial], delta: float) -> TrialPolicy:
-    seen: dict[str, Trial] = {}
-    for trial in group:
-        if trial.pair is not None and (earlier := seen.setdefault(trial.pair, trial)) is not trial:
-            raise InputError(f"{trial.where} repeats trial {trial.pair} of {trial.policy}, from {earlier.where}.")
+def _grouped(every: Sequence[Trial], name_of: Callable[[Trial], str]) -> list[list[Trial]]:
+    groups: dict[str, list[Trial]] = {}
+    for trial in every:
+        groups.setdefault(name_of(trial).casefold(), []).append(trial)
+    return list(groups.values())
+
+
+def _check_names(every: Sequence[Trial]) -> None:
+    names = [group[0].policy for group in _grouped(every, lambda trial: trial.policy)]
+    if not 0 < len(names) <= _MOST_POLICIES:
+        raise InputError(f"The trials name {len(names)} policies, and should name from 1 to {_MOST_POLICIES}.")
+    for first, second in itertools.combinations(names, 2):
+        if re.sub(r"[\s_-]+", "", first.casefold()) == re.sub(r"[\s_-]+", "", second.casefold()):
+            raise InputError(
+                f"The policies {first!r} and {second!r} differ only in their spaces, hyphens or underscores. Spell "
+                "them alike if they are one policy, and more differently if they are two."
+            )
+
+
+def _check_no_repeats(every: Sequence[Trial]) -> None:
+    seen: dict[object, Trial] = {}
+    for trial in every:
+        if trial.pair is not None and (earlier := seen.setdefault((trial.series, trial.pair), trial)) is not trial:
+            raise InputError(
+                f"{trial.where} repeats trial {trial.pair} of {trial.policy}, from {earlier.where}. If the numbers "
+                "start over with another column, name that with --session-column or --task-column."
+            )
+
+
+def _of_one_task(group: Sequence[Trial], delta: float) -> TaskTrials:
+    policies, comparisons = _judged(group, delta)
+    return TaskTrials(task=group[0].task, policies=policies, comparisons=comparisons)
+
+
+def _judged(every: Sequence[Trial], delta: float) -> tuple[list[TrialPolicy], list[TrialComparison]]:
+    groups = _grouped(every, lambda trial: trial.policy)
+    contests = list(itertools.combinations(groups, 2))
+    policies = [_guarantee(group, delta / len(groups)) for group in groups]
+    return policies, [_compare(first, second, delta / len(contests)) for first, second in contests]
+
+
+def _guarantee(group: Sequence[Trial], delta: float) -> TrialPolicy:
     scores = np.array([trial.score for trial in group])
     return TrialPolicy(
         name=group[0].policy,
@@ -53,30 +97,52 @@ def _guarantee(group: list[Trial], delta: float) -> TrialPolicy:
     )
 
 
-def _compare(first: list[Trial], second: list[Trial], delta: float) -> TrialComparison:
-    differences = _differences(first, second)
+def _compare(first: Sequence[Trial], second: Sequence[Trial], delta: float) -> TrialComparison:
+    """An early lead decides only where the trials' numbers show their order. Otherwise all of the pairs must."""
+    pairs = _pairs(first, second)
+    differences = np.array([ours.score - theirs.score for ours, theirs in pairs])
+    in_order = len({ours.series for ours, _ in pairs}) == 1 and all((ours.pair or "").isdecimal() for ours, _ in pairs)
     verdict, decided_at = theory.verdict(differences, delta)
-    lead = np.sign(differences.sum())
-    if lead == {"first": -1, "second": 1}.get(verdict):
-        warn(
-            f"The early trials of {first[0].policy} and {second[0].policy} decided for the one that is now behind. The "
-            "conditions or a policy may have changed, or the rows may be sorted, and then nothing here holds."
-        )
+    is_overtaken = np.sign(differences.sum()) != {"first": 1, "second": -1}.get(verdict)
+    if is_overtaken or not in_order:
+        verdict = theory.verdict_of_all(differences, delta)
+        decided_at = None if verdict == "undecided" else len(pairs)
     return TrialComparison(
         first=first[0].policy,
         second=second[0].policy,
         verdict=verdict,
-        pairs=len(differences),
+        pairs=len(pairs),
         decided_at=decided_at,
         more_pairs=theory.pairs_still_needed(differences, delta) if verdict == "undecided" else None,
     )
 
 
-def _differences(first: list[Trial], second: list[Trial]) -> Array:
-    """Trials are paired by their numbers, or else the n-th of one policy with the n-th of the other."""
-    theirs = {trial.pair: trial for trial in second if trial.pair is not None}
-    numbered = [(trial, theirs[trial.pair]) for trial in first if trial.pair in theirs]
-    if numbered and len(numbered) < min(len(first), len(second)):
-        names = f"{first[0].policy} and {second[0].policy}"
-        warn(f"Only {len(numbered)} trials of {names} share a number, and the others are left out of their comparison.")
-    return np.array([ours.score - other.score for ours, other in numbered or zip(first, second, strict=False)])
+def _pairs(first: Sequence[Trial], second: Sequence[Trial]) -> list[Pair]:
+    """Trials are paired within their task: by their numbers, or else the n-th of one with the n-th of the other."""
+    pairs: list[Pair] = []
+    for group in _grouped([*first, *second], lambda trial: trial.task):
+        ours = _in_order([trial for trial in group if trial.series[0] == first[0].series[0]])
+        theirs = _in_order([trial for trial in group if trial.series[0] == second[0].series[0]])
+        by_place = {trial.place: trial for trial in theirs if trial.pair is not None}
+        numbered = [(trial, by_place[trial.place]) for trial in ours if trial.place in by_place]
+        if numbered and len(numbered) < min(len(ours), len(theirs)):
+            names = f"{first[0].policy} and {second[0].policy}"
+            warn(f"Only {len(numbered)} trials of {names} share a number. The others are not compared.")
+        if ours and theirs and not numbered:
+            _check_not_sorted(ours, theirs)
+        pairs += numbered or zip(ours, theirs, strict=False)
+    return pairs
+
+
+def _in_order(own: list[Trial]) -> list[Trial]:
+    return sorted(own, key=lambda trial: trial.place) if all(trial.pair for trial in own) else own
+
+
+def _check_not_sorted(ours: Sequence[Trial], theirs: Sequence[Trial]) -> None:
+    """Sorted rows pair successes with successes, which hides the pairs that the leading policy has lost."""
+    if neighbours_are_alike([np.array([trial.score for trial in own]) for own in (ours, theirs)]):
+        raise InputError(
+            f"The outcomes of {ours[0].policy} and {theirs[0].policy} come in runs, as they do when rows are sorted by "
+            "their outcome or grouped by task, so they cannot be paired in their order. Number the pairs in a column "
+            "named trial, name the tasks with --task-column, or restore the order in which the trials were run."
+        )

@@ -4,12 +4,13 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
+from bcnoise.config.settings import TrialsSettings
 from bcnoise.core.errors import InputError, reading
-from bcnoise.core.files import MAX_JSON_BYTES, check_file_size
+from bcnoise.core.files import MAX_JSON_BYTES, Json, check_file_size
 from bcnoise.core.notices import warn
 from bcnoise.datasets.importers.csv_format import Row, header_candidates, reading_sheet
 
@@ -17,7 +18,9 @@ _COLUMNS = {
     "policy": ("policy", "policy name"),
     "success": ("success", "succeeded", "is success"),
     "score": ("score",),
-    "trial": ("trial", "trial id", "trial number"),
+    "trial": ("trial", "trial id", "trial number", "trial no"),
+    "session": ("session", "session id"),
+    "task": ("task", "task id", "task name"),
 }
 _WORDS = dict.fromkeys(("yes", "y", "true", "t", "success", "pass", "✓", "✔"), 1.0)
 _WORDS |= dict.fromkeys(("no", "n", "false", "f", "failure", "fail", "✗", "✘"), 0.0)
@@ -29,49 +32,127 @@ class Trial:
     score: float  # 1 or 0 for a success or a failure
     pair: str | None  # trials with the same one had the same start
     where: str
+    session: str = ""  # with which the trials' numbers may start over
+    task: str = ""
+
+    @property
+    def series(self) -> tuple[str, str, str]:
+        """Equal for the trials that one run of numbers counts."""
+        return self.policy.casefold(), self.task.casefold(), self.session.casefold()
+
+    @property
+    def place(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        """Equal for the trials of a pair. It sorts by task, session and number, with 2 before 10."""
+        return self.task.casefold(), _in_natural_order(self.session), _in_natural_order(self.pair or "")
 
 
-def read_trials(path: Path, encoding: str, others: Sequence[Path] = ()) -> list[Trial]:
-    """`others` are the files that are read with it."""
-    if path.suffix.lower() == ".json":
-        namesakes = {one.resolve() for one in others if _lerobot_name(one).casefold() == _lerobot_name(path).casefold()}
-        return _read_lerobot(path, str(path) if len(namesakes) > 1 else _lerobot_name(path))
-    with reading_sheet(path, encoding, MAX_JSON_BYTES) as file:
+def _in_natural_order(name: str) -> tuple[str, ...]:
+    return tuple(piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name.casefold()))
+
+
+def read_trials(settings: TrialsSettings) -> list[Trial]:
+    """The trials of all of the files. A file that is named twice is read once."""
+    paths = list({path.resolve(): path for path in settings.files}.values())
+    trials = []
+    sheets: dict[tuple[Trial, ...], Path] = {}
+    for path in paths:
+        if path.suffix.lower() == ".json":
+            namesakes = [one for one in paths if _lerobot_name(one).casefold() == _lerobot_name(path).casefold()]
+            trials += _read_lerobot(path, str(path) if len(namesakes) > 1 else _lerobot_name(path))
+            continue
+        rows = _read_sheet(path, settings)
+        original = sheets.setdefault(tuple(replace(trial, where="") for trial in rows), path)
+        if original != path:
+            raise InputError(
+                f"{path} has the same rows as {original}, and a copy would count twice. Leave it out or, if they are "
+                "other trials, tell them apart by a column named session."
+            )
+        trials += rows
+    return trials
+
+
+def _read_sheet(path: Path, settings: TrialsSettings) -> list[Trial]:
+    named = {role: name for role in _COLUMNS if (name := getattr(settings, f"{role}_column"))}
+    known = _COLUMNS | {role: (_plain(name),) for role, name in named.items()}
+    for given, other in (("success", "score"), ("score", "success")):
+        if given in named and other not in named:
+            known[other] = ()
+    with reading_sheet(path, settings.encoding, MAX_JSON_BYTES) as file:
+        widest: list[str] = []
         for rows, cells in header_candidates(file):
-            names = [re.sub(r"[\W_]+", " ", cell).strip().lower() for cell in cells]
-            found = {role: [at for at, name in enumerate(names) if name in known] for role, known in _COLUMNS.items()}
-            if found["policy"] and (found["success"] or found["score"]):
-                if repeated := [role for role, positions in found.items() if len(positions) > 1]:
-                    raise ValueError(f"more than one column holds the {repeated[0]}; keep one")
-                return _trials(path, rows, cells, {role: at for role, positions in found.items() for at in positions})
-        raise ValueError("no header names the columns policy, and success or score")
+            widest = max(widest, cells, key=len)
+            found = {role: [at for at, cell in enumerate(cells) if _plain(cell) in known[role]] for role in known}
+            if not (found["policy"] and (found["success"] or found["score"])):
+                continue
+            if repeated := [role for role, positions in found.items() if len(positions) > 1]:
+                raise ValueError(f"more than one column holds the {repeated[0]}; name one with --{repeated[0]}-column")
+            if missing := [name for role, name in named.items() if not found[role]]:
+                raise ValueError(f"it has no column {missing[0]}; its columns are {_listed(cells)}")
+            return _trials(path, rows, cells, {role: at for role, positions in found.items() for at in positions})
+        raise ValueError(
+            f"no header names the columns policy, and success or score; its columns are {_listed(widest)}. Name yours "
+            "with --policy-column, and --success-column or --score-column"
+        )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", name).strip().lower()
+
+
+def _listed(cells: Sequence[str]) -> str:
+    return ", ".join(cell.strip()[:40] for cell in cells[:40])
 
 
 def _trials(path: Path, rows: Iterator[Row], header: list[str], columns: dict[str, int]) -> list[Trial]:
     body, at = list(rows), columns.get("success", len(header))
     has_flags = "score" not in columns or any(cell.strip() for _, cells in body for cell in cells[at : at + 1])
     measure = "success" if "success" in columns and has_flags else "score"
-    trials, unfilled = [], list[int]()
+    trials: list[Trial] = []
+    unfilled: list[Trial] = []
     for line, cells in body:
         if cells == header:  # sheets that were joined end to end
             continue
         if any(cell.strip() for cell in cells[len(header) :]):
             raise ValueError(f"line {line} has {len(cells)} cells, and the header has {len(header)}")
         row = {role: _tidied(cells[at]) if at < len(cells) else "" for role, at in columns.items()}
+        number = _trial_name(row.get("trial", ""))
+        trial = Trial(row["policy"], 0.0, number, f"{path}, line {line}", row.get("session", ""), row.get("task", ""))
         if not row[measure]:
-            unfilled += [line] if row["policy"] else []
+            unfilled += [trial] if row["policy"] else []
             continue
         if unfilled:
-            raise ValueError(f"line {unfilled[0]} has no {measure}. Fill it in, or remove the row if it was not run")
+            raise _without_an_outcome(unfilled[0], measure)
         if not row["policy"]:
             raise ValueError(f"line {line} has an outcome and names no policy")
-        pair = _trial_name(row.get("trial", ""))
-        trials.append(Trial(row["policy"], _score(row[measure], measure, line), pair, f"{path}, line {line}"))
+        trials.append(replace(trial, score=_score(row[measure], measure, line)))
+    for role in ("session", "task"):
+        unnamed = [trial for trial in trials if not getattr(trial, role)]
+        if 0 < len(unnamed) < len(trials):
+            raise InputError(f"{unnamed[0].where} names no {role}, and other rows do. Fill it in on every row.")
     if unfilled:
+        _check_still_to_be_run(unfilled, trials, measure)
         warn(
             f"{path}: the last {len(unfilled)} rows have no outcome, and are taken for trials that are still to be run."
         )
     return trials
+
+
+def _check_still_to_be_run(unfilled: Sequence[Trial], trials: Sequence[Trial], measure: str) -> None:
+    """A blank may also be a failure that nobody ticked, which sorting has moved to the end."""
+    if all(trial.score for trial in trials):
+        raise InputError(
+            f"{unfilled[0].where} has no {measure}, and no row records a failure, so a blank could be one. Write the "
+            "failures in, or remove the rows that were not run."
+        )
+    latest = {trial.series: trial for trial in sorted(trials, key=lambda trial: trial.place)}
+    for blank in unfilled:
+        last = latest.get(blank.series)
+        if last and blank.pair and blank.place < last.place:
+            raise _without_an_outcome(blank, measure)
+
+
+def _without_an_outcome(trial: Trial, measure: str) -> InputError:
+    return InputError(f"{trial.where} has no {measure}. Fill it in, or remove the row if it was not run.")
 
 
 def _tidied(cell: str) -> str:
@@ -109,19 +190,22 @@ def _read_lerobot(path: Path, name: str) -> list[Trial]:
         check_file_size(path, MAX_JSON_BYTES)
         record = json.loads(path.read_bytes())
         if "per_episode" in record:
-            outcomes = [(one["success"], one.get("seed")) for one in record["per_episode"]]
-        elif "per_task" in record and len(record["per_task"]) == 1:
-            outcomes = [(flag, None) for flag in record["per_task"][0]["metrics"]["successes"]]
+            outcomes = [(one["success"], one.get("seed"), "") for one in record["per_episode"]]
         elif "per_task" in record:
-            raise InputError(
-                f"{path} lists {len(record['per_task'])} tasks one after another, and a guarantee needs trials of one "
-                "kind in the order in which they came. Give one task at a time."
-            )
+            outcomes = [
+                (flag, None, _lerobot_task(task, at) if len(record["per_task"]) > 1 else "")
+                for at, task in enumerate(record["per_task"])
+                for flag in task["metrics"]["successes"]
+            ]
         else:
             raise ValueError("it has neither per_episode nor per_task")
-        if not all(flag in (True, False) for flag, _ in outcomes):
+        if not all(flag in (True, False) for flag, _, _ in outcomes):
             raise ValueError("a success is not true or false")
     return [
-        Trial(name, float(flag), None if seed is None else str(seed), f"{path}, episode {at}")
-        for at, (flag, seed) in enumerate(outcomes)
+        Trial(name, float(flag), None if seed is None else str(seed), f"{path}, episode {at}", task=task)
+        for at, (flag, seed, task) in enumerate(outcomes)
     ]
+
+
+def _lerobot_task(task: Json, position: int) -> str:
+    return f"{task.get('task_group', 'task')} {task.get('task_id', position)}"

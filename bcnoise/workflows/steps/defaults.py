@@ -23,6 +23,7 @@ FOR_IMAGES: Json = {
     "monitor_episodes": 4,
 }
 FOR_SOAP: Json = {"steps": 4000}
+WITH_A_SIMULATOR: Json = {"select": "auto"}
 WITHOUT_A_SIMULATOR: Json = {"select": "best"}
 
 _JOINTS = "observation.state"  # as LeRobot names them
@@ -44,7 +45,7 @@ def with_defaults(
     soap_wins = has_expert and not has_images and all(_is_plain(arm) for arm, _ in arms)
     optimizer = settings.optimizer or ("soap" if soap_wins else "adam")
     defaults = FOR_SOAP if all((arm.optimizer or optimizer) == "soap" for arm, _ in arms) else {}
-    defaults = defaults | ({} if can_run else WITHOUT_A_SIMULATOR) | (FOR_IMAGES if has_images else {})
+    defaults = defaults | (WITH_A_SIMULATOR if can_run else WITHOUT_A_SIMULATOR) | (FOR_IMAGES if has_images else {})
     if settings.model:
         defaults.pop("activation", None)
     return _where_left_open(settings, defaults).model_copy(update={"optimizer": optimizer})

@@ -3,9 +3,9 @@
 import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
 
 from bcnoise.config.confirming import check_confirmed
+from bcnoise.config.conflicts import without_overruled_success
 from bcnoise.config.settings import DEFAULT_EPISODES, TrainSettings
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
@@ -53,12 +53,7 @@ class Sources:
     @property
     def repeatable(self) -> bool:
         """Whether collecting again gives the same episodes."""
-        return bool(self.env and self.expert and not self.env.one_instance and self.expert.scatter is None)
-
-    def avoiding_starts_of(self, dataset: Dataset) -> Self:
-        if self.env is None:
-            return self
-        return replace(self, env=self.env.passing_over(episode.start_digest for episode in dataset))
+        return bool(self.env and self.expert and not self.env.serial and self.expert.scatter is None)
 
     def new_manifest(self) -> Manifest:
         assert self.env is not None and self.expert is not None
@@ -163,11 +158,20 @@ def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
     if given.env and family(given.env) != family(manifest.env):
         return {}
     recorded = manifest.model_dump(
-        include={"env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes", "success_key", "cost_key"},
+        include={
+            "env",
+            "env_kwargs",
+            "max_episode_steps",
+            "engine",
+            "parallel_episodes",
+            "success_key",
+            "success_when",
+            "cost_key",
+        },
         exclude_none=True,
     )
     recorded["expert"] = manifest.expert.spec if manifest.expert else None
     if given.expert is None or absolute_spec(given.expert) == recorded["expert"]:
         recorded["statistics"] = manifest.statistics
     check_confirmed(dataset.folder / MANIFEST, recorded, given.model_dump())
-    return recorded
+    return without_overruled_success(recorded, given.model_dump())

@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from bcnoise.config.confirming import names_c_file, names_module
-from bcnoise.config.settings import EvalSettings
+from bcnoise.config.settings import MAX_EVALUATION_EPISODES, EvalSettings
 from bcnoise.config.validation import flag
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn, warn_of_all
 from bcnoise.core.policy import Policy
+from bcnoise.core.seeds import Purpose
 from bcnoise.core.spaces import CAMERA
+from bcnoise.core.success import judged
 from bcnoise.datasets.column_names import order_for
 from bcnoise.datasets.store import Dataset, open_dataset
 from bcnoise.envs.conditions import Conditions
@@ -23,8 +25,10 @@ from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.certifiable import certifiable_noise
 from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
+from bcnoise.evaluation.outcomes import DELTA, SuccessChoice
 from bcnoise.evaluation.results import Heading
 from bcnoise.evaluation.samples import Returns
+from bcnoise.evaluation.sampling import Sampling
 from bcnoise.experts.loading import Expert, Request, absolute_spec, has_bundled_expert, is_agent, open_policy
 from bcnoise.policies.c_policy import compile_policy
 from bcnoise.policies.controller import Controller
@@ -34,6 +38,7 @@ from bcnoise.rollout.expert_check import check_along, check_expert
 from bcnoise.rollout.loop import Rollout, run_episodes
 from bcnoise.rollout.plan import EpisodePlan
 from bcnoise.rollout.workers import Workers
+from bcnoise.theory.gate import episodes_to_pass
 from bcnoise.workflows.steps.evaluator import Evaluator
 from bcnoise.workflows.steps.given_policies import GivenPolicy
 from bcnoise.workflows.steps.held_out import conditions_of_episodes, not_trained_on, seen_in_training, with_new_starts
@@ -41,6 +46,7 @@ from bcnoise.workflows.steps.opening import checked_expert, environment_for
 from bcnoise.workflows.steps.varying import Varied, varied_environments
 
 _CHECKED_STEPS = 32
+_SPARE = 3  # times the fewest episodes that could pass a gate, so that a few may fail
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,7 @@ class EvaluationSource:
     expert: Expert | None = None
     varied: Varied = field(default_factory=dict)
     dataset: Dataset | None = None
+    already_run: Sequence[Sequence[Episode]] = ()  # each policy's episodes without noise, if a gate has run them
 
     @property
     def expert_episodes(self) -> Sequence[Episode]:
@@ -86,10 +93,10 @@ def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Wo
             if isinstance(one.policy, Controller):
                 policy = check_along(one.policy, [run_episodes(rollout)[0] for rollout in rollouts])
                 opened[at] = replace(one, policy=policy)
-                env = env if policy.memoryless else replace(env, parallel_episodes=1)
+                env = env if policy.memoryless else replace(env, one_at_a_time=True)
         elif isinstance(one.policy, Controller) or (at == 0 and expert is None):
             env, opened[at] = check_expert(env, one, settings.workers, settings.parallel_episodes == 1, "policy")
-    env = env.passing_over({start for one in given for start in one.origin.starts})
+    env = env if settings.repeat else env.passing_over(one.origin.used_starts for one in given)
     if expert and run and run.origin.expert and run.origin.expert.fingerprint != expert.fingerprint:
         warn(f"The expert {expert.spec} is not the one that {run.name} cloned.")
     if settings.video:
@@ -98,18 +105,42 @@ def _from_rollouts(settings: EvalSettings, given: list[GivenPolicy], workers: Wo
         check_renders(env, expert.policy)
 
     varied = varied_environments(env, settings)
-    plan = EpisodePlan(env, settings.seed, settings.episodes)
-    evaluator = Evaluator.on(plan, settings.noise_at(settings.sigma), settings, len(given))
+    policies = [one.policy for one in opened]
+    plan = EpisodePlan(env, settings.seed, settings.episodes, _purpose(settings, len(given)))
+    trained_on = [one.origin.starts for one in given]
+    evaluator = Evaluator.on(plan, settings.noise_at(settings.sigma), settings, len(given), trained_on)
+    evaluator = evaluator.guarded_by(expert.policy, settings.guard) if expert else evaluator
+    already_run: list[list[Episode]] = []
+    if settings.require_success is not None:
+        evaluator, already_run = evaluator.until_decided(policies, settings.require_success, workers)
     if expert:
-        evaluator = evaluator.with_expert(expert.policy, workers, expert.scatter is not None, settings.guard)
+        evaluator = evaluator.with_expert(expert.policy, workers, expert.scatter is not None)
     heading = Heading(
         env=env.id,
         expert=expert.record if expert else None,
         conditions=env.conditions,
         gamma=settings.gamma,
-        evaluation=evaluator.record,
+        evaluation=evaluator.record.replace(repeated=settings.repeat),
     )
-    return EvaluationSource(evaluator, heading, [one.policy for one in opened], expert, varied)
+    return EvaluationSource(evaluator, heading, policies, expert, varied, already_run=already_run)
+
+
+def _purpose(settings: EvalSettings, policies: int) -> Purpose:
+    """Episodes that have chosen a policy flatter it, so each step from choosing to deploying has its own."""
+    if settings.repeat:
+        return "evaluation"
+    if settings.require_success is None:
+        return "reevaluation" if policies == 1 else "comparison"
+    return "gate" if policies == 1 else "joint gate"
+
+
+def with_room_for_the_gate(named: EvalSettings, settings: EvalSettings, policies: int) -> EvalSettings:
+    """Unless the user limits the episodes, a gate gets enough of them to be passed."""
+    if settings.require_success is None or settings.data or "episodes" in named.model_fields_set:
+        return settings
+    fewest = episodes_to_pass(settings.require_success, 1, DELTA / policies) or 0
+    episodes = min(max(settings.episodes, _SPARE * fewest), MAX_EVALUATION_EPISODES)
+    return settings.model_copy(update={"episodes": episodes})
 
 
 def _camera_sides(given: list[GivenPolicy]) -> set[int]:
@@ -194,25 +225,45 @@ def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPol
     conditions = conditions_of_episodes(dataset, episodes, named, given)
     episodes = with_new_starts(episodes, given, dataset.folder)
 
-    if manifest.id is None and names_module(manifest.env) and "success_return" not in explicit:
-        warn(
-            f"{dataset.folder} comes from a release that did not read success flags, so success is judged by the "
-            "return. If the environment has a flag, collect the episodes again."
-        )
-    if settings.success_key == NONE:
-        episodes = [replace(episode, success=None) for episode in episodes]
-    elif settings.success_key and all(episode.success is None for episode in episodes):
-        raise InputError(f"Success is the flag {settings.success_key}, and {dataset.folder} does not record it.")
-    elif settings.success_key and episodes[0].index is not None and manifest.success_key != settings.success_key:
-        raise InputError(f"{dataset.folder} was not collected with --success-key {settings.success_key}.")
-    premises = premises_for(settings, manifest.env, conditions.max_episode_steps, manifest.reward_threshold, len(given))
+    episodes, success = _with_their_success(settings, dataset, episodes, conditions.max_episode_steps)
+    premises = premises_for(settings, manifest.env, conditions.max_episode_steps, success, len(given))
+    sampling = Sampling(seeded=manifest.used_starts is None)
     noisy = ExpertEpisodes(episodes, Returns.of(episodes, settings.gamma), manifest.expert_scatter)
-    evaluator = Evaluator(Reference(premises, noise, settings.alpha, noisy=noisy))
+    evaluator = Evaluator(Reference(premises, noise, settings.alpha, noisy=noisy, sampling=sampling))
     evaluation = evaluator.record.replace(engine=manifest.engine, unchecked=_unchecked(dataset, conditions, given))
     heading = Heading(
         env=manifest.env, expert=manifest.expert, conditions=conditions, gamma=settings.gamma, evaluation=evaluation
     )
     return EvaluationSource(evaluator, heading, [check_along(policy, episodes) for policy in opened], dataset=dataset)
+
+
+def _with_their_success(
+    settings: EvalSettings, dataset: Dataset, episodes: list[Episode], time_limit: int | None
+) -> tuple[list[Episode], SuccessChoice]:
+    """Stored episodes have their success by one key and one rule, so another cannot be asked of them."""
+    manifest = dataset.manifest
+    key = settings.success_key
+    recorded = manifest.success_when or manifest.suite_rule
+    when = settings.success_when or (manifest.success_when if key is None and settings.success_return is None else None)
+    choice = SuccessChoice(key, when, settings.success_return, recorded, manifest.reward_threshold)
+    if when == "survival":
+        if any(episode.terminated is None for episode in episodes):
+            raise InputError(f"Success is survival, and {dataset.folder} does not record which episodes terminated.")
+        return [judged(episode, when, time_limit) for episode in episodes], choice
+    if not choice.rule_for(episodes).by_flag:
+        if manifest.id is None and names_module(manifest.env) and settings.success_return is None and key != NONE:
+            warn(
+                f"{dataset.folder} comes from a release that did not read success flags, so success is judged by the "
+                "return. If the environment has a flag, collect the episodes again."
+            )
+        return episodes, choice
+    if all(episode.success is None for episode in episodes):
+        raise InputError(f"Success is the flag {key or 'in info'}, and {dataset.folder} does not record it.")
+    if key and episodes[0].index is not None and manifest.success_key != key:
+        raise InputError(f"{dataset.folder} was not collected with --success-key {key}.")
+    if when not in (None, recorded):
+        raise InputError(f"{dataset.folder} records success by --success-when {recorded}, and not by {when}.")
+    return episodes, choice
 
 
 def _for_the_error_alone(
@@ -230,7 +281,6 @@ def _for_the_error_alone(
             "--require-success to compare errors, or run trials and give their outcomes to `bcnoise trials`."
         )
     episodes = not_trained_on(episodes, given, dataset)
-    episodes = [replace(episode, labels=dataset.spaces.clip(episode.labels)) for episode in episodes]
     side = ExpertEpisodes(episodes, floor=dataset.manifest.expert_scatter)
     evaluator = Evaluator(Reference(premises_for(settings, None, None, None), Noise(), settings.alpha, clean=side))
     manifest = dataset.manifest

@@ -1,5 +1,6 @@
 """Run the expert once, and then any number of imitators on the same episodes."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +10,16 @@ from bcnoise.config.settings import Assumptions
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Actor, Policy, replay
-from bcnoise.envs.outcomes import NONE
+from bcnoise.core.progress import progress
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.footprint import TIMED_STEPS, Timed, footprint, microseconds
+from bcnoise.evaluation.gate import deciding_count
 from bcnoise.evaluation.lipschitz import dynamics_constant
 from bcnoise.evaluation.measurement import ExpertEpisodes, Measurement, Reference, measure
+from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, SuccessRule
 from bcnoise.evaluation.results import Evaluation
 from bcnoise.evaluation.samples import Returns
+from bcnoise.evaluation.sampling import Sampling
 from bcnoise.rollout.environment_check import check_info_keys
 from bcnoise.rollout.expert_check import scatter
 from bcnoise.rollout.loop import Rollout, run_episodes
@@ -34,16 +38,57 @@ class Evaluator:
     guard: tuple[Actor, float] | None = None  # the expert that stands by, and its threshold
 
     @classmethod
-    def on(cls, plan: EpisodePlan, noise: Noise, settings: Assumptions, policies: int = 1) -> Self:
+    def on(
+        cls,
+        plan: EpisodePlan,
+        noise: Noise,
+        settings: Assumptions,
+        policies: int = 1,
+        trained_on: Sequence[Sequence[str]] = (),
+    ) -> Self:
+        """`trained_on` has the starts of each policy's demonstrations."""
         env = plan.env
-        premises = premises_for(settings, env.id, env.horizon, env.registration.reward_threshold, policies)
-        premises = replace(premises, success_flag=env.info_keys.success not in (None, NONE))
-        return cls(Reference(premises, noise, settings.alpha), plan)
+        premises = premises_for(settings, env.id, env.horizon, SuccessChoice.of(env, settings.success_return), policies)
+        sampling = Sampling(seeded=env.seeded, trained_on=trained_on)
+        return cls(Reference(premises, noise, settings.alpha, sampling=sampling), plan)
 
-    def with_expert(self, expert: Actor, workers: Workers, random: bool = False, guard: float | None = None) -> Self:
+    def guarded_by(self, expert: Actor, threshold: float | None) -> Self:
+        return self if threshold is None else replace(self, guard=(expert, threshold))
+
+    def until_decided(
+        self, imitators: Sequence[Policy], required: float, workers: Workers
+    ) -> tuple[Self, list[list[Episode]]]:
+        """Run the imitators until it is decided whether they reach the success rate, or the plan has no more episodes.
+
+        It gives an evaluator of as many episodes as that took, and those of each imitator. Episodes that ran beside
+        the deciding one are dropped, so that the result does not depend on the number of workers.
+        """
+        plan = self.plan
+        reference = self.reference
+        assert plan is not None
+        groups: list[list[Episode]] = [[] for _ in imitators]
+        at_once = 1 if plan.env.serial else plan.env.block_size * workers.count
+        count = None
+        with progress("Running the gate", plan.episodes, "episodes") as advance:
+            while count is None and (done := len(groups[0])) < plan.episodes:
+                indices = range(done, min(done + at_once, plan.episodes))
+                rollouts = [replace(self._own_rollout(imitator), indices=indices) for imitator in imitators]
+                for group, episodes in zip(groups, gather(rollouts, workers, "Running the gate"), strict=True):
+                    group += episodes
+                rule = reference.rule or reference.premises.success.rule_for(itertools.chain(*groups))
+                count = deciding_count(groups, rule, required, DELTA / reference.premises.policies)
+                advance(len(indices))
+        decided = replace(
+            self,
+            plan=replace(plan, episodes=count or plan.episodes),
+            reference=replace(reference, sampling=replace(reference.sampling, may_stop=True)),
+        )
+        return decided, [group[:count] for group in groups]
+
+    def with_expert(self, expert: Actor, workers: Workers, random: bool = False) -> Self:
         """Roll the expert out, with and without noise. `random` says that it has randomness of its own.
 
-        With a `guard`, nothing acts without the expert, so there is no random baseline and no estimate of α.
+        Where nothing may act open loop, there is no random baseline and no estimate of α.
         """
         plan, reference = self.plan, self.reference
         assert plan is not None
@@ -53,34 +98,58 @@ class Evaluator:
             returns = Returns.of(episodes, reference.premises.gamma) if episodes else None
             return ExpertEpisodes(episodes, returns, _scatter(expert, episodes) if can_be_asked and episodes else None)
 
-        clean, noisy = map(side, plan.run(expert, "expert", reference.noise, workers, "Running the expert"))
+        rollouts = [plan.rollout(expert, "expert"), self._noisy_rollout(expert, "expert")]
+        clean, noisy = map(side, gather(rollouts, workers, "Running the expert"))
         if noisy.returns:
             reference.premises.check(noisy.returns)
         check_info_keys(plan.env, [*clean.episodes, *noisy.episodes])
-        reference = replace(reference, clean=clean, noisy=noisy)
-        if guard is not None:
-            return replace(self, reference=reference, guard=(expert, guard))
-        random_return, l_p = plan.random_return(workers), None
-        if reference.alpha is None and plan.env.seeded and not plan.env.spaces.images:
+        reference = replace(reference, clean=clean, noisy=noisy, random_returns=plan.random_returns(workers))
+        env = plan.env
+        if reference.alpha is None and env.open_loop and env.seeded and not env.spaces.images:
             nudged = nudged_replays(plan.rollout(expert, "expert"), clean.episodes, workers)
-            l_p = dynamics_constant(clean.episodes, nudged)
-        return self.with_reference(replace(reference, random_return=random_return, l_p=l_p))
+            reference = replace(reference, l_p=dynamics_constant(clean.episodes, nudged))
+        return self.with_reference(reference)
 
     def with_reference(self, reference: Reference) -> Self:
         return replace(self, reference=reference)
 
-    def measure(self, imitator: Policy, workers: Workers, description: str = "Running the imitator") -> Measurement:
+    def with_rule(self, rule: SuccessRule) -> Self:
+        return self.with_reference(replace(self.reference, rule=rule))
+
+    def measure(
+        self,
+        imitator: Policy,
+        workers: Workers,
+        description: str = "Running the imitator",
+        already_run: Sequence[Episode] = (),
+    ) -> Measurement:
+        """`already_run` are the imitator's episodes without noise, if a gate has run them."""
         if self.plan is None:
             return measure(imitator, self.reference)
+        without_noise = self._own_rollout(imitator)
+        with_noise = self._noisy_rollout(imitator, "imitator")
+        if already_run:
+            without_noise = replace(without_noise, indices=())
         if self.guard is not None:
-            expert, threshold = self.guard
-            rollout = replace(self.plan.rollout(imitator, "imitator"), labeller=expert, guard=threshold)
-            (episodes,) = gather([rollout], workers, description)
-            return measure(imitator, self.reference, guarded=(threshold, episodes))
-        clean, noisy = self.plan.run(imitator, "imitator", self.reference.noise, workers, description)
+            with_noise = replace(with_noise, indices=())
+        clean, noisy = gather([without_noise, with_noise], workers, description)
+        own = already_run or clean
+        if self.guard is not None:
+            return measure(imitator, self.reference, guarded=(self.guard[1], own))
         if not self.reference.clean.returns:  # or else the expert's episodes have shown the keys
-            check_info_keys(self.plan.env, [*clean, *noisy], of_an_expert=False)
-        return measure(imitator, self.reference, clean, noisy)
+            check_info_keys(self.plan.env, [*own, *noisy], of_an_expert=False)
+        return measure(imitator, self.reference, own, noisy)
+
+    def _own_rollout(self, imitator: Policy) -> Rollout:
+        assert self.plan is not None
+        rollout = self.plan.rollout(imitator, "imitator")
+        return rollout if self.guard is None else replace(rollout, labeller=self.guard[0], guard=self.guard[1])
+
+    def _noisy_rollout(self, actor: Actor, role: str) -> Rollout:
+        """It has no episodes if there is no noise."""
+        assert self.plan is not None
+        rollout = self.plan.rollout(actor, role, self.reference.noise)
+        return rollout if self.reference.noise else replace(rollout, indices=())
 
     def with_footprints(
         self,
@@ -108,7 +177,15 @@ class Evaluator:
             return Evaluation(
                 noise=reference.noise, episodes=len(reference.clean.episodes) + len(reference.noisy.episodes)
             )
-        return Evaluation(noise=reference.noise, episodes=plan.episodes, seed=plan.seed, engine=plan.env.engine)
+        return Evaluation(
+            noise=reference.noise,
+            episodes=plan.episodes,
+            seed=plan.seed,
+            engine=plan.env.engine,
+            gate=reference.sampling.may_stop,
+            one_instance=plan.env.one_instance,
+            seeded=plan.env.seeded,
+        )
 
 
 def time_of(policy: Policy, episodes: Sequence[Episode], plan: EpisodePlan | None) -> float | None:

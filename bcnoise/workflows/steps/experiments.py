@@ -8,17 +8,21 @@ from typing import Generic, TypeVar
 from bcnoise.config.confirming import command_line
 from bcnoise.config.settings import StudySettings, SweepSettings
 from bcnoise.config.yaml_files import CONFIG, stored_settings
+from bcnoise.core.errors import reading
 from bcnoise.core.files import Json, read_json, write_json
 from bcnoise.core.formats import TASK
 from bcnoise.core.notices import warn, warnings_so_far
 from bcnoise.core.runs import METRICS
 from bcnoise.envs.environment import Environment
+from bcnoise.envs.used_starts import UsedStarts
 from bcnoise.evaluation.summaries import Study, Sweep
 from bcnoise.experts.loading import Expert
 from bcnoise.rollout.tasks import Task, connect, run_tasks
 from bcnoise.workflows.steps.opening import check_same_expert, resumable_folder
 
 R = TypeVar("R", Sweep, Study)
+
+_STARTS = Path("tasks", "starts.json")
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,17 @@ class Experiment(Generic[R]):
 
 def run_experiment(experiment: Experiment[R], settings: SweepSettings | StudySettings) -> R:
     workers, scheduler = settings.workers, settings.scheduler
-    if any(env.one_instance for env in experiment.envs):
+    if any(env.serial for env in experiment.envs):
         if scheduler:
-            warn("There is one instance of the environment in all, so the tasks run here and not on the cluster.")
+            warn("The episodes run one at a time, so the tasks run here and not on the cluster.")
         workers, scheduler = 1, None
-    if settings.resume and not all(env.seeded for env in experiment.envs):
-        warn("If the environment seeds itself once, the resumed tasks repeat starts of the earlier ones.")
     if scheduler:  # one that cannot be reached is refused before a folder is made
         connect(scheduler).close()
     with resumable_folder(experiment.command, settings, "checkpoints", experiment.name) as folder:
         _pin_experts(folder, experiment.experts)
+        used = [env.used_starts.to_json() for env in experiment.envs if env.used_starts]
+        if used:
+            write_json(folder / _STARTS, {"format": TASK.newest, "used_starts": used})
         outcomes = run_tasks(experiment.tasks, folder / "tasks", workers, scheduler)
         result = experiment.summarise(outcomes.results, folder)
         result = result.replace(failed=sorted(outcomes.failures), warnings=warnings_so_far(), path=str(folder))
@@ -52,6 +57,15 @@ def run_experiment(experiment: Experiment[R], settings: SweepSettings | StudySet
         write_json(folder / METRICS, result.to_json())
         outcomes.raise_failures()
     return result
+
+
+def with_new_starts(env: Environment, resumed: Path | None, episodes: int) -> Environment:
+    """The environment past the starts that an interrupted experiment took, with those of `episodes` reserved."""
+    if resumed and (resumed / _STARTS).exists():
+        with reading(resumed / _STARTS, TASK.what):
+            earlier = [UsedStarts.model_validate(one) for one in read_json(resumed / _STARTS, TASK)["used_starts"]]
+        env = env.passing_over(earlier)
+    return env.reserving(episodes)
 
 
 def _pin_experts(folder: Path, experts: Sequence[Expert]) -> None:

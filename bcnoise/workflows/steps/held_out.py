@@ -19,9 +19,8 @@ from bcnoise.envs.environment import family
 from bcnoise.evaluation import copies
 from bcnoise.evaluation.certifiable import TrainedOn, is_among
 from bcnoise.evaluation.copies import census
+from bcnoise.evaluation.sampling import replayed_prefix
 from bcnoise.workflows.steps.given_policies import GivenPolicy
-
-_FEWEST_SHARED_STARTS = 3
 
 
 def conditions_of_episodes(
@@ -157,14 +156,11 @@ def not_trained_on(episodes: list[Episode], policies: Sequence[GivenPolicy], dat
 
 
 def with_new_starts(episodes: list[Episode], policies: Sequence[GivenPolicy], source: object) -> list[Episode]:
-    """Leave out the episodes that start where a demonstration did, if starts do not otherwise repeat."""
-    used = {start for stored in policies for start in stored.origin.starts}
-    starts = [episode.start_digest for episode in episodes]
-    shared = sum(start in used for start in starts)
-    if shared < _FEWEST_SHARED_STARTS or len(set(starts)) < len(starts):
-        return episodes
-    cause = "start exactly where training episodes did, as when an environment seeds itself once"
-    if len(episodes) - shared < 2:
-        raise InputError(f"Cannot certify from {source}: its episodes {cause}. Record more, or from other starts.")
-    warn(f"{shared:,} of the {len(episodes):,} episodes of {source} {cause}. They are left out.")
-    return [episode for episode, start in zip(episodes, starts, strict=True) if start not in used]
+    """Leave out the first episodes, up to the last that replays the sequence of the demonstrations' starts."""
+    replayed = replayed_prefix(episodes, [stored.origin.starts for stored in policies])
+    cause = "the starts of training episodes in their order, as when an environment seeds itself once"
+    if replayed and len(episodes) - replayed < 2:
+        raise InputError(f"Cannot certify from {source}: it has {cause}. Record more, or from other starts.")
+    if replayed:
+        warn(f"The first {replayed:,} of the {len(episodes):,} episodes of {source} hold {cause}. They are left out.")
+    return episodes[replayed:]

@@ -1,6 +1,7 @@
 """The settings that `eval` takes from the runs that it is given."""
 
 from bcnoise.config.confirming import check_confirmed
+from bcnoise.config.conflicts import without_overruled_success
 from bcnoise.config.settings import Assumptions, EvalSettings
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
@@ -16,11 +17,13 @@ _OF_THE_ENVIRONMENT = (
     "return_range",
     "success_return",
     "success_key",
+    "success_when",
     "cost_key",
 )
 _INHERITED = (
     *("env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"),
-    *("expert", "statistics", "success_key", "cost_key", "sigma_scale", "noise", "seed", *Assumptions.model_fields),
+    *("expert", "statistics", "success_key", "success_when", "cost_key", "sigma_scale", "noise", "seed"),
+    *("guard", "open_loop", *Assumptions.model_fields),
 )
 
 
@@ -37,6 +40,17 @@ def inherit_settings(given: EvalSettings, policies: list[GivenPolicy]) -> EvalSe
         inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_ENVIRONMENT}
     if given.expert and absolute_spec(given.expert) != inherited.get("expert"):
         inherited.pop("statistics", None)
+    inherited = without_overruled_success(inherited, explicit)
+    guards = [defaults["guard"] for defaults in each if "guard" in defaults]
+    if guards and given.data is None and "guard" not in explicit:
+        if given.video or given.vary:
+            raise InputError(
+                f"The run had --guard {min(guards):g}, and --video and --vary let the imitator act alone. "
+                "If it may, add --guard none."
+            )
+        inherited["guard"] = min(guards)
+    else:
+        inherited.pop("guard", None)
     if given.data is None:
         check_confirmed(first.spec, inherited, explicit)
     else:  # the episodes bring their own noise and number
@@ -57,6 +71,8 @@ def _defaults_of(stored: GivenPolicy) -> Json:
         "sigma": stored.own_sigma(),
         "episodes": saved.get("eval_episodes"),
     }
+    if saved.get("success_key") not in (None, "none"):  # a stored run that has both went by its flag
+        del defaults["success_return"]
     return {key: value for key, value in defaults.items() if value is not None}
 
 

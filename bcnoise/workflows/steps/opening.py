@@ -25,7 +25,11 @@ def environment_for(env_id: str, settings: Simulation, filmed: bool = False, cam
         env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
     )
     settings.check_sigma_scale(env.spaces.action_size)
-    env = replace(env, info_keys=InfoKeys(settings.success_key, settings.cost_key))
+    supervised = getattr(settings, "guard", None) is not None
+    # One instance in all is how a real machine is driven.
+    open_loop = not supervised and (not env.one_instance or getattr(settings, "open_loop", False))
+    info_keys = InfoKeys(settings.success_key, settings.cost_key, settings.success_when)
+    env = replace(env, info_keys=info_keys, open_loop=open_loop, supervised=supervised)
     if camera is not None:
         return env.with_camera(camera)
     resume = getattr(settings, "resume", None)
@@ -56,6 +60,7 @@ def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Mani
     if settings.sigma_scale and settings.noise == "uniform":
         about["format"] = 2
     about |= {"expert_scatter": expert.scatter, "warnings": list(expert.doubts), "camera": env.camera}
+    about |= {"success_when": settings.success_when, "suite_rule": env.suite_rule, "used_starts": env.used_starts}
     return new_manifest(env.spaces, env, expert.record).model_copy(update=about)
 
 
@@ -84,5 +89,5 @@ def check_same_expert(folder: Path, stored: object, current: object) -> None:
         stored, current = ([record.get(key) for key in ("spec", "fingerprint")] for record in (stored, current))
     if stored != current:
         error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
-        error.add_note("Restore it, or start anew with --config in place of --resume.")
+        error.add_note("Restore it, or start anew with --config and --expert in place of --resume.")
         raise error

@@ -5,16 +5,19 @@ A folder's name says nothing: once `data/` is cleared, the next run's dataset ge
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
-from bcnoise.config.yaml_files import stored_settings
+from bcnoise.config.merging import Repeated
+from bcnoise.config.yaml_files import CONFIG, read_config, stored_settings
 from bcnoise.core.episodes import Episode
-from bcnoise.core.errors import InputError
+from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import Json, library_versions, new_folder, relative_path
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.runs import Run
 from bcnoise.core.seeds import derive_seed
 from bcnoise.datasets.store import MANIFEST, Dataset
+from bcnoise.envs.used_starts import UsedStarts
 from bcnoise.evaluation.copies import census, census_of
 from bcnoise.policies.files import Network, read_header
 from bcnoise.policies.origin import Origin, Training
@@ -24,6 +27,7 @@ from bcnoise.training.devices import device_for
 from bcnoise.training.rounds import plan_rounds
 from bcnoise.workflows.steps.demonstrations import Sources
 from bcnoise.workflows.steps.opening import check_same_expert
+from bcnoise.workflows.steps.selecting import COMPARED_EPISODES
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,52 @@ def dataset_of(run: Run, sources: Sources, name: str, checkpoint: Checkpoint | N
     return dataset
 
 
+def check_same_sources(repeated: Repeated, sources: Sources) -> None:
+    """A stored run names its data and its expert by their paths, where others may lie by now."""
+    run = Run(repeated.folder)
+    if not run.record.exists():
+        return
+    record = run.read_record()
+    dataset = sources.stored
+    if dataset is not None and "data" not in repeated.overridden:
+        count = read_config(run.folder / CONFIG).get("episodes") or len(dataset)
+        digest = census(dataset, count).digest
+        if record.get("dataset_id", digest) != digest or not _has_snapshots_episodes(run, dataset):
+            raise InputError(
+                f"{dataset.folder} no longer holds the episodes that {run.folder} trained on. "
+                "To train on what it holds now, name it with --data."
+            )
+    cloned = (record.get("expert") or {}).get("fingerprint")
+    expert = sources.expert
+    chosen_anew = repeated.overridden & {"expert", "statistics", "env"}
+    if dataset is None and expert and not chosen_anew and cloned not in (None, expert.fingerprint):
+        raise InputError(
+            f"The expert {expert.spec} is no longer the one that {run.folder} cloned. "
+            "To clone it as it is now, name it with --expert."
+        )
+
+
+def with_new_starts(run: Run, sources: Sources, dataset: Dataset) -> Sources:
+    """The sources past the starts that the dataset or an interrupted attempt took, with the run's own reserved."""
+    if sources.env is None or sources.env.used_starts is None:
+        return sources
+    settings = sources.settings
+    record = run.read_record()
+    with reading(run.record, "a run's record"):
+        attempted = UsedStarts.model_validate(record["used_starts"]) if "used_starts" in record else None
+    collected = 0 if sources.stored is not None else settings.episodes or 0
+    # The expert and an imitator each run with and without noise, and random actions once. One episode is for timing.
+    monitored = (3 + 2 * settings.snapshots) * settings.monitor_episodes
+    evaluated = 5 * settings.eval_episodes + 1
+    env = sources.env.passing_over([attempted, dataset.manifest.used_starts])
+    env = env.reserving(collected + monitored + 2 * COMPARED_EPISODES + evaluated)
+    assert env.used_starts is not None
+    run.write_record(record | {"used_starts": env.used_starts.to_json()})
+    if sources.stored is None:
+        dataset.note_used_starts(env.used_starts)
+    return replace(sources, env=env)
+
+
 def origin_of(imitator: Network, sources: Sources, episodes: Sequence[Episode], noise: Noise, updates: int) -> Origin:
     """`episodes` are the run's dataset, or those of a study's run, which are not stored."""
     settings, dataset = sources.settings, episodes if isinstance(episodes, Dataset) else None
@@ -82,6 +132,7 @@ def origin_of(imitator: Network, sources: Sources, episodes: Sequence[Episode], 
         observation_columns=None if dataset is None else dataset.observation_columns,
         sketches=counted.sketches,
         starts=counted.starts,
+        used_starts=sources.env.used_starts if sources.env else None,
         validated_on=sorted({digest for episode in held_out for digest in (episode.identity, episode.content_digest)}),
     )
 
@@ -119,7 +170,7 @@ def _fits(run: Run, dataset: Dataset, sources: Sources) -> bool:
         actor = "imitator" if later and settings.method == "dagger" else "expert"
         if (episode.seed, episode.actor) != (derive_seed(settings.seed, slot.purpose, slot.index), actor):
             return False
-        fitted = later and settings.method == "dart"
+        fitted = settings.method == "dart" and (later or not settings.sigma)
         if not fitted and episode.noise_law != settings.noise_at(settings.sigma if slot.noisy else 0):
             return False
     return _has_snapshots_episodes(run, dataset)

@@ -3,9 +3,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bcnoise.evaluation.outcomes import DELTA
-from bcnoise.evaluation.summaries import Arm, Confirmation, StudyRun, Tally
-from bcnoise.theory.trials import episodes_to_show, success_at_least
+from bcnoise.core.files import Json
+from bcnoise.evaluation.outcomes import DELTA, SuccessRule, outcome
+from bcnoise.evaluation.results import Outcome
+from bcnoise.evaluation.sampling import Sampling
+from bcnoise.evaluation.summaries import Arm, Confirmation, StudyRun
+from bcnoise.rollout.loop import Rollout
+from bcnoise.rollout.parallel import gather
+from bcnoise.rollout.workers import Workers
+from bcnoise.theory.trials import episodes_to_show
 
 MOST_TRIES = 3  # they share the chance of error
 _SPARE = 5  # times the fewest episodes that could confirm, so that a few may fail
@@ -20,7 +26,14 @@ def confirming_episodes(level: float, evaluated: int) -> int:
     return max(evaluated, _SPARE * (episodes_to_show(level, 1, DELTA / MOST_TRIES) or 0))
 
 
-def confirm_smallest(arms: Sequence[Arm], level: float, run_anew: Callable[[Path], Tally]) -> list[Confirmation]:
+def measure_outcome(rollout: Rollout, rule: SuccessRule) -> Json:
+    """A task. The guarantee is a gate's, since a study that confirms nothing is soon run again with more episodes."""
+    (episodes,) = gather([rollout.unfilmed()], Workers(1), "Running")
+    sampling = Sampling(may_stop=True, seeded=rollout.env.seeded)
+    return outcome(episodes, rule, DELTA / MOST_TRIES, has_costs=False, sampling=sampling).to_json()
+
+
+def confirm_smallest(arms: Sequence[Arm], level: float, run_anew: Callable[[Path], Outcome]) -> list[Confirmation]:
     """Try the best run of each size that passed, from the smallest up, until one passes again."""
     best_of_size: dict[int, tuple[Arm, StudyRun]] = {}
     passed = [(arm, run) for arm in arms for run in arm.runs if (run.success_at_least or 0) >= level and run.file]
@@ -30,14 +43,17 @@ def confirm_smallest(arms: Sequence[Arm], level: float, run_anew: Callable[[Path
     tried = []
     for parameters, (arm, run) in sorted(best_of_size.items())[:MOST_TRIES]:
         assert run.file is not None
-        tally = run_anew(Path(run.file))
-        guarantee = success_at_least(tally.successes, tally.episodes, DELTA / MOST_TRIES)
+        found = run_anew(Path(run.file))
+        guarantee = found.success_at_least or 0.0
         tried.append(
             Confirmation(
                 file=run.file,
                 varied=arm.varied,
                 parameters=parameters,
-                **dict(tally),
+                episodes=found.episodes,
+                successes=found.successes or 0,
+                starts=found.starts,
+                no_guarantee=found.no_guarantee,
                 success_at_least=guarantee,
                 confirmed=guarantee >= level,
             )

@@ -21,6 +21,7 @@ from bcnoise.training.recipe import Recipe
 from bcnoise.workflows.steps.demonstrations import Sources
 from bcnoise.workflows.steps.evaluator import time_of
 from bcnoise.workflows.steps.run_dataset import origin_of
+from bcnoise.workflows.steps.selecting import selected_checkpoint
 
 
 def train_one(name: str, sources: Sources, model: OwnModel | None, plan: EpisodePlan) -> Json:
@@ -28,7 +29,9 @@ def train_one(name: str, sources: Sources, model: OwnModel | None, plan: Episode
     episodes: list[Episode] = []
     recipe = Recipe(settings, settings.seed, model, window=view.window)
     cloned = clone(settings, recipe, view.spaces, episodes, sources.collector, Workers(1), oracle=sources.oracle())
-    acting = given_everything(cloned.imitator)
+    selected = selected_checkpoint(cloned.fit, sources, Workers(1))
+    imitator, updates = cloned.fit.checkpoints[selected]
+    acting = given_everything(imitator)
     measured = measure_returns(plan.rollout(acting, "imitator"))
     assert sources.expert is not None
     run = StudyRun(
@@ -43,7 +46,7 @@ def train_one(name: str, sources: Sources, model: OwnModel | None, plan: Episode
         file=file,
         policy=footprint(acting, episodes, time_of(sources.expert.policy, episodes, plan)),
     )
-    origin = origin_of(cloned.imitator, sources, episodes, cloned.noise, cloned.fit.updates)
+    origin = origin_of(imitator, sources, episodes, cloned.noise, updates)
     with tempfile.TemporaryDirectory() as folder:
-        replace(cloned.imitator, origin=origin.to_json()).save(Path(folder, "policy"))
+        replace(imitator, origin=origin.to_json()).save(Path(folder, "policy"))
         return run.to_json() | {"measured": measured, "files": {file: Path(folder, "policy").read_bytes()}}

@@ -6,13 +6,13 @@ from bcnoise.config.settings import StudySettings
 from bcnoise.core.files import Json
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Interval
+from bcnoise.core.spaces import Array
 from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs.environment import Environment
-from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval
-from bcnoise.evaluation.outcomes import DELTA, FLAG_BEFORE_RETURN, SuccessRule, success_rule
-from bcnoise.evaluation.ranking import difference_by_seed
-from bcnoise.evaluation.summaries import Arm, Study, StudyEvaluation, StudyRun, Tally
+from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, SuccessRule
+from bcnoise.evaluation.ranking import difference_by_seed, success_by_seed
+from bcnoise.evaluation.summaries import Arm, Study, StudyEvaluation, StudyRun
 from bcnoise.experts.loading import Expert
 from bcnoise.theory.trials import success_at_least
 from bcnoise.training.rounds import plan_rounds
@@ -22,18 +22,13 @@ from bcnoise.workflows.steps.arms import Treatment
 def rule_of(env: Environment, settings: StudySettings, results: dict[str, Json]) -> SuccessRule:
     """One definition of success for all of the study's episodes."""
     flags = (flag for result in results.values() for flag in result.get("measured", result).get("flags", ()))
-    asked, flag_named = settings.success_return, settings.success_key not in (None, NONE)
-    rule = success_rule(flags, env.registration.reward_threshold if asked is None else asked, flag_named)
-    if rule.by_flag and asked is not None:
-        warn(FLAG_BEFORE_RETURN)
-    return rule
+    return SuccessChoice.of(env, settings.success_return).rule(flags)
 
 
-def tally(measured: Json, rule: SuccessRule) -> Tally:
+def successes_in(measured: Json, rule: SuccessRule) -> Array:
     """Of what `measure_returns` gave. One episode over and over counts once."""
-    met = rule.met(measured["flags"], measured["returns"]).tolist()
-    met = met[:1] if len(set(zip(measured["courses"], met, strict=True))) == 1 else met
-    return Tally(episodes=len(met), successes=sum(met))
+    met = rule.met(measured["flags"], measured["returns"])
+    return met[:1] if len(set(zip(measured["courses"], met.tolist(), strict=True))) == 1 else met
 
 
 def summarise(
@@ -44,14 +39,16 @@ def summarise(
         sample = Sample.of_tasks([results["expert"]])
         warn_of_few_starts(env.id, sample.starts, sample.courses)
         expert_return = mean_interval(sample)
+    has_successes = rule and "flags" in results.get("expert", {})
+    expert_success = float(successes_in(results["expert"], rule).mean()) if has_successes else None
     random = float(np.mean(results["random"]["returns"])) if "random" in results else None
 
     def run_of(treatment: Treatment, result: Json) -> StudyRun:
         run = StudyRun.model_validate(result)
         if rule and "measured" in result:  # which the first release did not keep
-            counted = tally(result["measured"], rule)
-            guarantee = success_at_least(counted.successes, counted.episodes, DELTA)
-            run = run.replace(success=counted.successes / counted.episodes, success_at_least=guarantee)
+            succeeded = successes_in(result["measured"], rule)
+            guarantee = success_at_least(int(succeeded.sum()), len(succeeded), DELTA)
+            run = run.replace(success=float(succeeded.mean()), success_at_least=guarantee)
         return run.replace(
             training_episodes=run.training_episodes or _trained_on_in_the_first_release(treatment, settings),
             normalized_score=expert_return and normalized_score(run.return_, expert_return.mean, random),
@@ -72,9 +69,12 @@ def summarise(
         env=env.id,
         conditions=env.conditions,
         expert=expert.record,
-        evaluation=StudyEvaluation(episodes=settings.eval_episodes, seed=settings.seed, engine=env.engine),
+        evaluation=StudyEvaluation(
+            episodes=settings.eval_episodes, seed=settings.seed, engine=env.engine, one_instance=env.one_instance
+        ),
         sigma_scale=settings.sigma_scale,
         expert_return=expert_return,
+        expert_success=expert_success,
         random_return=random,
         arms=arms,
     )
@@ -94,6 +94,7 @@ def _arm(treatment: Treatment, runs: list[StudyRun], plain: list[StudyRun], undi
         collection_return=student_interval(np.array([run.collection_return for run in runs])),
         demonstration_cost=difference_by_seed(undisturbed, runs, lambda run: run.demonstration_return),
         gain=None if treatment == treatment.plain() else difference_by_seed(runs, plain),
+        success_gain=None if treatment == treatment.plain() else success_by_seed(runs, plain),
         runs=runs,
     )
 

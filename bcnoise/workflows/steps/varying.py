@@ -6,16 +6,17 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from bcnoise.config.settings import EvalSettings, variations
+from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Policy
 from bcnoise.core.progress import progress
 from bcnoise.envs.environment import Environment, open_environment
-from bcnoise.evaluation.measurement import ExpertEpisodes, Reference, measure
+from bcnoise.evaluation.measurement import Measurement, Reference
 from bcnoise.evaluation.results import Variation, VariationRow
-from bcnoise.evaluation.samples import Returns
-from bcnoise.rollout.parallel import gather
-from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.evaluation.verdict import Contest, Side
 from bcnoise.rollout.workers import Workers
+from bcnoise.workflows.steps.evaluator import Evaluator
 
 _DISTURBANCES = {"observation-noise": "observation_noise", "action-delay": "action_delay"}
 
@@ -47,34 +48,56 @@ def _changed(env: Environment, name: str, value: JsonValue) -> Environment:
 
 
 def vary(
-    varied: Varied, plan: EpisodePlan, reference: Reference, expert: Policy | None, imitator: Policy, workers: Workers
+    varied: Varied,
+    evaluator: Evaluator,
+    settings: EvalSettings,
+    expert: Policy | None,
+    imitator: Policy,
+    unvaried: Measurement,
+    workers: Workers,
 ) -> list[Variation]:
+    """`evaluator` is the one that measured the imitator as `unvaried`."""
+    assert evaluator.plan is not None
+    plan = replace(evaluator.plan, episodes=settings.episodes)
+    random_returns = evaluator.reference.random_returns
+    # The range that the user knows of is that of the unvaried returns.
+    premises = replace(evaluator.reference.premises, return_range=None)
+    reference = Reference(premises, Noise(), None, rule=unvaried.rule, sampling=evaluator.reference.sampling)
+
+    def row(value: JsonValue, env: Environment) -> VariationRow:
+        if env.one_instance and env.used_starts and env.kwargs != plan.env.kwargs:  # a new instance starts over
+            env.discard_starts(env.used_starts.count)
+        own = Evaluator(reference, replace(plan, env=replace(env, open_loop=False)))
+        already_run: Sequence[Episode] = ()
+        if settings.require_success is not None:
+            own, (already_run,) = own.until_decided([imitator], settings.require_success, workers)
+        own = own.with_expert(expert, workers) if expert else own
+        measurement = own.measure(imitator, workers, already_run=already_run)
+        metrics = measurement.metrics
+        assert metrics.clean and metrics.outcomes and measurement.side and unvaried.side
+        behind = None
+        if episodes := own.reference.clean.episodes:
+            contest = Contest(Side.of(episodes, unvaried.rule), measurement.side)
+            behind = contest.measurably_behind or (contest.gap.excludes_zero and contest.gap.mean > 0)
+        count = min(len(side.returns.values) for side in (unvaried.side, measurement.side))
+        change = Contest(unvaried.side.first(count), measurement.side.first(count), random_returns)
+        return VariationRow(
+            value=value,
+            clean=metrics.clean,
+            outcomes=metrics.outcomes,
+            behind=behind,
+            worse_than_unvaried=change.standing == "worse",
+        )
+
     found = []
     with progress("Varying", sum(map(len, varied.values())), "values") as advance:
         for name, environments in varied.items():
             rows = []
             for value, env in environments:
-                rows.append(_row(value, replace(plan, env=env), reference, expert, imitator, workers))
+                rows.append(row(value, env))
                 advance(1)
             found.append(Variation(name=name, rows=rows, first_behind=_first_behind(rows)))
     return found
-
-
-def _row(
-    value: JsonValue, plan: EpisodePlan, reference: Reference, expert: Policy | None, imitator: Policy, workers: Workers
-) -> VariationRow:
-    (own,) = gather([plan.rollout(imitator, "imitator")], workers, "Running the imitator")
-    side = ExpertEpisodes()
-    if expert is not None:
-        (episodes,) = gather([plan.rollout(expert, "expert")], workers, "Running the expert")
-        side = ExpertEpisodes(episodes, Returns.of(episodes, reference.premises.gamma))
-    metrics = measure(
-        imitator, Reference(reference.premises, reference.noise, None, clean=side, rule=reference.rule), own
-    ).metrics
-    assert metrics.clean and metrics.outcomes
-    gaps = [gap for gap in (metrics.clean.gap, metrics.outcomes.success_gap) if gap]
-    behind = any(gap.excludes_zero and gap.mean > 0 for gap in gaps) if gaps else None
-    return VariationRow(value=value, clean=metrics.clean, outcomes=metrics.outcomes, behind=behind)
 
 
 def _first_behind(rows: Sequence[VariationRow]) -> JsonValue:

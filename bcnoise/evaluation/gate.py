@@ -1,0 +1,29 @@
+"""When the episodes of a gate have decided it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.evaluation.outcomes import SuccessRule, unaided_successes
+from bcnoise.theory.gate import is_refuted, is_shown
+
+_FEWEST_TO_PASS = 10  # with fewer, starts that come in an order could not be told from random ones
+_FEWEST_TO_FAIL = 2
+
+
+def deciding_count(groups: Sequence[Sequence[Episode]], rule: SuccessRule, required: float, delta: float) -> int | None:
+    """After how many episodes of each policy all are shown to reach the rate, or one is shown not to."""
+    if not rule:
+        return None
+    counts = np.arange(1, len(groups[0]) + 1)
+    all_shown = counts >= _FEWEST_TO_PASS
+    any_refuted = np.zeros(len(counts), bool)
+    for episodes in groups:
+        succeeded = unaided_successes(episodes, rule)
+        courses = np.array([episode.course_digest for episode in episodes])
+        varied = np.logical_or.accumulate(courses != courses[0])  # one episode over and over counts once
+        all_shown &= is_shown(succeeded, required, delta) & varied
+        any_refuted |= is_refuted(succeeded, required, delta)
+    decided = all_shown | (any_refuted & (counts >= _FEWEST_TO_FAIL))
+    return int(counts[np.argmax(decided)]) if decided.any() else None

@@ -1,0 +1,50 @@
+"""How an evaluation's episodes came about, and whether they can be taken for new, independent draws."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.theory.ordering import neighbours_are_alike
+
+_STRETCH = 3  # starts in a row, which chance does not repeat where starts are all different
+_REMEDY = "Draw each start in reset, from self.np_random"
+
+
+@dataclass(frozen=True)
+class Sampling:
+    may_stop: bool = False  # whether the number of episodes depends on their outcomes
+    seeded: bool = True  # whether each episode follows from a seed of its own
+    trained_on: Sequence[Sequence[str]] = ()  # the starts of each policy's demonstrations, in their order
+
+    def fault(self, episodes: Sequence[Episode]) -> str | None:
+        """Why these episodes cannot carry a guarantee, if they cannot. It completes a sentence after "since"."""
+        if self.seeded or not episodes:
+            return None
+        if replayed_prefix(episodes, self.trained_on):
+            return f"the environment gave the starts of the demonstrations again. {_REMEDY}"
+        starts = np.array([episode.observations[0] for episode in episodes])
+        returns = np.array([episode.total_reward for episode in episodes])
+        if neighbours_are_alike([starts]) or neighbours_are_alike([returns]):
+            return (
+                "successive episodes are more alike than independent ones, as when the environment plays a list of "
+                f"starts in turn, or drifts. {_REMEDY}"
+            )
+        return None
+
+
+def replayed_prefix(episodes: Sequence[Episode], trained_on: Sequence[Sequence[str]]) -> int:
+    """How many of the first episodes it takes to get past the last stretch that replays demonstrations' starts.
+
+    Single starts that recur are no sign of a replay, and leaving those out would change the task.
+    """
+    starts = [episode.start_digest for episode in episodes]
+    if len(set(starts)) < len(starts):
+        return 0
+    known = {stretch for sequence in trained_on for stretch in _stretches(sequence)}
+    return max((at + _STRETCH for at, stretch in enumerate(_stretches(starts)) if stretch in known), default=0)
+
+
+def _stretches(starts: Sequence[str]) -> list[tuple[str, ...]]:
+    return [tuple(starts[at : at + _STRETCH]) for at in range(len(starts) - _STRETCH + 1)]

@@ -1,0 +1,203 @@
+"""Whether an imitator is better than what it is held against, close to it or worse, and the sentence that says so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from scipy import stats
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.numbers import number, rounded_up
+from bcnoise.core.records import Interval
+from bcnoise.core.spaces import Array
+from bcnoise.evaluation.intervals import Sample, difference_interval
+from bcnoise.evaluation.outcomes import DELTA, SuccessRule, sample_of, unaided_successes
+from bcnoise.evaluation.results import HeldOut, Metrics, Outcome, Verdict
+from bcnoise.theory.unseen import mean_at_most
+
+Standing = Literal["better", "close", "worse", "undecided"]
+
+MARGIN = 0.05  # of the expert's lead over random actions, or of the success rate: a smaller gap does not matter
+
+_OPENINGS: dict[Standing, str] = {
+    "better": "The imitator is better than the expert.",
+    "close": "The imitator is close to the expert.",
+    "worse": "The imitator is worse than the expert.",
+    "undecided": "These episodes do not decide whether the imitator is close to the expert.",
+}
+
+
+@dataclass(frozen=True)
+class Side:
+    """One policy's episodes. Under a guard, a takeover counts as a failure."""
+
+    returns: Sample
+    succeeded: Array | None = None
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], rule: SuccessRule) -> Self:
+        returns = sample_of([episode.total_reward or 0.0 for episode in episodes], episodes)
+        return cls(returns, unaided_successes(episodes, rule) if rule else None)
+
+    def first(self, count: int) -> "Side":
+        returns = Sample(self.returns.values[:count], self.returns.starts[:count], self.returns.courses[:count])
+        return Side(returns, None if self.succeeded is None else self.succeeded[:count])
+
+
+@dataclass(frozen=True)
+class Contest:
+    """An imitator beside the expert, or beside any other policy that ran as many episodes."""
+
+    expert: Side
+    imitator: Side
+    random_returns: Array | None = None
+    return_range: tuple[float, float] | None = None
+    delta: float = DELTA
+
+    @cached_property
+    def gap(self) -> Interval:
+        return difference_interval(self.expert.returns, self.imitator.returns)
+
+    @property
+    def one_episode(self) -> bool:
+        return self.expert.returns.identical and self.imitator.returns.identical
+
+    @cached_property
+    def gap_at_most(self) -> float | None:
+        """It allows for one unseen failure. None where nothing shows how bad a failure can be."""
+        theirs = self.expert.returns.values
+        ours = self.imitator.returns.values
+        if self.one_episode:
+            return None
+        if self.return_range is not None:
+            worst_gap = self.return_range[1] - self.return_range[0]
+        elif self.random_returns is not None:
+            worst_gap = theirs.max() - min(theirs.min(), ours.min(), self.random_returns.min())
+        else:
+            return None
+        return mean_at_most(theirs - ours, worst_gap, self.delta)
+
+    @property
+    def margin(self) -> float | None:
+        """The largest gap in return that does not matter. None where random actions give no scale for it."""
+        if self.random_returns is None:
+            return None
+        return MARGIN * abs(float(self.expert.returns.values.mean() - self.random_returns.mean()))
+
+    @cached_property
+    def success_differences(self) -> Array | None:
+        """1 where only the expert succeeded, and -1 where only the imitator did."""
+        if self.expert.succeeded is None or self.imitator.succeeded is None:
+            return None
+        return np.asarray(self.expert.succeeded.astype(float) - self.imitator.succeeded)
+
+    @property
+    def success_gap(self) -> float:
+        return 0.0 if self.success_differences is None else float(self.success_differences.mean())
+
+    @cached_property
+    def successes_differ(self) -> bool:
+        """By the exact sign test on the episodes in which only one of the two succeeded."""
+        differences = self.success_differences
+        if differences is None or not differences.any() or self.one_episode:
+            return False
+        lost = int((differences > 0).sum())
+        return bool(stats.binomtest(lost, int(np.count_nonzero(differences))).pvalue <= self.delta)
+
+    @property
+    def measurably_behind(self) -> bool:
+        """By however little. Success decides first."""
+        if self.successes_differ:
+            return self.success_gap > 0
+        return self.gap.excludes_zero and self.gap.mean > 0
+
+    @cached_property
+    def standing(self) -> Standing:
+        if self.one_episode:
+            return "undecided"
+        if self.successes_differ and abs(self.success_gap) > MARGIN:
+            return "worse" if self.success_gap > 0 else "better"
+        if self.gap.excludes_zero and abs(self.gap.mean) > (self.margin or 0):
+            if self.gap.mean > 0:
+                return "worse"
+            if self.success_gap <= 0 and self.gap_at_most is not None and self.gap_at_most < 0:
+                return "better"
+        return "close" if self._is_close() else "undecided"
+
+    def _is_close(self) -> bool:
+        differences = self.success_differences
+        if differences is not None and mean_at_most(differences, 1, self.delta) > MARGIN:
+            return False
+        return self.gap_at_most is not None and self.margin is not None and self.gap_at_most <= self.margin
+
+
+def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_is_guaranteed: bool) -> Verdict:
+    """`own` is the imitator's outcome. With a `fault` the episodes are not independent draws, and decide nothing."""
+    standing: Standing = "undecided" if fault else contest.standing
+    sentences = [_OPENINGS[standing]]
+    if contest.expert.succeeded is not None and contest.imitator.succeeded is not None and contest.success_gap:
+        theirs = int(contest.expert.succeeded.sum())
+        ours = int(contest.imitator.succeeded.sum())
+        count = len(contest.expert.succeeded)
+        sentences.append(f"It succeeded in {ours:,} of {count:,} episodes, and the expert in {theirs:,}.")
+    sentences.append(_measured_gap(contest))
+    if not (fault or contest.one_episode or standing == "worse"):
+        sentences.append(_limit(contest, standing, limit_is_guaranteed))
+    if counts := both_counts(own):
+        sentences.append(counts)
+    return Verdict(against="expert", is_=standing, text=" ".join(sentences))
+
+
+def both_counts(outcome: Outcome) -> str | None:
+    """Where nobody has said at which step the flag counts, and that changes the number of successes."""
+    if outcome.successes_at_any_step is None:
+        return None
+    return (
+        f"Its success flag was set at some step in {outcome.successes_at_any_step:,} of {outcome.episodes:,} "
+        f"episodes, and at the last step in {outcome.successes:,}. To count the first, give --success-when any."
+    )
+
+
+def _measured_gap(contest: Contest) -> str:
+    gap = contest.gap
+    subject = "From the one start, its return" if contest.one_episode else "Its mean return"
+    if gap.mean == 0:
+        return f"{subject} was the same as the expert's."
+    how = "measurably " if gap.excludes_zero else ""
+    return f"{subject} was {how}{'lower' if gap.mean > 0 else 'higher'} than the expert's by {number(abs(gap.mean))}."
+
+
+def _limit(contest: Contest, standing: Standing, guaranteed: bool) -> str:
+    if contest.gap_at_most is None:
+        return "Nothing shows how bad a rare failure would be, so the gap has no limit: give --return-range."
+    kind = "with 95% confidence" if guaranteed else "as an estimate"
+    text = f"Allowing for a failure too rare to have been seen, the gap is at most {rounded_up(contest.gap_at_most)}"
+    if standing == "undecided" and contest.margin is not None and contest.gap_at_most > contest.margin:
+        return f"{text} ({kind}), where close means {number(contest.margin)} or less."
+    return f"{text} ({kind})."
+
+
+def with_held_out(metrics: Metrics, held_out: HeldOut | None) -> Metrics:
+    """The metrics with that error. It gives the verdict on an imitator that has not acted."""
+    has_acted = metrics.guarded or (metrics.clean and metrics.clean.imitator)
+    if held_out is None or has_acted:
+        return metrics.replace(held_out=held_out)
+    return metrics.replace(held_out=held_out, verdict=_against_the_mean_action(held_out))
+
+
+def _against_the_mean_action(held_out: HeldOut) -> Verdict:
+    gains = held_out.gain_over_mean
+    baselines = held_out.baselines
+    previous = "" if baselines.previous is None else f" and {number(baselines.previous)} for repeating the previous one"
+    errors = (
+        f"Its root mean squared error on held-out episodes is {number(held_out.rmse)}, against "
+        f"{number(baselines.mean)} for always giving the mean action{previous}."
+    )
+    if gains is None or not gains.excludes_zero:
+        text = f"These episodes do not decide whether the imitator predicts better than the mean action. {errors}"
+        return Verdict(against="the mean action", is_="undecided", text=text)
+    standing: Standing = "better" if gains.mean > 0 else "worse"
+    text = f"The imitator predicts the recordings {standing} than the mean action does. {errors}"
+    return Verdict(against="the mean action", is_=standing, text=text)

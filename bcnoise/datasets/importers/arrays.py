@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.choice import Choice, side_by_side
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, as_rows, ends_from_marks, is_by_episode, with_jumps
-from bcnoise.datasets.importers.hdf5_files import arrays_in, check_hdf5, declared_bytes, open_hdf5
+from bcnoise.datasets.importers.hdf5_files import arrays_in, check_hdf5, open_hdf5
 from bcnoise.datasets.importers.keys import Key, choose_keys, listing, usual_actions, usual_observations
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
@@ -28,6 +28,7 @@ from bcnoise.datasets.importers.recordings import (
     usable_outcome,
 )
 from bcnoise.datasets.importers.robomimic import demonstrations, read_robomimic
+from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_bytes
 
 FIELDS = {
     "observations": ("observations", "observation", "obs", "states"),
@@ -57,11 +58,6 @@ _MASKS = ("mask", "masks", "attention_mask", "valid")  # of the steps that are n
 _NAMES = FIELDS | _MARKS | _EXTENTS
 
 
-class _Header(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-
-
 def read_npz(path: Path, settings: ImportSettings) -> Recordings:
     with reading(path, "NumPy arrays"):
         with zipfile.ZipFile(path) as archive:
@@ -73,12 +69,12 @@ def read_npz(path: Path, settings: ImportSettings) -> Recordings:
             return _from_arrays(path, headers, lambda name: file[name], settings)
 
 
-def _header(archive: zipfile.ZipFile, name: str) -> _Header:
+def _header(archive: zipfile.ZipFile, name: str) -> Declared:
     with archive.open(name) as member:
         old = np.lib.format.read_magic(member) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(member)
-    return _Header(shape, dtype)
+    return Declared(shape, dtype)
 
 
 def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
@@ -88,7 +84,7 @@ def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
         check_hdf5(path, file)
         if demonstrations(file):
             return read_robomimic(path, file, settings)
-        headers = {name: _Header(array.shape or (), array.dtype) for name, array in arrays_in(file).items()}
+        headers = {name: Declared(array.shape or (), array.dtype) for name, array in arrays_in(file).items()}
         check_size(path, sum(map(declared_bytes, headers.values())), MAX_DATA_BYTES)
         return _from_arrays(path, headers, lambda name: file[name][()], settings)
 
@@ -98,7 +94,7 @@ def _find(names: Sequence[str]) -> dict[str, str]:
     return {role: by_case[alias] for role, aliases in _NAMES.items() for alias in aliases[::-1] if alias in by_case}
 
 
-def _key(name: str, header: _Header) -> Key:
+def _key(name: str, header: Declared) -> Key:
     if header.dtype.hasobject:
         return Key(name, fault="holds objects, and loading a pickle would run code from it")
     key = Key.of_array(name, *header)
@@ -107,7 +103,7 @@ def _key(name: str, header: _Header) -> Key:
 
 
 def _from_arrays(
-    path: Path, headers: Mapping[str, _Header], read: Callable[[str], Any], settings: ImportSettings
+    path: Path, headers: Mapping[str, Declared], read: Callable[[str], Any], settings: ImportSettings
 ) -> Recordings:
     keys, usual = [_key(name, header) for name, header in headers.items()], _find(list(headers))
     observations, actions = choose_keys(path, keys, settings, usual_observations(keys), usual_actions(keys))
@@ -117,6 +113,7 @@ def _from_arrays(
         if settings.reward_column not in headers:
             raise InputError(f"{path} has no array {settings.reward_column}. {listing(keys)}")
         names["rewards"] = settings.reward_column
+    _check_widened(path, headers, names, usual, [*observations, *actions])
     arrays = {role: np.asarray(read(name)) for role, name in names.items()}
     _drop_what_means_something_else(arrays, names)
     if not plain and {"observations", "final_observation"} <= usual.keys():  # together they may show the ends
@@ -134,7 +131,7 @@ def _from_arrays(
         _check_rows(path, arrays)
         ends = _ends_from_extents(path, arrays, names)
     ends, terminals = _with_marks(path, ends, arrays, names)
-    if "final_observation" in names and not {"episode", *_EXTENTS} & names.keys():  # or else the file has said
+    if _looks_for_jumps(names):
         now = as_floats(path, names["observations"], arrays.get("usual", arrays["observations"]))
         following = as_floats(path, names["final_observation"], arrays["final_observation"])
         ends = with_jumps(path, ends, now, following, names["final_observation"])
@@ -150,6 +147,27 @@ def _from_arrays(
     fields = {role: [names[role]] for role in further if role in names}
     fields |= {} if terminals is None else {"terminated": [names.get("terminals") or names["dones"]]}
     return choice.recordings(episodes, len(episodes), keys, ", ".join(ends.found_by) or NO_ENDS, fields, names.values())
+
+
+def _check_widened(
+    path: Path, headers: Mapping[str, Declared], names: Mapping[str, str], usual: Mapping[str, str], keys: Sequence[Key]
+) -> None:
+    """Refuse a file that is past the limit once the arrays that are used are floats. Frames stay as they are."""
+    by_role = {role: headers[name] for role, name in names.items() if headers[name].shape}
+    frames = set() if is_by_episode(by_role) else {key.name for key in keys if key.image}
+    widened = {*names.values(), *(key.name for key in keys)} - frames
+    if "final_observation" in names:
+        if _looks_for_jumps(names):
+            widened.add(usual.get("observations", names["observations"]))
+        elif frames:
+            widened.discard(names["final_observation"])
+    sizes = [bytes_as_floats(one) if name in widened else declared_bytes(one) for name, one in headers.items()]
+    check_size(f"{path}, read as floats,", sum(sizes), MAX_DATA_BYTES)
+
+
+def _looks_for_jumps(names: Mapping[str, str]) -> bool:
+    """Next observations show where episodes end, unless the file says so itself."""
+    return "final_observation" in names and not {"episode", *_EXTENTS} & names.keys()
 
 
 def _drop_what_means_something_else(arrays: dict[str, Array], names: dict[str, str]) -> None:

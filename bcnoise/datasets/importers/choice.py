@@ -1,5 +1,6 @@
 """From the chosen keys of a source to a dataset's spaces, names and episodes."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from bcnoise.core.spaces import IMAGE, Array, Part, Spaces
 from bcnoise.datasets.importers.keys import Key
 from bcnoise.datasets.importers.pictures import ArrayFrames
 from bcnoise.datasets.importers.recordings import Recordings, Taken, as_floats, one_episode
+from bcnoise.datasets.importers.sizes import Declared, check_as_floats
 
 _LARGE_SIDE = 256
 
@@ -58,6 +60,17 @@ class Choice:
     def _image_part(self, key: Key) -> Part:
         shape = with_side(key.shape, self._image_size) if self._image_size else key.shape
         return Part((IMAGE,) if self._plain and not self.vectors and len(self.images) == 1 else key.path, shape)
+
+    def check_longest(self, source: object, steps: int, further: Iterable[Key] = ()) -> None:
+        """Refuse a source whose longest episode is past the limit. Frames count in the size that they are kept in."""
+        what = f"{source}: an episode of {steps:,} steps"
+        keys = [*self.vectors, *self.actions, *further]
+        check_as_floats(what, [Declared((steps, *key.shape), np.dtype(key.dtype)) for key in keys])
+        for key in self.images:
+            try:
+                check_size(f"{what} of {key.name}", steps * math.prod(self._image_part(key).shape), MAX_DATA_BYTES)
+            except InputError as error:
+                raise InputError(f"{error} Make its frames smaller with --image-size.") from None
 
     def episode(
         self, where: str, read: Reader, others: Mapping[str, Any] | None = None, terminated: bool | None = None
@@ -119,7 +132,6 @@ def side_by_side(where: str, keys: Sequence[Key], read: Reader) -> Array:
     tables: list[Array] = []
     for key in keys:
         values = read(key)
-        check_size(f"{where}: {key.name}", 4 * int(np.prod(values.shape, dtype=object)), MAX_DATA_BYTES)
         if (tuple(values.shape[1:]) or (1,)) != (key.shape or (1,)):
             raise InputError(f"{where}: {key.name} has the shape {values.shape[1:]} at each step, not {key.shape}.")
         if tables and len(values) != len(tables[0]):

@@ -8,6 +8,7 @@ import numpy as np
 from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
+from bcnoise.datasets.importers.sizes import Declared
 
 NO_ENDS = "no marks were found, so the file is one episode"
 _END_FLAGS = ("terminals", "dones", "timeouts")
@@ -62,13 +63,13 @@ def with_jumps(source: object, ends: Ends, observations: Array, following: Array
     return Ends(ends.last_steps | jumps, [*ends.found_by, f"jumps in {name}"])
 
 
-def is_by_episode(arrays: Mapping[str, Array]) -> bool:
+def is_by_episode(arrays: Mapping[str, Array | Declared]) -> bool:
     """Whether the arrays have the shape (episodes, steps, ...), and not a row for each step."""
-    labels = arrays["labels"]
+    labels = arrays["labels"].shape
     scalars = [arrays[role] for role in ("rewards", "terminals", "dones", "timeouts") if role in arrays]
-    if labels.ndim < 2 or arrays["observations"].ndim < 2 or (labels.shape[1] == 1 and labels.ndim == 2):
+    if len(labels) < 2 or len(arrays["observations"].shape) < 2 or labels[1:] == (1,):
         return False
-    return all(array.shape[:2] == labels.shape[:2] for array in scalars) and (labels.ndim > 2 or bool(scalars))
+    return all(array.shape[:2] == labels[:2] for array in scalars) and (len(labels) > 2 or bool(scalars))
 
 
 def as_rows(source: object, arrays: Mapping[str, Array], time_limit: int | None) -> tuple[dict[str, Array], Ends]:

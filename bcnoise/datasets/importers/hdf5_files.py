@@ -1,6 +1,5 @@
 """Open an HDF5 file that may come from anyone, and list its arrays."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_DATA_BYTES, check_size
 from bcnoise.datasets.importers.recordings import check_downloaded
+from bcnoise.datasets.importers.sizes import declared_bytes
 
 
 @contextmanager
@@ -35,10 +35,6 @@ def check_hdf5(path: Path, file: Any) -> None:
     if outside := file.visititems_links(visit):
         raise InputError(f"{path}: {outside} refers to another file. Save the arrays in the file itself.")
     check_size(f"An array of {path}", sizes[0], MAX_DATA_BYTES)
-
-
-def declared_bytes(array: Any) -> int:
-    return int(math.prod(array.shape or ()) * array.dtype.itemsize)
 
 
 def arrays_in(group: Any) -> dict[str, Any]:

@@ -13,10 +13,12 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_file_size, check_size
 from bcnoise.core.spaces import Array
+from bcnoise.datasets.importers.arrow_sizes import declared_batches
 from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations
 from bcnoise.datasets.importers.parquet_columns import as_array
 from bcnoise.datasets.importers.recordings import Recordings
+from bcnoise.datasets.importers.sizes import check_as_floats
 
 _WHAT = "the imitation library's trajectories"
 _FURTHER_FIELDS = {"rewards": "rews", "terminated": "terminal"}
@@ -46,9 +48,13 @@ def _rows(folder: Path) -> Iterator[Any]:
     arrow = require("pyarrow", "recordings")
     with reading(folder, _WHAT):
         check_file_size(folder / "state.json", MAX_JSON_BYTES)
-        for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]:
-            for batch in arrow.ipc.open_stream(folder / Path(entry["filename"]).name):
-                check_size(folder, batch.nbytes, MAX_DATA_BYTES)
+        entries = json.loads((folder / "state.json").read_bytes())["_data_files"]
+        paths = [folder / Path(entry["filename"]).name for entry in entries]
+        for path in paths:
+            for declared in declared_batches(path):
+                check_size(f"A batch of {path}", declared.size, MAX_DATA_BYTES)
+        for path in paths:
+            for batch in arrow.ipc.open_stream(path):
                 yield from (batch.slice(at, 1) for at in range(len(batch)))
 
 
@@ -63,7 +69,9 @@ def _episode(where: str, row: Any, choice: Choice) -> Episode:
     names = row.schema.names
     others = {"rewards": _values(where, row, "rews")} if "rews" in names and row["rews"][0].is_valid else {}
     terminated = row["terminal"][0].as_py() if "terminal" in names else None
-    return choice.episode(where, lambda key: _values(where, row, key.name), others, terminated)
+    arrays = {key: _values(where, row, key.name) for key in choice.keys}
+    check_as_floats(where, [array for key, array in arrays.items() if not key.image])
+    return choice.episode(where, arrays.__getitem__, others, terminated)
 
 
 def _values(where: str, row: Any, name: str) -> Array:

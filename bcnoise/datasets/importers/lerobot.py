@@ -33,6 +33,7 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
     further = {role: name for role, name in _FURTHER_FIELDS.items() if name in names}
     if settings.reward_column:
         further["rewards"] = settings.reward_column
+    choice.check_longest(folder, max(meta.lengths.values()), [key for key in meta.keys if key.name in further.values()])
     videos = [key for key in choice.images if meta.is_video(key)]
     with reading(folder, "a LeRobot dataset"):
         files = _present(folder, [meta.data_file(index) for index in meta.lengths], "data files", "")

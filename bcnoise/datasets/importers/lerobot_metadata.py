@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel, PositiveFloat
 
-from bcnoise.core.errors import InputError, reading
-from bcnoise.core.files import MAX_JSON_BYTES, Json, check_file_size
+from bcnoise.core.errors import InputError, reading, require
+from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_file_size, check_size
 from bcnoise.core.images import as_last, is_image
 from bcnoise.core.notices import warn
 from bcnoise.datasets.importers.keys import Key
@@ -20,6 +20,7 @@ from bcnoise.datasets.importers.parquet_columns import open_parquet
 INFO = "meta/info.json"
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(\d{0,2}d))?\}")
+_BYTES_IN_A_DICT = 100  # for a number and its key
 _NUMBER_TYPES = re.compile(r"bool|u?int(?:8|16|32|64)|float(?:16|32|64)")
 
 
@@ -121,10 +122,15 @@ class Metadata:
             return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
 
     def _listed_in_parquet(self) -> list[Json]:
+        """Only the columns of single numbers are read. The others hold tasks and statistics."""
+        types = require("pyarrow", "recordings").types
         records = []
+        size = 0
         for path in sorted(self.folder.glob("meta/episodes/*/[!.]*.parquet")):
             with open_parquet(path) as file:
-                names = [name for name in file.schema_arrow.names if not name.startswith(("stats/", "tasks"))]
+                names = [one.name for one in file.schema_arrow if types.is_primitive(one.type)]
+                size += _BYTES_IN_A_DICT * file.metadata.num_rows * len(names)
+                check_size(f"The list of episodes in {path.parent.parent}", size, MAX_DATA_BYTES)
                 records += file.read(names).to_pylist()
         return records
 

@@ -24,6 +24,7 @@ from bcnoise.core.spaces import IMAGE, Array, Part, Spaces
 from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.hdf5_files import check_hdf5, open_hdf5
 from bcnoise.datasets.importers.keys import Key, choose_keys
+from bcnoise.datasets.importers.minari_sizes import check_episodes
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.store import Dataset
 from bcnoise.envs.conditions import Conditions, own_arguments
@@ -42,9 +43,10 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
         if not storage.total_episodes:
             raise InputError(f"{folder} holds no episodes.")
         spaces, _ = describe_spaces(folder, storage.observation_space, storage.action_space)
-        (first,) = storage.get_episodes([0])
         observations = _observation_keys(storage.observation_space, json.loads(metadata["observation_space"]))
         actions = Key.of_array("actions", (1, *storage.action_space.shape), spaces.low.dtype)
+        check_episodes(folder, storage.FORMAT, storage.total_episodes, [*observations, actions])
+        (first,) = storage.get_episodes([0])
         keys = [*observations, actions, *_info_keys(first)]
         chosen = choose_keys(folder, keys, settings, observations, [actions], images_unasked=True)
         plain = not spaces.keyed and chosen[0] == observations

@@ -1,9 +1,10 @@
 """The columns of Parquet files as keys and arrays, read a few rows at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +13,15 @@ from bcnoise.core.files import MAX_DATA_BYTES, MIB, check_size
 from bcnoise.core.images import Pixels
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.keys import Key
-from bcnoise.datasets.importers.pictures import decoded
+from bcnoise.datasets.importers.parquet_sizes import row_groups
+from bcnoise.datasets.importers.pictures import declared_shape, decoded
 from bcnoise.datasets.importers.recordings import check_downloaded
 
 _BATCH_ROWS = 256
+_MEASURED_ROWS = 2**16
+_BATCH_BYTES = 64 * MIB
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -31,6 +37,8 @@ def open_parquet(path: Path) -> Iterator[Any]:
 def keys_of(path: Path) -> list[Key]:
     """Shapes are those of the first row. The fields of a struct are keys of their own, such as `obs.speed`."""
     with open_parquet(path) as file:
+        for group in itertools.islice(row_groups(file, file.schema_arrow.names), 1):
+            check_size(f"A row of {path}", group.row, MAX_DATA_BYTES)
         first = next(file.iter_batches(1), None)
         if first is None:
             raise InputError(f"{path} has no rows.")
@@ -44,7 +52,7 @@ def keys_of(path: Path) -> list[Key]:
 def _key(name: str, first: Any) -> Key:
     try:
         if _holds_pictures(first.type):
-            return Key(name, next(_pictures(name, first)).shape, "uint8", image=True)
+            return Key(name, next(_pictures(name, first, declared_shape)), "uint8", image=True)
         values = as_array(name, first)
     except InputError:
         return Key(name, fault="has no usable value in its first row")
@@ -55,6 +63,8 @@ def whole_columns(path: Path, names: Sequence[str]) -> tuple[int, dict[str, Arra
     """The number of rows, and a few narrow columns, such as those that mark the episodes."""
     with open_parquet(path) as file:
         rows = file.metadata.num_rows
+        size = sum(group.size for group in row_groups(file, names, as_floats=True))
+        check_size(f"{path}, in its columns {', '.join(names)},", size, MAX_DATA_BYTES)
     if not names or not rows:
         return rows, {}
     (table,) = tables_of([path], names, [rows], batch_rows=2**16)
@@ -62,33 +72,71 @@ def whole_columns(path: Path, names: Sequence[str]) -> tuple[int, dict[str, Arra
 
 
 def tables_of(
-    paths: Sequence[Path], names: Sequence[str], lengths: Iterable[int], batch_rows: int = _BATCH_ROWS
+    paths: Sequence[Path], names: Sequence[str], lengths: Sequence[int], batch_rows: int = _BATCH_ROWS
 ) -> Iterator[dict[str, Any]]:
     """The named columns of the files, end to end, cut into pieces of these lengths."""
     arrow = require("pyarrow", "recordings")
-    batches = _batches(paths, list(dict.fromkeys(names)), batch_rows)
-    waiting: list[Any] = []
-    for length in lengths:
-        rows, size = sum(map(len, waiting)), 0
-        while rows < length:
-            waiting.append(next(batches))
-            rows, size = rows + len(waiting[-1]), size + waiting[-1].nbytes
-            check_size(f"An episode of {paths[0]}", size, MAX_DATA_BYTES)
-        table = arrow.concat_tables(waiting, promote_options="permissive")
-        waiting = [table.slice(length)] if rows > length else []
-        yield {name: table[name].slice(0, length) for name in names}
+    names = list(dict.fromkeys(names))
+    check_pieces(f"An episode of {paths[0]}", paths, names, lengths)
+    tables = (_named(path, batch, names) for path in paths for batch in _batches(path, names, batch_rows))
+    for parts in _pieces(tables, lengths):
+        table = arrow.concat_tables(list(parts), promote_options="permissive")
+        yield {name: table[name] for name in names}
 
 
-def _batches(paths: Sequence[Path], names: list[str], rows: int) -> Iterator[Any]:
-    arrow = require("pyarrow", "recordings")
+def check_pieces(what: str, paths: Sequence[Path], names: Sequence[str], lengths: Sequence[int]) -> None:
+    """Refuse the files if the named columns of a piece of one of these lengths unpack to more than the limit."""
+    groups = []
     for path in paths:
         with open_parquet(path) as file:
-            tops = [top for top in file.schema_arrow.names if any(f"{name}.".startswith(f"{top}.") for name in names)]
-            for batch in file.iter_batches(rows, columns=tops, use_threads=False):
-                columns = dict(_leaves(batch))
-                if missing := [name for name in names if name not in columns]:
-                    raise InputError(f"{path} has no column {missing[0]}. Its columns are {file.schema_arrow.names}.")
-                yield arrow.table({name: columns[name] for name in names})
+            groups += list(row_groups(file, names))
+    if not groups:
+        return
+    rows, sizes, _, widest = np.array(groups, float).T
+    before = np.interp(np.cumsum([0, *lengths]), np.cumsum([0, *rows]), np.cumsum([0, *sizes]))
+    check_size(what, int(np.diff(before).max()), MAX_DATA_BYTES)
+    if max(lengths) * widest.max() <= MAX_DATA_BYTES:
+        return
+    # The footer does not say how often a picture repeats, so the rows are measured without being kept.
+    batches = (batch for path in paths for batch in _batches(path, names, _MEASURED_ROWS))
+    for parts in _pieces(batches, lengths):
+        for size in itertools.accumulate(part.nbytes for part in parts):
+            check_size(f"{what}, as far as it was measured,", size, MAX_DATA_BYTES)
+
+
+def _pieces(batches: Iterator[Any], lengths: Sequence[int]) -> Iterator[Iterator[Any]]:
+    """The slices of the batches that make up each piece. Use up those of one piece before asking for the next."""
+    rest: Any = ()
+
+    def slices(length: int) -> Iterator[Any]:
+        nonlocal rest
+        while length:
+            if not len(rest):
+                rest = next(batches)
+            part = rest.slice(0, length)
+            rest = rest.slice(len(part))
+            length -= len(part)
+            yield part
+
+    return map(slices, lengths)
+
+
+def _batches(path: Path, names: Sequence[str], most_rows: int) -> Iterator[Any]:
+    """Wide rows, such as those with pictures, come fewer at a time."""
+    with open_parquet(path) as file:
+        groups = list(row_groups(file, names))
+        check_size(f"A row of {path}", max((group.row for group in groups), default=0), MAX_DATA_BYTES)
+        widest = max([1, *(group.widest for group in groups)])
+        rows = min(most_rows, max(_BATCH_BYTES // widest, 1))
+        yield from file.iter_batches(rows, columns=names, use_threads=False)
+
+
+def _named(path: Path, batch: Any, names: Sequence[str]) -> Any:
+    columns = dict(_leaves(batch))
+    if missing := [name for name in names if name not in columns]:
+        with open_parquet(path) as file:
+            raise InputError(f"{path} has no column {missing[0]}. Its columns are {file.schema_arrow.names}.")
+    return require("pyarrow", "recordings").table({name: columns[name] for name in names})
 
 
 def _leaves(batch: Any) -> Iterator[tuple[str, Any]]:
@@ -107,7 +155,7 @@ def _leaves(batch: Any) -> Iterator[tuple[str, Any]]:
 
 def values_of(what: str, column: Any) -> Array | Iterator[Pixels]:
     """A column of `tables_of`, as an array or as the frames that it encodes."""
-    return _pictures(what, column) if _holds_pictures(column.type) else as_array(what, column)
+    return _pictures(what, column, decoded) if _holds_pictures(column.type) else as_array(what, column)
 
 
 def _holds_pictures(kind: Any) -> bool:
@@ -118,14 +166,14 @@ def _holds_pictures(kind: Any) -> bool:
     return bool(types.is_binary(kind) or types.is_large_binary(kind))
 
 
-def _pictures(what: str, column: Any) -> Iterator[Pixels]:
+def _pictures(what: str, column: Any, read: Callable[[bytes], T]) -> Iterator[T]:
     for row, cell in enumerate(column):
         content = cell.as_py()
         content = content["bytes"] if isinstance(content, dict) else content
         if not content:
             raise InputError(f"{what} has no picture in row {row}. Pictures must be stored in the Parquet file itself.")
         try:
-            yield decoded(content)
+            yield read(content)
         except (OSError, ValueError, SyntaxError) as error:
             raise InputError(f"{what} has no readable PNG or JPEG picture in row {row} ({error}).") from error
 

@@ -35,9 +35,10 @@ def read_parquet(source: Path, files: Sequence[Path], settings: ImportSettings) 
     lengths = np.diff(np.flatnonzero(cuts.last_steps), prepend=-1).tolist()
     further = {role: roles[role] for role in _FURTHER_FIELDS if role in roles}
     flags = {role: roles[role] for role in FLAGS if role in roles}
+    further_keys = [key for own in (further | flags).values() for key in own]
+    choice.check_longest(source, max(lengths), further_keys)
 
     def episodes() -> Iterator[Episode]:
-        further_keys = [key for own in (further | flags).values() for key in own]
         tables = tables_of(files, [key.name for key in (*choice.keys, *further_keys)], lengths)
         with reading(source, "Parquet"):
             for number, table in enumerate(tables):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import InputError, reading, require
-from bcnoise.core.images import Pixels
+from bcnoise.core.images import MOST_VALUES, Pixels, Shape
 from bcnoise.core.spaces import Array
 
 _BLOCK_VALUES = 2**23  # that are read from an array at once
@@ -44,14 +44,27 @@ class ArrayFrames:
         return np.asarray(rounded, np.uint8)
 
 
+def declared_shape(content: bytes) -> Shape:
+    """The shape that `decoded` would give, from the file's header."""
+    with _open_picture(content) as picture:
+        return (picture.height, picture.width, 3)
+
+
 def decoded(content: bytes) -> Pixels:
     """A PNG or JPEG file's pixels, as RGB."""
+    with _open_picture(content) as picture:
+        if 3 * picture.height * picture.width > MOST_VALUES:
+            raise ValueError(f"a picture of {picture.height}×{picture.width} pixels is too large to read")
+        return np.asarray(picture.convert("RGB"))
+
+
+def _open_picture(content: bytes) -> Any:
     from PIL import Image
 
-    with Image.open(io.BytesIO(content), formats=_PICTURE_FORMATS) as picture:
-        if picture.mode.startswith(("I", "F")):
-            raise ValueError("a picture has more than 8 bits for each value")
-        return np.asarray(picture.convert("RGB"))
+    picture = Image.open(io.BytesIO(content), formats=_PICTURE_FORMATS)
+    if picture.mode.startswith(("I", "F")):
+        raise ValueError("a picture has more than 8 bits for each value")
+    return picture
 
 
 def video_frames(path: Path, times: Array, fps: float) -> Iterator[Pixels]:

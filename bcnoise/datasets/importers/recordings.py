@@ -15,6 +15,7 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.importers.keys import Key
+from bcnoise.datasets.importers.sizes import check_as_floats
 from bcnoise.envs.conditions import Conditions
 
 OUTCOMES = ("success", "cost")
@@ -81,6 +82,7 @@ def as_floats(source: object, name: str, values: Any) -> Array:
     if array.dtype.kind not in "fiub" or array.ndim == 0 or array.size == 0:
         raise InputError(f"{source}: {name} should be an array of numbers with a row for each step.")
     if array.dtype not in (np.float32, np.float64):
+        check_as_floats(f"{source}: {name}", [array])
         array = narrowed(array.reshape(len(array), -1).astype(float))
     array = array.reshape(len(array), -1)
     if not np.isfinite(array).all():

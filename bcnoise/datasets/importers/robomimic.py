@@ -13,6 +13,7 @@ from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.hdf5_files import arrays_in, open_hdf5
 from bcnoise.datasets.importers.keys import Key, choose_keys, listing, usual_actions, usual_observations
 from bcnoise.datasets.importers.recordings import Recordings
+from bcnoise.datasets.importers.sizes import check_as_floats
 
 
 def demonstrations(file: Any) -> list[str]:
@@ -36,6 +37,10 @@ def read_robomimic(path: Path, file: Any, settings: ImportSettings) -> Recording
         )
     choice = Choice(*choose_keys(path, keys, settings, usual, usual_actions(keys)), settings.image_size)
     rewards = settings.reward_column or ("rewards" if "rewards" in arrays else None)
+    numbers = [key.name for key in (*choice.vectors, *choice.actions)] + ([rewards] if rewards else [])
+    for group in groups:
+        declared = [_array(f"{path}, {group}", file[group], name) for name in numbers]
+        check_as_floats(f"{path}, {group}", declared)
 
     def episodes() -> Iterator[Episode]:
         with open_hdf5(path) as file:
@@ -54,9 +59,11 @@ def _key(name: str, array: Any) -> Key:
 
 
 def _episode(where: str, group: Any, choice: Choice, rewards: str | None) -> Episode:
-    def array(name: str) -> Any:
-        if name not in group:
-            raise InputError(f"{where} has no array {name}.")
-        return group[name]
+    others = {"rewards": _array(where, group, rewards)[()]} if rewards else {}
+    return choice.episode(where, lambda key: _array(where, group, key.name), others)
 
-    return choice.episode(where, lambda key: array(key.name), {"rewards": array(rewards)[()]} if rewards else {})
+
+def _array(where: str, group: Any, name: str) -> Any:
+    if name not in group:
+        raise InputError(f"{where} has no array {name}.")
+    return group[name]

@@ -21,6 +21,7 @@ from bcnoise.core.notices import warn
 from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
 from bcnoise.datasets.importers.recordings import Recordings
+from bcnoise.datasets.importers.sizes import bytes_as_floats
 
 ENDS = "meta/episode_ends"
 _DESCRIPTIONS = (".zarray", "zarr.json")  # of an array, in versions 2 and 3
@@ -49,6 +50,7 @@ def read_zarr(path: Path, settings: ImportSettings) -> Recordings:
         choice = Choice(*choose_keys(path, keys, settings, usual, actions), settings.image_size)
         if rewards and rewards not in [key.name for key in keys if key.vector and key.size == 1]:
             raise InputError(f"{path} has no array {rewards} with one number for each step.")
+        choice.check_longest(path, int(np.diff(edges).max()), [key for key in keys if key.name == rewards])
         names = [key.name for key in choice.keys] + ([rewards] if rewards else [])
         for name in names:
             _check_whole(path, name, store.array(f"data/{name}"), edges[-1])
@@ -140,6 +142,8 @@ def _opened(path: Path) -> Iterator[_Store]:
             return
         with zipfile.ZipFile(path) as archive, storage.ZipStore(path, mode="r") as store:
             prefix = _root_in(path, archive)
+            largest = max(member.file_size for member in archive.infolist())
+            check_size(f"A file in {path}", largest, MAX_DATA_BYTES)
             yield _Store(path, zipfile.Path(archive, prefix), store, prefix)
 
 
@@ -171,7 +175,7 @@ def _codec_names(description: Mapping[str, Any]) -> Iterator[str]:
 
 def _edges(path: Path, store: _Store) -> list[int]:
     array = store.array(ENDS)
-    check_size(f"{path}: {ENDS}", array.nbytes, MAX_JSON_BYTES)
+    check_size(f"{path}: {ENDS}", bytes_as_floats(array), MAX_JSON_BYTES)
     if not array.size:
         raise InputError(f"{path} holds no episodes.")
     edges = np.append(0, array[:])

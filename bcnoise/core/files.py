@@ -6,13 +6,14 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.formats import Format
+from bcnoise.core.locks import locked
+from bcnoise.core.stages import clear_after_a_kill, left_by_a_kill
 
 Json = dict[str, Any]
 
@@ -67,8 +68,14 @@ def write_json(path: Path, record: Json) -> None:
 def check_unused(out: Path | None) -> None:
     if out is None or not out.exists():
         return
-    if not out.is_dir() or any(not re.fullmatch(r"\.lock|\..+\.partial", p.name) for p in out.iterdir()):
+    if not out.is_dir() or _holds_something(out):
         raise InputError(f"{out} already holds something, and nothing is overwritten. Choose another --out.")
+
+
+def _holds_something(folder: Path) -> bool:
+    """What a killed command has left does not count."""
+    entries = set(folder.iterdir()).difference(left_by_a_kill(folder))
+    return any(not re.fullmatch(r"\.lock|\..+\.partial", entry.name) for entry in entries)
 
 
 def check_writable(path: Path, remedy: str = "Choose another --out.") -> None:
@@ -95,6 +102,7 @@ def new_folder(out: Path | None, parent: str, name: str) -> Path:
         if out is not None:
             check_unused(out)
             out.mkdir(parents=True, exist_ok=True)
+            clear_after_a_kill(out)
             return out
         Path(parent).mkdir(exist_ok=True)
         stem = re.sub(r"[^\w.-]+", "-", name)[:100]
@@ -110,21 +118,9 @@ def new_folder(out: Path | None, parent: str, name: str) -> Path:
     return folder
 
 
-@contextmanager
-def working_in(folder: Path) -> Iterator[None]:
+def working_in(folder: Path) -> AbstractContextManager[None]:
     """Keep other commands out of `folder`. The lock dies with the process."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout as error:
-        raise InputError(f"Another bcnoise command is working in {folder}. Wait for it to end.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-        (folder / ".lock").unlink(missing_ok=True)
+    return locked(folder / ".lock")
 
 
 def library_versions() -> dict[str, str]:

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -25,6 +26,8 @@ from bcnoise.core.records import Record
 from bcnoise.core.spaces import Array, Spaces
 
 MARKER = "bcnoise-policy: "
+# A name from the user may hold the marker too, but never at the start of a line.
+_DESCRIPTION = re.compile(rf"^[ \t*]*{MARKER}(.*)".encode(), re.MULTILINE)
 
 # Compiled beside the policy, so that Python makes one call for a block of episodes.
 _DRIVER = """
@@ -120,10 +123,10 @@ def find_compiler() -> list[str] | None:
 def read_description(path: Path) -> Description:
     with reading(path, C_FILE.what):
         check_file_size(path, MAX_MODEL_BYTES)
-        _, found, rest = path.read_bytes().rpartition(MARKER.encode())
+        found = _DESCRIPTION.findall(path.read_bytes())
         if not found:
             raise ValueError("it lacks the comment that `bcnoise export --format c` writes at its end")
-        description = Description.model_validate_json(rest.splitlines()[0])
+        description = Description.model_validate_json(found[-1])
         C_FILE.check(path, description.format)
         return description
 

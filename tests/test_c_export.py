@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 from pytest import approx
@@ -16,6 +15,8 @@ from test_windows import CART, linear
 
 import bcnoise
 from bcnoise.core.spaces import Spaces
+from bcnoise.policies.c_policy import read_description
+from bcnoise.policies.scaling import Scaling
 from bcnoise.policies.windows import Window
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -105,13 +106,6 @@ def test_an_observation_that_overflows_the_network_gives_no_nan():
     assert (statuses, actions.tolist()) == ([2], [[50, 0]])
 
 
-def test_onnx_passes_a_nan_on_as_the_manual_says():
-    lopsided_policy("silu")
-    bcnoise.export("policy.safetensors", out="p.onnx")
-    (actions,) = onnxruntime.InferenceSession("p.onnx").run(None, {"observations": np.float32([[np.nan, 7, 50]])})
-    assert np.isnan(actions).all()
-
-
 @needs("arm-none-eabi-gcc")
 def test_it_builds_for_a_cortex_m4_and_calls_nothing_but_the_compilers_own_helpers(pendulum_run):
     bcnoise.export(pendulum_run, format="c", out="p.c")
@@ -130,6 +124,24 @@ def test_names_from_the_user_stay_comments_or_identifiers():
     assert "policy_2_fast_act(" in Path("2 fast.h").read_text()
     with pytest.raises(bcnoise.InputError, match="cannot include"):
         bcnoise.export("policy.safetensors", format="c", out='a"b.c')
+
+
+@needs("cc")
+@pytest.mark.parametrize("name", ["bcnoise-policy: z", 'x\nbcnoise-policy: {"format": 9}'])
+def test_a_name_that_holds_the_descriptions_marker_is_only_a_name(name):
+    with_a_window(env=name, observation_columns=[name])
+    bcnoise.export("policy.safetensors", format="c", out="p.c")
+    assert read_description(Path("p.c")).origin["observation_columns"] == [name]
+
+
+@needs("cc")
+def test_the_mean_action_of_offsets_is_an_action_where_the_file_records_none():
+    """The offsets have the mean 2, and the column that they are added to has the mean 40."""
+    inputs = Scaling(np.array([40.0, 0]), np.ones(2))
+    outputs = Scaling(np.full(3, 2.0), np.ones(3))
+    replace(with_a_window(mean_action=None), inputs=inputs, outputs=outputs).save(Path("policy.safetensors"))
+    bcnoise.export("policy.safetensors", format="c", out="p.c")
+    assert in_c([np.nan])[1].tolist() == [[42]]
 
 
 @needs("cc")

@@ -1,4 +1,4 @@
-"""A whole policy as one torch module, from raw observations to clipped actions, for tracing."""
+"""A whole policy as one torch module, from raw observations to actions that are not yet clipped, for tracing."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ class InTorch(nn.Module):
         super().__init__()
         core = policy.core if isinstance(policy, Windowed) else policy
         self.policy, self.takes_images = policy, isinstance(core, TorchPolicy)
-        self.core = MLPModel(core.layers, core.activation) if isinstance(core, MLP) else core.module
+        self.core = MLPModel(core.layers, core.activation).float() if isinstance(core, MLP) else core.module
         self._names = list(self.example_inputs())
 
     def example_inputs(self) -> dict[str, Tensor]:
@@ -40,10 +40,8 @@ class InTorch(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         policy = self.policy
         if isinstance(policy, Windowed):
-            actions = self._plan(policy, dict(zip(self._names, inputs, strict=True)))
-        else:
-            actions = self._unscaled(self.core(self._scaled(inputs[0])))
-        return torch.minimum(torch.maximum(actions, _constant(policy.spaces.low)), _constant(policy.spaces.high))
+            return self._plan(policy, dict(zip(self._names, inputs, strict=True)))
+        return self._unscaled(self.core(self._scaled(inputs[0])))
 
     def _plan(self, policy: Windowed, inputs: dict[str, Tensor]) -> Tensor:
         window, seen = policy.window, inputs.get("observations")

@@ -14,6 +14,7 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.column_names import key_of_each_value
+from bcnoise.export.safe_actions import LARGEST, action_box, mean_action
 from bcnoise.policies.c_policy import MARKER, Description
 from bcnoise.policies.files import Network
 from bcnoise.policies.mlp import MLP, Layer
@@ -31,7 +32,6 @@ _FORMULAS = {
     "identity": "x[j]",
 }
 _TANH_LIMIT, _TANH_TERMS = 8, 13
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def to_c(policy: Network, path: Path) -> dict[Path, str]:
@@ -58,7 +58,7 @@ def to_c(policy: Network, path: Path) -> dict[Path, str]:
         "observations": policy.spaces.observation_size,
         "actions": policy.spaces.action_size,
         "window": window,
-        "arrays": _arrays(policy, layers, origin),
+        "arrays": _arrays(policy, layers),
         "layers": [weights.shape for weights, _ in layers],
         "widest": max(max(weights.shape) for weights, _ in layers),
         "hidden": len(layers) > 1,
@@ -112,12 +112,11 @@ def _layers_that_are_run(core: MLP, window: Window, actions: int) -> list[Layer]
     return [*hidden, (weights[:, : window.execute * actions], biases[: window.execute * actions])]
 
 
-def _arrays(policy: Network, layers: Sequence[Layer], origin: Origin) -> dict[str, Array]:
+def _arrays(policy: Network, layers: Sequence[Layer]) -> dict[str, Array]:
     spaces, inputs, outputs, count = policy.spaces, policy.inputs, policy.outputs, len(layers[-1][1])
-    everything = np.full(spaces.observation_size, _LARGEST)
+    everything = np.full(spaces.observation_size, LARGEST)
     low, high = policy.trained_range or (-everything, everything)
-    mean = outputs.centre[: spaces.action_size] if origin.mean_action is None else np.array(origin.mean_action)
-    action_low, action_high = _rounded_inwards(spaces.low, spaces.high)
+    action_low, action_high = action_box(spaces)
     arrays = {
         "input_centre": inputs.centre,
         "input_centre_rest": inputs.centre - inputs.centre.astype(np.float32),
@@ -126,22 +125,13 @@ def _arrays(policy: Network, layers: Sequence[Layer], origin: Origin) -> dict[st
         "output_scale": outputs.scale[:count],
         "action_low": action_low,
         "action_high": action_high,
-        "mean_action": np.clip(mean.astype(np.float32), action_low, action_high),
+        "mean_action": mean_action(policy),
         "trained_low": low,
         "trained_high": high,
     }
     for number, (weights, biases) in enumerate(layers):
         arrays |= {f"weights{number}": weights, f"biases{number}": biases}
     return arrays
-
-
-def _rounded_inwards(low: Array, high: Array) -> tuple[Array, Array]:
-    """In float32, and still inside a box of float64."""
-    lowest, highest = (np.clip(bound, -_LARGEST, _LARGEST).astype(np.float32) for bound in (low, high))
-    return (
-        np.where(lowest < low, np.nextafter(lowest, highest), lowest),
-        np.where(highest > high, np.nextafter(highest, lowest), highest),
-    )
 
 
 def _tanh_as_a_ratio() -> tuple[Array, Array]:

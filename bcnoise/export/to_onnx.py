@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import InputError, require
-from bcnoise.core.spaces import Array
+from bcnoise.export.onnx_guard import UNGUARDED, add_guard
+from bcnoise.export.onnx_nodes import Nodes
 from bcnoise.policies.files import Network
 from bcnoise.policies.mlp import MLP
 from bcnoise.policies.own_model import TorchPolicy
@@ -22,6 +23,8 @@ def to_onnx(policy: Network) -> bytes:
     """Where the graph's inputs do not show what they are, its metadata says so, and `eval` goes by that."""
     onnx = require("onnx", "onnx")
     model = _graph_of(policy) if isinstance(policy, MLP) else _traced(policy)
+    add_guard(model.graph, policy)
+    onnx.checker.check_model(model, full_check=True)
     window = {"window": policy.window.to_json()} if isinstance(policy, Windowed) else {}
     if window or policy.spaces.whole:
         onnx.helper.set_model_props(model, {"bcnoise": json.dumps({"spaces": policy.spaces.to_json(), **window})})
@@ -30,17 +33,10 @@ def to_onnx(policy: Network) -> bytes:
 
 def _graph_of(policy: MLP) -> Any:
     onnx = require("onnx", "onnx")
-    nodes: list[Any] = []
-    constants: list[Any] = []
-
-    def apply(operator: str, *inputs: str | Array | float, name: str = "") -> str:
-        names = []
-        for value in inputs:
-            if not isinstance(value, str):
-                constants.append(onnx.numpy_helper.from_array(np.asarray(value, np.float32), f"c{len(constants)}"))
-            names.append(value if isinstance(value, str) else constants[-1].name)
-        nodes.append(onnx.helper.make_node(operator, names, [name or f"x{len(nodes)}"]))
-        return str(nodes[-1].output[0])
+    shape = ["batch", policy.spaces.observation_size]
+    observations = onnx.helper.make_tensor_value_info("observations", onnx.TensorProto.FLOAT, shape)
+    graph = onnx.helper.make_graph([], "policy", [observations], [])
+    apply = Nodes(graph, "").apply
 
     def activate(x: str) -> str:
         if policy.activation == "silu":
@@ -61,23 +57,14 @@ def _graph_of(policy: MLP) -> Any:
     for number, (weights, biases) in enumerate(policy.layers):
         x = apply("Gemm", activate(x) if number else x, weights, biases)
     x = limit(x, policy.output_limit)
-    x = apply(
-        "Add", apply("Mul", apply("Tanh", x) if policy.squash else x, policy.outputs.scale), policy.outputs.centre
-    )
-    apply("Min", apply("Max", x, policy.spaces.low), policy.spaces.high, name="actions")
-
-    inputs, outputs = (
-        [onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", size])]
-        for name, size in zip(("observations", "actions"), policy.spaces.sizes, strict=True)
-    )
-    model = onnx.helper.make_model(
-        onnx.helper.make_graph(nodes, "policy", inputs, outputs, constants),
+    x = apply("Mul", apply("Tanh", x) if policy.squash else x, policy.outputs.scale)
+    apply("Add", x, policy.outputs.centre, name=UNGUARDED)
+    return onnx.helper.make_model(
+        graph,
         producer_name="bcnoise",
         opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
     )
-    onnx.checker.check_model(model, full_check=True)
-    return model
 
 
 def _traced(policy: TorchPolicy | Windowed) -> Any:
@@ -94,8 +81,8 @@ def _traced(policy: TorchPolicy | Windowed) -> Any:
             tuple(examples.values()),
             content,  # type: ignore[arg-type]
             input_names=list(examples),
-            output_names=["actions"],
-            dynamic_axes={name: {0: "batch"} for name in (*examples, "actions")},
+            output_names=[UNGUARDED],
+            dynamic_axes={name: {0: "batch"} for name in (*examples, UNGUARDED)},
             opset_version=_OPSET,
             dynamo=False,
         )

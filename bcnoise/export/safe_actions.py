@@ -1,0 +1,28 @@
+"""The action box, and the action for a bad observation, as exported code holds them in float32."""
+
+import numpy as np
+
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.policies.files import Network
+from bcnoise.policies.windowed import Windowed
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def action_box(spaces: Spaces) -> tuple[Array, Array]:
+    """The bounds are finite, and are rounded inwards so that they stay inside a box of float64."""
+    lowest, highest = (np.clip(bound, -LARGEST, LARGEST).astype(np.float32) for bound in (spaces.low, spaces.high))
+    return (
+        np.where(lowest < spaces.low, np.nextafter(lowest, highest), lowest),
+        np.where(highest > spaces.high, np.nextafter(highest, lowest), highest),
+    )
+
+
+def mean_action(policy: Network) -> Array:
+    """The mean action of the demonstrations, inside the box. It is an action, and never an offset."""
+    mean = policy.origin.get("mean_action")
+    if mean is None:
+        mean = policy.outputs.centre[: policy.spaces.action_size]
+        if isinstance(policy, Windowed) and policy.window.anchors:
+            mean = mean + policy.inputs.centre[list(policy.window.anchors)]
+    return np.asarray(np.clip(np.asarray(mean, np.float32), *action_box(policy.spaces)))

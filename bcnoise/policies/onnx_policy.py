@@ -12,7 +12,6 @@ import numpy as np
 
 from bcnoise.core.errors import InputError, describe, reading, require
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size, check_size
-from bcnoise.core.notices import warn
 from bcnoise.core.policy import Memoryless
 from bcnoise.core.spaces import Array, Images, Spaces
 from bcnoise.policies.planning import Planning
@@ -169,5 +168,8 @@ def _output_of_actions(policy: OnnxPolicy) -> str:
         raise InputError(f"{policy.name} has no output of {policy.spaces.action_size} actions among {names}.")
     by_name = [name for name in fitting if name.lower() in ("action", "actions")]
     if len(fitting) > 1 and not by_name:
-        warn(f"{policy.name} has the outputs {', '.join(fitting)}. The first is taken for the actions.")
+        raise InputError(
+            f"{policy.name} has several outputs that could be the actions: {', '.join(fitting)}. Name the right one "
+            '"actions", as torch.onnx.export does with output_names.'
+        )
     return str((by_name or fitting)[0])

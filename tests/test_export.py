@@ -13,13 +13,13 @@ from bcnoise.policies.mlp import MLP
 from bcnoise.policies.scaling import Scaling
 
 
-def lopsided_policy(activation="tanh", centre=50.0):
+def lopsided_policy(activation="tanh", centre=50.0, **origin):
     rng = np.random.default_rng(0)
     layers = [(rng.normal(size=shape), rng.normal(size=shape[1])) for shape in ((3, 8), (8, 2))]
     layers = [(weights.astype(np.float32), biases.astype(np.float32)) for weights, biases in layers]
     inputs = Scaling(np.array([0, 7, centre]), np.array([0.5, 1, 2]))
     outputs = Scaling(np.array([50.0, 0]), np.array([10, 1.0]))
-    policy = MLP(layers, activation, inputs, outputs, open_environment("toy:Lopsided-v0").spaces)
+    policy = MLP(layers, activation, inputs, outputs, open_environment("toy:Lopsided-v0").spaces, origin=origin)
     policy.save(Path("policy.safetensors"))
     return policy
 
@@ -48,7 +48,7 @@ def test_sb3_goes_on_training(cli, pendulum_run):
 
 
 def test_an_export_that_loses_precision_fails_and_writes_nothing(cli):
-    lopsided_policy(centre=1e6 + 0.01)
+    lopsided_policy(centre=1e6 + 0.01, observed_range=[[-1, 4, 999_994], [1, 10, 1_000_006]])
     outcome = cli("export policy.safetensors --format sb3")
     assert outcome.status == 1 and "observation 2 has the mean 1e+06" in outcome.err
     assert not Path("checkpoints").exists()

@@ -4,6 +4,7 @@ import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Frames
+from bcnoise.core.spaces import Array
 from bcnoise.policies.files import Network
 from bcnoise.policies.windowed import Windowed
 
@@ -14,6 +15,7 @@ def made_up_episodes(policy: Network) -> list[Episode]:
     """Spread like the training observations, and half as wide again so that the clipping is checked too.
 
     A policy with a history gets a random walk, whose steps are as large as those that it was trained on.
+    Each column is as fine as it was in training, so that what an export's float32 loses shows as a difference.
     """
     rng, spaces, size = np.random.default_rng(0), policy.spaces, policy.spaces.observation_size
     steps, centre, scale = _STEPS_WITH_IMAGES if spaces.images else _STEPS, policy.inputs.centre, policy.inputs.scale
@@ -29,5 +31,19 @@ def made_up_episodes(policy: Network) -> list[Episode]:
             for part in spaces.images
         }
         labels = np.zeros((steps, spaces.action_size))
-        episodes.append(Episode(observations.astype(np.float32), labels, seed=seed, images=images))
+        observations = np.where(float64_columns(policy), observations, observations.astype(np.float32))
+        episodes.append(Episode(observations, labels, seed=seed, images=images))
     return episodes
+
+
+def float64_columns(policy: Network) -> Array:
+    """For each observed column, whether it had digits in training that float32 does not hold.
+
+    Where the file does not say so, the column's exact extremes show it. With no record at all, any column may have.
+    """
+    if (recorded := policy.origin.get("float64_columns")) is not None:
+        return np.array(recorded, bool)
+    if policy.trained_range is None:
+        return np.ones(policy.spaces.observation_size, bool)
+    extremes = np.array(policy.trained_range)
+    return np.asarray((extremes != extremes.astype(np.float32)).any(axis=0))

@@ -10,15 +10,17 @@ import numpy as np
 from bcnoise.config.confirming import check_confirmed
 from bcnoise.config.settings import ExportSettings
 from bcnoise.core.episodes import Episode
-from bcnoise.core.errors import InputError, RunError
-from bcnoise.core.files import check_unused, new_folder, write_file
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import new_folder, write_file
 from bcnoise.core.notices import warn
-from bcnoise.core.policy import Policy, replay
+from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import Array, Spaces
+from bcnoise.core.stages import staged
 from bcnoise.envs.environment import Environment, open_environment
 from bcnoise.evaluation.footprint import footprint
 from bcnoise.evaluation.summaries import PolicyExport
 from bcnoise.export.checking import made_up_episodes
+from bcnoise.export.comparing import Comparison, actions_along, farthest_from_zero
 from bcnoise.export.to_c import to_c
 from bcnoise.export.to_onnx import to_onnx
 from bcnoise.policies.c_policy import compile_policy, find_compiler
@@ -29,7 +31,6 @@ from bcnoise.policies.own_model import OwnModel, TorchPolicy
 from bcnoise.policies.windowed import Windowed
 from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies
 
-TOLERANCE = 1e-3
 _TRACING = "The export traces forward, so that must not branch on its data, and must use x.shape[0], not len(x)"
 _SUFFIXES = {"onnx": ".onnx", "sb3": ".zip", "c": ".c"}
 
@@ -54,14 +55,16 @@ def export(settings: ExportSettings) -> PolicyExport:
         policy, converted = _for_sb3(_plain_mlp(policy), name, episodes, _environment(stored, settings))
     else:
         converted = (_for_c if settings.format == "c" else _for_onnx)(policy, name, episodes)
-    difference = None if converted.actions is None else _difference(policy, converted.actions, episodes, settings)
+    comparison = Comparison(policy, episodes)
+    comparison.check_float32_suffices()
+    difference = None if converted.actions is None else comparison.check(converted.actions, _cause(policy, settings))
 
     folder = file.parent if file else new_folder(out, "checkpoints", f"{settings.format}-{stored.name}")
     folder.mkdir(parents=True, exist_ok=True)
-    for one in converted.files:
-        check_unused(folder / one)
-    for one, content in converted.files.items():
-        write_file(folder / one, content)
+    # The first file names the stage, since p.c and p.C have the same header.
+    with staged(folder, next(iter(converted.files)), last=name) as stage:
+        for one, content in converted.files.items():
+            write_file(stage / one, content)
     return PolicyExport(
         target=settings.format,
         observations=0 if converted.actions is None else len(converted.actions),
@@ -78,7 +81,7 @@ def _for_onnx(policy: Network, name: str, episodes: list[Episode]) -> _Converted
         running: OnnxPolicy | OnnxWindowed = OnnxPolicy(name, content, unclipped, "actions")
         if isinstance(policy, Windowed) and isinstance(running, OnnxPolicy):
             running = OnnxWindowed(running, policy.window, policy.spaces.with_box(unclipped.low, unclipped.high))
-        return _Converted({name: content}, _along(running, episodes), running)
+        return _Converted({name: content}, actions_along(running, episodes), running)
 
 
 def _for_c(policy: Network, name: str, episodes: list[Episode]) -> _Converted:
@@ -90,7 +93,7 @@ def _for_c(policy: Network, name: str, episodes: list[Episode]) -> _Converted:
         for one, text in files.items():
             write_file(Path(folder, one), text)
         running = compile_policy(Path(folder, name)).with_spaces(Spaces.unbounded(*policy.spaces.sizes))
-    return _Converted(files, _along(running, episodes), running)
+    return _Converted(files, actions_along(running, episodes), running)
 
 
 def _plain_mlp(policy: Network) -> MLP:
@@ -115,31 +118,21 @@ def _for_sb3(policy: MLP, name: str, episodes: list[Episode], env: Environment |
     return policy, _Converted({name: content}, actions)
 
 
-def _difference(policy: Network, actions: Array, episodes: list[Episode], settings: ExportSettings) -> float:
-    difference = float(np.abs(actions - _along(policy, episodes)).max())
-    if difference <= TOLERANCE:
-        return difference
+def _cause(policy: Network, settings: ExportSettings) -> str:
+    """Why an export would differ, although float32 is fine enough for its observations and actions."""
     if _own_model(policy):
-        raise RunError(f"The exported actions differ by up to {difference:.3g}, so nothing was written. {_TRACING}.")
-    text = (
-        f"The exported actions differ from the policy's by up to {difference:.3g}, above the limit of {TOLERANCE:g}, "
-        "so nothing was written. float32 loses precision where actions are very large or a mean is far above its spread"
-    )
-    if size := policy.spaces.observation_size:
-        centre, scale = policy.inputs.centre[:size], policy.inputs.scale[:size]
-        column = int(np.argmax(np.abs(centre) / scale))
-        text += f"; observation {column} has the mean {centre[column]:.6g} and the spread {scale[column]:.3g}"
-        text += ". Centre it in the environment" + (", or use --format onnx" if settings.format == "sb3" else "")
-    raise RunError(f"{text}.")
+        return f"{_TRACING}."
+    if settings.format == "sb3":
+        return (
+            "SB3 has the normalisation folded into its first layer, which loses precision where a mean is far above "
+            f"its spread: {farthest_from_zero(policy)}. Centre it in the environment, or use --format onnx."
+        )
+    return "The export computes in float32, whose rounding this network magnifies."
 
 
 def _own_model(policy: Network) -> OwnModel | None:
     core = policy.core if isinstance(policy, Windowed) else policy
     return core.model if isinstance(core, TorchPolicy) else None
-
-
-def _along(policy: Policy, episodes: list[Episode]) -> Array:
-    return np.concatenate([replay(policy, episode) for episode in episodes])
 
 
 def _environment(stored: GivenPolicy, settings: ExportSettings) -> Environment | None:

@@ -148,6 +148,90 @@ def test_doubtful_statistics_are_never_applied_unless_they_are_chosen(blank_figu
     assert [text[:26] for text in again["warnings"]] == ["Random actions return more"]  # the agent is barely trained
 
 
+def pendulum():
+    return DummyVecEnv([lambda: gymnasium.make("Pendulum-v1")])
+
+
+# The ways to give an agent in Python. The first two reach the agent, and the others only its policy.
+FORMS = [lambda x: x, lambda x: x.predict, lambda x: x.policy, lambda x: x.policy.predict]
+BRIEFLY = {"env": "Pendulum-v1", "sigma": 0, "episodes": 2, "max_episode_steps": 5, "workers": 1}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_recurrent_object_is_refused_in_every_form(form):
+    given = form(RecurrentPPO("MlpLstmPolicy", pendulum(), policy_kwargs=SMALL | {"lstm_hidden_size": 4}))
+    with pytest.raises(bcnoise.InputError, match="recurrent"):
+        bcnoise.collect(expert=given, **BRIEFLY)
+    with pytest.raises(bcnoise.InputError, match="recurrent"):
+        bcnoise.evaluate(given, **BRIEFLY)
+
+
+@pytest.mark.parametrize("form", FORMS[:2])
+@pytest.mark.parametrize(
+    ("algorithm", "env"),
+    [(PPO, lambda: None), (PPO, pendulum), *((one, lambda: VecNormalize(pendulum())) for one in (PPO, SAC))],
+)
+def test_a_loaded_agent_that_was_normalised_needs_its_own_statistics(form, algorithm, env):
+    expected = trained(algorithm, "agent", "own.pkl")
+    given = form(algorithm.load("agent", env()))
+    with pytest.raises(bcnoise.InputError, match=r"agent <\w+ \w+>: .* statistics are missing"):
+        acts(given)
+    with pytest.raises(bcnoise.InputError, match="statistics are missing"):
+        bcnoise.evaluate(given, **BRIEFLY)
+    assert_allclose(acts(given, statistics="own.pkl"), expected, atol=1e-5)
+    assert_allclose(acts(form(algorithm.load("agent", VecNormalize.load("own.pkl", pendulum())))), expected, atol=1e-5)
+
+
+def test_only_an_environment_that_the_agent_learnt_in_shows_that_it_takes_raw_observations():
+    agent = SAC("MlpPolicy", pendulum(), buffer_size=10, policy_kwargs=dict(SMALL)).learn(8)
+    assert bcnoise.collect(expert=agent, **BRIEFLY)["warnings"] == []
+    agent.save("agent")
+    for force_reset in (True, False):
+        loaded = SAC.load("agent", pendulum(), force_reset=force_reset)
+        assert "is given raw observations" in bcnoise.collect(expert=loaded, **BRIEFLY)["warnings"][0]
+
+
+@pytest.mark.parametrize("form", FORMS[2:])
+def test_a_bare_policy_is_doubted_until_its_statistics_are_settled(form, blank_figures):
+    env = VecNormalize(pendulum(), clip_obs=1.5)
+    agent = PPO("MlpPolicy", env, n_steps=8, batch_size=8, seed=0, policy_kwargs=dict(SMALL)).learn(8)
+    nn.init.normal_(agent.policy.action_net.weight, std=0.3)
+    env.save("own.pkl")
+    given = form(agent)
+    doubted, raw, own = (bcnoise.collect(expert=given, statistics=x, **BRIEFLY) for x in (None, "none", "own.pkl"))
+    assert "is given raw observations" in doubted["warnings"][0] and raw["warnings"] == own["warnings"] == []
+    assert own["expert"]["statistics"].endswith("own.pkl")
+    assert own["expert"]["fingerprint"] != raw["expert"]["fingerprint"]
+    loaded = bcnoise.load_expert(given, env="Pendulum-v1", statistics="own.pkl")
+    again = bcnoise.collect(expert=loaded, **BRIEFLY)
+    for result, prepare in ((raw, np.asarray), (own, env.normalize_obs), (again, env.normalize_obs)):
+        episode = bcnoise.load_dataset(result["path"])[0]
+        assert_allclose(episode.labels, agent.predict(prepare(episode.observations), deterministic=True)[0], atol=1e-5)
+
+    doubted, own = (bcnoise.evaluate(given, expert=agent, statistics=x, **BRIEFLY) for x in (None, "own.pkl"))
+    assert "is given raw observations" in doubted["warnings"][0] and doubted["clean"]["rmse"] > 0.01
+    assert "raw observations" not in str(own["warnings"]) and own["clean"]["rmse"] < 1e-5
+
+
+def test_objects_that_a_module_holds_get_the_same_treatment():
+    expected = trained(PPO, "agent", "own.pkl")
+    Path("held_agent.py").write_text("from stable_baselines3 import PPO\nagent = PPO.load('agent')")
+    for name in ("agent", "agent.predict", "agent.policy", "agent.policy.predict"):
+        assert_allclose(acts(f"held_agent:{name}", statistics="own.pkl"), expected, atol=1e-5)
+
+
+def test_statistics_that_contradict_what_is_known_of_the_agent_are_refused(caplog):
+    trained(PPO, "raw")
+    trained(PPO, "agent", "own.pkl")
+    with pytest.raises(bcnoise.InputError, match="was trained on raw observations"):
+        acts("raw", statistics="own.pkl")
+    acts("agent", statistics="none")
+    assert "right only if it had norm_obs=False" in caplog.text
+    Path("config.yml").write_text("normalize: true")
+    with pytest.raises(bcnoise.InputError, match="none would make its actions wrong"):
+        acts("agent", statistics="none")
+
+
 def test_another_observation_box_is_warned_of(caplog):
     saved(PPO, "Pendulum-v1")
     acts("agent")

@@ -17,7 +17,7 @@ from bcnoise.core.objects import importable_name, is_label, label_for
 from bcnoise.core.policy import Policy
 from bcnoise.datasets.importers.in_memory import store_episodes
 from bcnoise.datasets.store import Dataset
-from bcnoise.experts.loading import is_sb3_object
+from bcnoise.experts.sb3_objects import BarePolicy, sb3_object, weights_fingerprint
 from bcnoise.policies.controller import Controller
 
 
@@ -56,14 +56,12 @@ def _environment(value: Any) -> Any:
 def _policy(value: Any) -> Any:
     if isinstance(value, dict) and "path" in value:  # the result of `train`
         return value["path"]
-    if isinstance(value, Controller):
+    if isinstance(value, Controller) and not isinstance(value, BarePolicy):  # that one holds its statistics
         return _code(value.target) if is_label(value.spec) else value.spec
     if isinstance(value, Policy):
         return label_for(value, value.fingerprint)
-    if getattr(value, "__name__", None) == "predict" and is_sb3_object(getattr(value, "__self__", None)):
-        return _policy(value.__self__)
-    if is_sb3_object(value):
-        return label_for(value, fingerprint_of(list(value.policy.state_dict().values())))
+    if (owner := sb3_object(value)) is not None:
+        return label_for(owner, weights_fingerprint(owner))
     return _code(value)
 
 

@@ -1,8 +1,7 @@
 """From a spec or an object to a Policy that fits the environment."""
 
-import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,12 +12,14 @@ from bcnoise.config.settings import Algorithm
 from bcnoise.core.errors import InputError, UnconfirmedCodeError
 from bcnoise.core.files import Json
 from bcnoise.core.notices import tell, warn
-from bcnoise.core.objects import is_label, labelled_object, short_name
+from bcnoise.core.objects import import_named, is_label, labelled_object, short_name
 from bcnoise.core.policy import Policy
 from bcnoise.core.records import ExpertRecord
 from bcnoise.core.runs import POLICY
 from bcnoise.core.spaces import Spaces
 from bcnoise.envs.environment import Environment, family, version_that_fits
+from bcnoise.experts.sb3 import read_agent
+from bcnoise.experts.sb3_objects import BarePolicy, is_algorithm, read_algorithm, sb3_object, settles_its_statistics
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.policies.controller import Controller
 from bcnoise.policies.files import read_header, read_policy
@@ -68,9 +69,12 @@ def is_path(spec: str) -> bool:
 
 
 def is_agent(spec: str) -> bool:
-    """Whether it names the files of a Stable-Baselines3 agent."""
+    """Whether it names a Stable-Baselines3 agent or policy that --statistics may be meant for."""
+    if names_code(spec) or is_label(spec):
+        given = _sb3_object_named(spec)
+        return given is not None and not settles_its_statistics(given)
     if not is_path(spec):
-        return not (spec == BUNDLED or names_code(spec) or is_label(spec))
+        return spec != BUNDLED
     path = _existing(spec)
     return not (_policy_file(path) or _is_onnx(path) or names_c_file(path))
 
@@ -101,7 +105,8 @@ def open_expert(
 
 def open_policy(spec: str, request: Request) -> Expert:
     role, env = request.role, request.env
-    if request.statistics and request.statistics.lower() != "none" and not is_agent(spec):
+    is_sb3 = is_agent(spec) or _sb3_object_named(spec) is not None
+    if request.statistics and request.statistics.lower() != "none" and not is_sb3:
         raise InputError(f"--statistics is for Stable-Baselines3 agents, and the {role} {spec} is not one.")
     policy = _read(spec, request)
     _check_shape(policy, spec, request)
@@ -115,19 +120,20 @@ def open_policy(spec: str, request: Request) -> Expert:
     return Expert(fitted_to(policy, request.spaces), spec, policy.fingerprint, name, applied)
 
 
-def is_sb3_object(value: object) -> bool:
-    return all(hasattr(value, name) for name in ("predict", "save", "get_vec_normalize_env"))
+def _object_named(spec: str, role: str) -> Any:
+    return labelled_object(spec, role) if is_label(spec) else import_named(spec, role)
+
+
+def _sb3_object_named(spec: str) -> Any:
+    try:
+        return sb3_object(_object_named(spec, "expert")) if is_label(spec) or names_code(spec) else None
+    except InputError:  # opening it says why, in the words of its role
+        return None
 
 
 def _read(spec: str, request: Request) -> Policy:
-    if is_label(spec):
-        given = labelled_object(spec, request.role)
-        if isinstance(given, Policy):
-            return given
-        if is_sb3_object(given):
-            return _read_sb3_object(given, request)
     if is_label(spec) or names_code(spec):
-        return Controller(spec, request.spaces.without_camera(), request.role)
+        return _read_object(spec, request)
     if is_path(spec):
         path = _existing(spec)
         if names_c_file(path):  # an expert's name may come from a stored file
@@ -166,22 +172,19 @@ def _read_policy_file(file: Path, request: Request) -> Policy:
 
 
 def _read_agent(path: Path, request: Request) -> Policy:
-    from bcnoise.experts.sb3 import read_agent
-
     return read_agent(find_agent(path), request.spaces.flat_images(), request.env, request.statistics)
 
 
-def _read_sb3_object(agent: Any, request: Request) -> Policy:
-    """Through its files, so that it gets the same checks and acts without torch."""
-    normaliser = agent.get_vec_normalize_env()
-    with tempfile.TemporaryDirectory() as folder:
-        archive, statistics = Path(folder, "agent.zip"), Path(folder, "statistics.pkl")
-        agent.save(archive)
-        if normaliser is not None:
-            normaliser.save(str(statistics))
-        elif agent.get_env() is not None:
-            request = replace(request, statistics="none")
-        return _read_agent(archive, replace(request, statistics=str(statistics)) if normaliser else request)
+def _read_object(spec: str, request: Request) -> Policy:
+    given = _object_named(spec, request.role)
+    if is_label(spec) and isinstance(given, Policy):
+        return given
+    owner = sb3_object(given)
+    if owner is None:
+        return Controller(spec, request.spaces.without_camera(), request.role)
+    if is_algorithm(owner):
+        return read_algorithm(owner, spec, request.spaces.flat_images(), request.env, request.statistics)
+    return BarePolicy(spec, request.spaces.without_camera(), request.role, request.statistics)
 
 
 def _check_shape(policy: Policy, spec: str, request: Request) -> None:

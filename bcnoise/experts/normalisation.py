@@ -20,18 +20,14 @@ DECLINED = "none"
 _ON_POLICY = ("stable_baselines3.common.policies", "sb3_contrib.ars.policies")
 _SAME = 1e-4
 _DRIFT = 0.25  # standard deviations by which statistics may move between the saving of an agent and their own
-_CHOOSE = "Give --statistics FILE, or --statistics none for raw observations."
+CHOOSE = "Give --statistics FILE, or --statistics none for raw observations."
 
 
 def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path | None:
     """`data` is the plain text of the agent's archive, and `choice` is --statistics."""
     normalised = _was_normalised(agent, data)
     if choice is not None:
-        declined = choice.lower() == DECLINED
-        if normalised == declined:
-            trained = "with VecNormalize" if normalised else "on raw observations"
-            warn(f"{agent.archive} was trained {trained}, and --statistics says otherwise.")
-        return None if declined else Path(choice).expanduser()
+        return _chosen(agent, normalised, choice)
     if normalised is False:
         return None
     if agent.statistics is not None:
@@ -45,36 +41,69 @@ def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path
     unclaimed = [path for path in beside if not any(_proves(beside[path], other) for other in strangers)]
     if usual := next((path for path in unclaimed if path.name in STATISTICS_NAMES), None):
         if strangers or len(unclaimed) > 1 or _contradicts(beside[usual], data):
-            raise InputError(f"It is not clear whether {usual} belongs to the agent {agent.archive}. {_CHOOSE}")
+            raise InputError(f"It is not clear whether {usual} belongs to the agent {agent.name}. {CHOOSE}")
         if beside[usual].scaling and data.get("_last_obs") is not None:
             warn(
-                f"{usual} is applied to {agent.archive} as the only statistics beside it. It was not saved at the "
+                f"{usual} is applied to {agent.name} as the only statistics beside it. It was not saved at the "
                 f"same moment, so it may be from another run. If it is the agent's, give --statistics {usual}."
             )
         return usual
 
     found = f" Nothing shows that {' or '.join(path.name for path in beside)} is its own." if beside else ""
     if normalised:
+        otherwise = "" if _stated(agent) else " If it had norm_obs=False, give --statistics none."
         raise InputError(
-            f"Cannot use the agent {agent.archive}: it was trained with VecNormalize, and its observation "
-            f"statistics are missing.{found} Give their file with --statistics."
+            f"Cannot use the agent {agent.name}: it was trained with VecNormalize, and its observation "
+            f"statistics are missing.{found} Give their file with --statistics.{otherwise}"
         )
     warn(
-        f"{agent.archive} does not say whether it was trained with VecNormalize, and is given raw observations."
-        f"{found} {_CHOOSE}"
+        f"{agent.name} does not say whether it was trained with VecNormalize, and is given raw observations."
+        f"{found} {CHOOSE}"
     )
     return None
 
 
-def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
+def _chosen(agent: SavedAgent, normalised: bool | None, choice: str) -> Path | None:
+    """The user's choice, unless the agent is known to need the other."""
+    if choice.lower() != DECLINED:
+        file = Path(choice).expanduser()
+        if normalised is False and read_statistics(file).scaling:
+            raise InputError(
+                f"The agent {agent.name} was trained on raw observations, so the statistics in {file} would make its "
+                "actions wrong. Leave out --statistics."
+            )
+        return file
+    if _stated(agent):
+        raise InputError(
+            f"The agent {agent.name} takes observations that VecNormalize has scaled, so --statistics none would make "
+            "its actions wrong. Leave it out, or give the file of the statistics."
+        )
+    if normalised:  # the archive's traces are the same if only rewards were normalised
+        warn(
+            f"{agent.name} was trained with VecNormalize, and is given raw observations. That is right only if it had "
+            "norm_obs=False."
+        )
+    return None
+
+
+def _stated(agent: SavedAgent) -> bool | None:
+    """Whether its observations were normalised, where its environment or the zoo's settings say so."""
     setting = (agent.config or {}).get("normalize")
     if isinstance(setting, dict):
         return setting.get("norm_obs") not in ("false", "False")
     if isinstance(setting, str) and setting not in UNSET:
         return not re.fullmatch(r"false|.*norm_obs\W*false.*", setting, re.IGNORECASE | re.DOTALL)
+    return agent.normalised
+
+
+def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
+    if (stated := _stated(agent)) is not None:
+        return stated
     # On-policy algorithms keep the raw observation only under VecNormalize; off-policy ones always do.
-    if _is_on_policy(data) and data.get("_last_obs") is not None:
-        return data.get("_last_original_obs") is not None
+    if _is_on_policy(data) and data.get("_last_original_obs") is not None:
+        return True
+    if _is_on_policy(data) and data.get("_last_obs") is not None:  # attaching an environment clears it
+        return False
     return False if agent.config is not None and agent.statistics is None else None
 
 
@@ -124,6 +153,4 @@ def _distance(statistics: Statistics, raw: np.ndarray | None, data: Json) -> flo
     seen, scaling = saved_observations(data.get("_last_obs")), statistics.scaling
     if scaling is None or raw is None or seen is None or raw.size != seen.size or raw.size % len(scaling.scale):
         return None
-    limit = statistics.limit or np.inf
-    normalised = np.clip(scaling.apply(raw.reshape(-1, len(scaling.scale))), -limit, limit)
-    return float(np.abs(normalised.ravel() - seen).max())
+    return float(np.abs(statistics.normalise(raw).ravel() - seen).max())

@@ -39,6 +39,7 @@ _HARMLESS = {
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "TimeLimit", "ClipAction"),
     *("FlattenObservation", "DelayedRewardWrapper", "TruncatedOnSuccessWrapper"),
 }
+RECURRENT = "has a recurrent (LSTM) policy; only MLP policies are supported"
 
 
 class _UnsupportedError(Exception):
@@ -60,7 +61,7 @@ def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, stati
                 _warn_of_another_observation_box(agent, data["observation_space"], env)
             return _network(agent, data, layers, spaces, statistics)
         except _UnsupportedError as error:
-            raise InputError(f"Cannot use the agent {agent.archive}: it {error}.") from None
+            raise InputError(f"Cannot use the agent {agent.name}: it {error}.") from None
 
 
 def _actor(data: Json, weights: dict[str, Array]) -> list[Layer]:
@@ -132,7 +133,7 @@ def _check_policy_class(data: Json) -> None:
     extractor = str((data.get("policy_kwargs") or {}).get("features_extractor_class", "FlattenExtractor"))
     observations = data["observation_space"]
     if "recurrent" in module:
-        raise _UnsupportedError("has a recurrent (LSTM) policy; only MLP policies are supported")
+        raise _UnsupportedError(RECURRENT)
     if "Cnn" in name or (observations.get("dtype") == "uint8" and len(_shape(observations)) == 3):
         raise _UnsupportedError("has an image (CNN) policy; only MLP policies on vectors are supported")
     if "MultiInput" in name:
@@ -211,7 +212,7 @@ def _warn_of_another_observation_box(agent: SavedAgent, saved: Json, env: Enviro
             ours, theirs = ours[[0, -1]], theirs[[0, -1]]
         if ours.shape == theirs.shape and not np.allclose(ours, theirs, rtol=1e-4):
             warn(
-                f"{agent.archive} was saved with another observation box than that of {env.id}: its {key} is "
+                f"{agent.name} was saved with another observation box than that of {env.id}: its {key} is "
                 f"{' '.join(text.split())[:80]}. If it was trained behind a wrapper such as NormalizeObservation, "
                 "its actions here are wrong: register the wrapped environment, and give that as --env."
             )

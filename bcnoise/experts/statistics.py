@@ -74,6 +74,14 @@ class Statistics:
     limit: float | None = None  # clips the scaled observation
     last_raw: Array | None = None  # the observations last seen before it was saved
 
+    def normalise(self, raw: Any) -> Any:
+        """One observation or several, as VecNormalize would pass them on."""
+        if self.scaling is None:
+            return raw
+        limit = self.limit or np.inf
+        scaled = self.scaling.apply(raw.reshape(-1, len(self.scaling.scale)))
+        return np.clip(scaled, -limit, limit).reshape(raw.shape)
+
 
 def read_statistics(path: Path) -> Statistics:
     with reading(path, "VecNormalize statistics"), path.open("rb") as file:

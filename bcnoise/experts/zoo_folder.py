@@ -21,6 +21,12 @@ class SavedAgent:
     statistics: Path | None  # a file whose name or place ties it to this agent
     config: dict[str, Any] | None  # the zoo's config.yml, with every scalar as text
     arguments: dict[str, Any]  # its args.yml, likewise
+    spec: str | None = None  # of a Python object, whose archive is a temporary file
+    normalised: bool | None = None  # whether its observations are, if that object's environment shows it
+
+    @property
+    def name(self) -> str:
+        return self.spec or str(self.archive)
 
     @property
     def env_id(self) -> str | None:

@@ -82,7 +82,7 @@ class Controller(Policy):
         return self._changed(_random=random)
 
     def _changed(self, **attributes: Any) -> "Controller":
-        changed = object.__new__(Controller)
+        changed = object.__new__(type(self))
         vars(changed).update(vars(self), _running=None, **attributes)
         return changed
 
@@ -206,8 +206,6 @@ def _on_arrays(function: Any) -> Any:
     torch: Any = sys.modules.get("torch")
     if torch is None or not isinstance(function, torch.nn.Module):
         return function
-    if hasattr(function, "unscale_action"):  # the policy of an SB3 agent, whose `forward` samples and does not scale
-        return lambda observation: function.predict(observation, deterministic=True)[0]
     module = copy.deepcopy(function).cpu().eval()
 
     def act(observation: Array) -> Any:

@@ -241,6 +241,21 @@ def test_another_observation_box_is_warned_of(caplog):
     assert "another observation box" in caplog.text
 
 
+def test_an_agent_that_learnt_on_unbounded_observations_is_refused_unless_that_is_settled():
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Pendulum-v1"))
+    agent = PPO("MlpPolicy", env, n_steps=8, batch_size=8, policy_kwargs=dict(SMALL)).learn(8)
+    agent.save("agent")
+    assert "trained on unbounded observations" in refusal("Pendulum-v1")
+    assert_allclose(acts("agent", statistics="none"), agent.predict(observations(), deterministic=True)[0], atol=1e-5)
+
+
+def test_an_agent_needs_the_arguments_that_its_environment_had():
+    saved(SAC, "Pendulum-v1")
+    Path("config.yml").write_text("env_kwargs: {g: 5.0, render_mode: human}")
+    assert "environment arguments g=5.0, which" in refusal("Pendulum-v1")
+    assert acts("agent", g=5.0).shape == (200, 1)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
     ("name", "kwargs", "advice"),

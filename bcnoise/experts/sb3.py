@@ -57,8 +57,8 @@ def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, stati
             layers = _actor(data, _read_weights(agent, archive.read("policy.pth")))
             spaces = _checked_spaces(data, (layers[0][0].shape[0], layers[-1][0].shape[1]), spaces, env)
             if env is not None:
-                _warn_of_other_arguments(agent, env)
-                _warn_of_another_observation_box(agent, data["observation_space"], env)
+                _check_arguments(agent, env)
+                _check_observation_box(agent, data, env, statistics)
             return _network(agent, data, layers, spaces, statistics)
         except _UnsupportedError as error:
             raise InputError(f"Cannot use the agent {agent.name}: it {error}.") from None
@@ -195,14 +195,21 @@ def _checked_spaces(data: Json, sizes: tuple[int, int], spaces: Spaces, env: Env
     return spaces
 
 
-def _warn_of_other_arguments(agent: SavedAgent, env: Environment) -> None:
+def _check_arguments(agent: SavedAgent, env: Environment) -> None:
+    """The zoo's files are read as text, so only the arguments' names are compared."""
+    given = {*env.kwargs, *env.registration.kwargs, "render_mode", "max_episode_steps"}
     for saved in (agent.arguments.get("env_kwargs"), (agent.config or {}).get("env_kwargs")):
-        if isinstance(saved, dict) and (missing := sorted(saved.keys() - env.kwargs.keys())):
-            warn(f"The agent was trained with environment arguments {missing}: see --env-kwargs.")
+        if isinstance(saved, dict) and (missing := [f"{key}={saved[key]}" for key in saved if key not in given]):
+            raise _UnsupportedError(
+                f"was trained with the environment arguments {', '.join(missing)}, which {env.id} is not given. Give "
+                "them with --env-kwargs, with other values if you mean to change them. If your environment sets them "
+                "itself, give the .zip and its statistics without the zoo's other files"
+            )
 
 
-def _warn_of_another_observation_box(agent: SavedAgent, saved: Json, env: Environment) -> None:
-    """Such an agent was often trained behind a wrapper, which its archive does not record."""
+def _check_observation_box(agent: SavedAgent, data: Json, env: Environment, choice: str | None) -> None:
+    """An agent with another box was often trained behind a wrapper, which its archive does not record."""
+    saved = data["observation_space"]
     if agent.config is not None and "gymnasium" not in saved[":type:"]:
         return  # the zoo lists the wrappers, and Gymnasium has since given bounds to boxes that had none
     for key, bound in zip(("low", "high"), env.observation_box, strict=True):
@@ -211,6 +218,14 @@ def _warn_of_another_observation_box(agent: SavedAgent, saved: Json, env: Enviro
         if "..." in text:  # NumPy prints only the ends of a long array
             ours, theirs = ours[[0, -1]], theirs[[0, -1]]
         if ours.shape == theirs.shape and not np.allclose(ours, theirs, rtol=1e-4):
+            # An exported imitator has no bounds either, and has taken no steps.
+            was_trained = "gymnasium" in saved[":type:"] and data.get("num_timesteps")
+            if was_trained and np.isinf(theirs).all() and np.isfinite(ours).all() and choice is None:
+                raise _UnsupportedError(
+                    f"was trained on unbounded observations, as behind NormalizeObservation, and those of {env.id} "
+                    "are bounded. Register the wrapped environment, and give that as --env. If only the bounds "
+                    "differ, say which observations it takes with --statistics"
+                )
             warn(
                 f"{agent.name} was saved with another observation box than that of {env.id}: its {key} is "
                 f"{' '.join(text.split())[:80]}. If it was trained behind a wrapper such as NormalizeObservation, "

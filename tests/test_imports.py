@@ -125,7 +125,7 @@ def test_named_columns_keep_the_files_order_and_numbered_ones_go_by_their_number
     assert "in order s_pos, s_acc, s_vel Actions, in order u2, u10" in text and "Not used note" in text
 
 
-def test_columns_are_matched_to_a_dicts_keys_by_name(imported):
+def test_columns_are_matched_to_a_dicts_keys_by_name(imported, cli):
     values = np.random.default_rng(0).uniform(-1, 1, (200, 5)).round(3)
     frame = pd.DataFrame(values, columns=[*(f"obs.joints[{n}]" for n in range(4)), "obs.Speed"])
     frame.assign(action=values[:, 4], episode=np.arange(200) // 10).to_csv("in.csv", index=False)
@@ -144,7 +144,28 @@ def test_columns_are_matched_to_a_dicts_keys_by_name(imported):
     assert judged["clean"]["rmse"] < 0.05
 
     frame.rename(columns={"obs.Speed": "obs.rate"}).assign(action=0).to_csv("in.csv", index=False)
-    assert "obs.joints[0] as speed" in imported(*flags, "--env", "toy:Keyed-v0")[1]["warnings"][0]
+    outcome = cli("data import --env toy:Keyed-v0", *flags)
+    assert outcome.status == 2 and "would misplace joints: obs.joints[0] as speed" in outcome.err
+    in_order = imported("in.csv", "--observation-columns", "obs.rate", "obs.j*", "--env", "toy:Keyed-v0")[1]
+    assert "obs.rate as speed" in in_order["warnings"][0]
+
+
+def test_renamed_columns_go_by_their_places_unless_a_name_contradicts_that(imported, cli):
+    Path("logs").mkdir()
+    Path("logs/1.csv").write_text("s_pos,s_vel,action\n1,2,3\n")
+    Path("logs/2.csv").write_text("s_pos,s_speed,action\n1,2,3\n")
+    assert "are taken for s_pos, s_vel" in imported("logs", "--observation-columns", "s_*")[1]["warnings"][0]
+    Path("logs/2.csv").write_text("s_speed,s_pos,action\n2,1,3\n")
+    outcome = cli("data import logs --observation-columns s_*")
+    assert outcome.status == 2 and "s_pos is in another place" in outcome.err
+
+
+def test_arrays_that_may_be_episodes_or_steps_are_refused_until_they_say_which(imported, cli):
+    np.savez("in.npz", observations=GRID[..., None], actions=GRID)
+    outcome = cli("data import in.npz")
+    assert outcome.status == 2 and "3 episodes of 4 steps, or 3 steps of 4 actions" in outcome.err
+    np.savez("in.npz", observations=GRID[..., None], actions=GRID, timeouts=[0, 0, 1])
+    assert [episode.labels.tolist() for episode in imported("in.npz")[0]] == [GRID.tolist()]
 
 
 @pytest.mark.parametrize(("centre", "dust", "warned"), [(0, 1e-17, False), (0, 6e-8, True), (9.81, 1e-6, True)])

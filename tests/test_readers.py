@@ -292,8 +292,10 @@ def test_a_faulty_lerobot_dataset_is_refused_and_leaves_nothing(refusal, damage,
     assert cause in refusal("in")
 
 
-def test_a_flag_that_a_format_has_no_use_for_is_not_ignored_in_silence(imported):
-    assert "--episode-column is for CSV and Parquet" in imported(npz(), "--episode-column", "x")[1]["warnings"][0]
+def test_a_flag_that_a_format_has_no_use_for_is_not_ignored_in_silence(imported, refusal):
+    for flag in ("--episode-column", "--noise-columns"):
+        assert f"{flag} is for CSV and Parquet" in refusal(npz(), flag, "x")
+    assert "--reward-column cannot be applied" in refusal(minari_folder(), "--reward-column", "x")
     assert "--image-size changes nothing" in imported(parquet(top=None), "--image-size", 8)[1]["warnings"][0]
 
 
@@ -389,9 +391,27 @@ def test_a_zarr_array_is_never_unpickled(imported, refusal, version, codecs):
     assert_episodes(imported("in.zarr")[0])
 
 
-def test_an_absent_chunk_is_not_read_as_zeros_in_silence(imported):
+def test_absent_steps_are_refused_and_a_number_that_zarr_left_out_is_doubted(imported, refusal):
+    dataset, result = imported(replay_buffer(3, reward=1.0 * (ROWS == 25)))
+    assert [episode.total_reward for episode in dataset] == [0, 0, 1]
+    assert "6 of the 7 chunks of reward are absent" in result["warnings"][0]
     Path(replay_buffer(), "data/state/3.0").unlink()
-    assert "1 of the 7 chunks of state are absent" in imported("in.zarr")[1]["warnings"][0]
+    assert "1 of the 7 chunks of state are absent" in refusal("in.zarr")
+
+
+def test_an_environment_that_was_wrapped_is_taken_only_if_it_is_named(imported, cli):
+    np.savez("in.npz", observations=np.c_[STATE, ROWS], actions=ACTION / 99, episode=EPISODE)
+    folder = imported("in.npz", "--env", "Pendulum-v1", "--env-kwargs", "g=5")[0].folder
+    assert cli("data export --out there-v0", folder).text
+    assert imported("there-v0")[0].manifest.env == "Pendulum-v1"
+    file = Path("there-v0/data/metadata.json")
+    metadata = json.loads(file.read_text())
+    wrapper = {"name": "NormalizeObservation", "entry_point": "gymnasium.wrappers:NormalizeObservation", "kwargs": {}}
+    spec = json.loads(metadata["env_spec"]) | {"additional_wrappers": [wrapper]}
+    file.write_text(json.dumps(metadata | {"env_spec": json.dumps(spec)}))
+    assert imported("there-v0")[0].manifest.env is None
+    dataset, result = imported("there-v0", "--env", "Pendulum-v1")
+    assert dataset.manifest.env_kwargs == {"g": 5} and "NormalizeObservation" in result["warnings"][0]
 
 
 @pytest.mark.parametrize(

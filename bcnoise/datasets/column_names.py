@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Spaces
 
@@ -36,6 +37,12 @@ def in_order_of(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
     if sorted(ours) == sorted(theirs) and len(set(ours)) == len(ours):
         return [ours.index(name) for name in theirs]
     if ours != theirs and len(ours) == len(theirs) and not (_only_numbered(columns) or _only_numbered(wanted)):
+        for column, own, other in zip(columns, ours, theirs, strict=True):
+            if own != other and own in theirs:
+                raise InputError(
+                    f"The columns {', '.join(columns)} cannot be taken for {', '.join(wanted)}: {column} is in another "
+                    "place, and the names do not all match. Give the columns the same names."
+                )
         warn(f"The columns {', '.join(columns)} are taken for {', '.join(wanted)}, in that order.")
     return list(range(len(columns)))
 
@@ -53,6 +60,13 @@ def _by_keys(columns: Sequence[str], spaces: Spaces) -> list[int]:
         return order
     if len(keys) > 1 and not _only_numbered(columns):
         pairs = ", ".join(f"{column} as {key}" for column, key in zip(columns, slots, strict=True))
+        for key in keys:
+            named = [at for at, owner in enumerate(owners) if owner == key]
+            if len(named) == slots.count(key) and any(slots[at] != key for at in named):
+                raise InputError(
+                    f"Only some columns are named as the environment's keys, and taking them in order would misplace "
+                    f"{key}: {pairs}. Rename them, or import them in the keys' order with --observation-columns."
+                )
         warn(
             f"The columns are not named as the environment's keys, so they are taken in order: {pairs}. "
             "If that is wrong, rename them, or import them in the keys' order with --observation-columns."

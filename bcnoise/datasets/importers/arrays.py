@@ -13,7 +13,6 @@ from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_DATA_BYTES, check_size, check_unpacked_size
-from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.choice import Choice, side_by_side
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, as_rows, ends_from_marks, is_by_episode, with_jumps
@@ -231,9 +230,10 @@ def _check_rows(path: Path, arrays: dict[str, Array]) -> None:
         )
     like_a_grid = labels.ndim == 2 and observations.ndim == 3 and observations.shape[1] - labels.shape[1] in (0, 1)
     if like_a_grid and labels.shape[1] > 1 and arrays.keys() == {"observations", "labels"}:
-        warn(
-            f"{path} is read as {len(labels):,} steps of {labels.shape[1]:,} actions each. If it holds episodes × "
-            "steps, give actions a third axis."
+        raise InputError(
+            f"{path} may hold {len(labels):,} episodes of {labels.shape[1]:,} steps, or {len(labels):,} steps of "
+            f"{labels.shape[1]:,} actions each. For episodes, give actions a third axis. For steps, add timeouts with "
+            "a value for each."
         )
 
 

@@ -19,7 +19,7 @@ from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_JSON_BYTES, Json, check_file_size
-from bcnoise.core.notices import warn
+from bcnoise.core.notices import tell, warn
 from bcnoise.core.spaces import IMAGE, Array, Part, Spaces
 from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.hdf5_files import check_hdf5, open_hdf5
@@ -28,7 +28,7 @@ from bcnoise.datasets.importers.minari_sizes import check_episodes
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.store import Dataset
 from bcnoise.envs.conditions import Conditions, own_arguments
-from bcnoise.envs.environment import describe_spaces
+from bcnoise.envs.environment import describe_spaces, family
 
 _INFOS = {"executed": "executed_action", "noise": "noise"}
 _HARMLESS = ("RecordEpisodeStatistics", "RecordVideo", "ClipAction", "OrderEnforcing", "PassiveEnvChecker")
@@ -56,8 +56,9 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
         own = choice.spaces.with_box(spaces.low, spaces.high) if choice.actions == [actions] else choice.spaces
         own = replace(own, parts=spaces.parts) if plain and choice.vectors else own
         spec = json.loads(metadata.get("env_spec") or "{}")
+        spec = spec if _describes_the_task(folder, spec, settings.env) else {}
         threshold = spec.get("reward_threshold") and float(spec["reward_threshold"])
-        conditions = _conditions(folder, spec)
+        conditions = _conditions(spec)
 
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a Minari dataset"):
@@ -127,17 +128,28 @@ def _episode(where: str, raw: Json, choice: Choice, fields: Mapping[str, str], f
     return choice.episode(where, read, others, None if "terminated" in filled else bool(raw["terminations"][-1]))
 
 
-def _conditions(folder: Path, spec: Json) -> Conditions:
+def _describes_the_task(folder: Path, spec: Json, named: str | None) -> bool:
+    """Behind wrappers, the recorded id may be another task, so it holds only if the user has `named` it too."""
+    recorded = [str(wrapper["name"]) for wrapper in spec.get("additional_wrappers") or ()]
+    wrappers = [name for name in recorded if name not in _HARMLESS]
+    if not wrappers:
+        return True
+    fact = f"{folder} was recorded in {spec['id']} behind the wrappers {', '.join(wrappers)}, which are not applied"
+    if named is None:
+        tell(
+            f"{fact}, so the dataset names no environment. Register the wrapped one and import with that as --env, or "
+            f"with --env {spec['id']} if they change no observations, actions or rewards."
+        )
+        return False
+    if family(named) == family(spec["id"]):
+        warn(f"{fact}. If they change observations, actions or rewards, {named} is another task.")
+    return True
+
+
+def _conditions(spec: Json) -> Conditions:
     """The entry point is never used: the id is looked up among the environments that the user has."""
     if not spec or names_module(spec["id"]):
         return Conditions()
-    named = [str(wrapper["name"]) for wrapper in spec.get("additional_wrappers") or ()]
-    if wrappers := [name for name in named if name not in _HARMLESS]:
-        warn(
-            f"{folder} was recorded behind the wrappers {', '.join(wrappers)}, which are not applied here. If they "
-            f"change observations, actions or rewards, {spec['id']} is another task: register the wrapped "
-            "environment, and give that as --env."
-        )
     arguments = own_arguments(spec["id"], spec.get("kwargs") or {})
     return Conditions(env=spec["id"], env_kwargs=arguments, max_episode_steps=spec.get("max_episode_steps"))
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Part
 from bcnoise.datasets.column_names import in_order_of
 from bcnoise.datasets.importers.arrays import read_hdf5, read_npz
@@ -57,10 +56,12 @@ def _read_keys(read: Callable[[Path, ImportSettings], Recordings], path: Path, s
     """Unlike a table's, these formats' episodes and noise are found by the format's own rules."""
     for flag, given in (("--episode-column", settings.episode_column), ("--noise-columns", settings.noise_columns)):
         if given:
-            warn(f"{flag} is for CSV and Parquet files, and changes nothing here.")
+            raise InputError(f"{flag} is for CSV and Parquet files, and cannot be applied to {path}. Leave it out.")
     recordings = read(path, settings)
     if settings.reward_column and recordings.taken.fields.get("rewards") != [settings.reward_column]:
-        warn("--reward-column changes nothing here, because this format has its own place for rewards.")
+        raise InputError(
+            f"--reward-column cannot be applied to {path}, whose format has its own place for rewards. Leave it out."
+        )
     return recordings
 
 

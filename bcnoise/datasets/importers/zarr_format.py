@@ -188,8 +188,17 @@ def _check_whole(path: Path, name: str, array: Any, steps: int) -> None:
     if array.shape[0] != steps:
         raise InputError(f"{path}: {name} has {array.shape[0]:,} rows, and {ENDS} ends at {steps:,}.")
     check_size(f"{path}: the list of {name}'s chunks", 100 * array.nchunks, MAX_DATA_BYTES)
-    if (absent := array.nchunks - array.nchunks_initialized) > 0:
-        warn(
-            f"{path}: {absent:,} of the {array.nchunks:,} chunks of {name} are absent, and are read as "
-            f"{array.fill_value}. That is right if they held nothing else. If the copy is incomplete, copy it again."
+    absent = array.nchunks - array.nchunks_initialized
+    if absent <= 0:
+        return
+    fact = f"{path}: {absent:,} of the {array.nchunks:,} chunks of {name} are absent"
+    # zarr does not write a chunk that holds only the fill value. One number often stays at 0, but rarely all.
+    if math.prod(array.shape[1:]) > 1 and array.chunks[1:] == array.shape[1:]:
+        raise InputError(
+            f"{fact}, so every value of those steps would be read as {array.fill_value}. Copy the recordings again. "
+            "If that is what they held, save them with zarr's write_empty_chunks=True."
         )
+    warn(
+        f"{fact}, and are read as {array.fill_value}. That is right if they held nothing else. If the copy is "
+        "incomplete, copy it again."
+    )

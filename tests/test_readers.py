@@ -296,7 +296,7 @@ def test_a_flag_that_a_format_has_no_use_for_is_not_ignored_in_silence(imported,
     for flag in ("--episode-column", "--noise-columns"):
         assert f"{flag} is for CSV and Parquet" in refusal(npz(), flag, "x")
     assert "--reward-column cannot be applied" in refusal(minari_folder(), "--reward-column", "x")
-    assert "--image-size changes nothing" in imported(parquet(top=None), "--image-size", 8)[1]["warnings"][0]
+    assert "--image-size changes nothing" in refusal(parquet(top=None), "--image-size", 8)
 
 
 def test_the_same_joints_in_another_order_are_doubted(imported):

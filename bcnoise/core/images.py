@@ -25,26 +25,38 @@ MOST_VALUES = 2**26  # in one frame
 
 
 def is_image(shape: Shape, dtype: Any) -> bool:
-    """uint8, of height × width, with an axis of channels before them, after them or not at all."""
-    return np.dtype(dtype) == np.uint8 and len(shape) in (2, 3) and min(as_last(shape)[:2]) >= SMALLEST_SIDE
+    """uint8, of height × width, with an axis of channels before them, after them or not at all.
+
+    A further first axis is a stack of such frames, as Gymnasium's FrameStackObservation makes.
+    """
+    return np.dtype(dtype) == np.uint8 and len(shape) in (2, 3, 4) and min(as_last(shape)[:2]) >= SMALLEST_SIDE
 
 
 def channels_first(shape: Shape) -> bool:
+    if len(shape) == 4:
+        return channels_first(shape[1:])
     return len(shape) == 3 and shape[2] > 4 and shape[0] < shape[2]
 
 
 def as_last(shape: Shape) -> Shape:
-    """Height, width and channels."""
+    """Height, width and channels. Those of a stack's frames lie side by side."""
+    if len(shape) == 4:
+        height, width, channels = as_last(shape[1:])
+        return height, width, shape[0] * channels
     return (*shape[1:], shape[0]) if channels_first(shape) else (*shape, 1)[:3]
 
 
 def channels_last(frames: Pixels) -> Pixels:
     """A batch of frames, of shape (frames, height, width, channels)."""
+    if frames.ndim == 5:
+        return np.concatenate([channels_last(frames[:, at]) for at in range(frames.shape[1])], axis=3)
     return np.moveaxis(frames, 1, -1) if channels_first(frames.shape[1:]) else frames.reshape(*frames.shape[:3], -1)
 
 
 def with_side(shape: Shape, side: int) -> Shape:
     """The shape of the same image as a square."""
+    if len(shape) == 4:
+        return (shape[0], *with_side(shape[1:], side))
     return (shape[0], side, side) if channels_first(shape) else (side, side, *shape[2:])
 
 
@@ -52,6 +64,8 @@ def resized(frames: Pixels, shape: Shape) -> Pixels:
     """A batch of frames in another size. A new pixel is the mean of those that it covers, so thin lines stay."""
     if frames.shape[1:] == shape:
         return frames
+    if len(shape) == 4:
+        return resized(frames.reshape(-1, *frames.shape[2:]), shape[1:]).reshape(-1, *shape)
     from PIL import Image
 
     height, width, channels = as_last(shape)

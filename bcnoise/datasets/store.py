@@ -13,6 +13,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, JsonValue, PositiveInt, TypeAdapter
 
+from bcnoise.core.checksums import verify_checksum, with_checksum
 from bcnoise.core.episodes import STEP_FIELDS, Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import (
@@ -102,6 +103,7 @@ def new_manifest(spaces: Spaces, env: Environment | None = None, expert: ExpertR
     if env is not None:
         manifest.env, manifest.env_kwargs, manifest.engine = env.id, env.kwargs, env.engine
         manifest.max_episode_steps = env.horizon
+        manifest.suite_rule = env.suite_rule
         manifest.reward_threshold = env.registration.reward_threshold
     return manifest
 
@@ -118,6 +120,7 @@ class Dataset(Sequence[Episode]):
         self._order: list[int] | None = None
         self._starts = [0]  # the position of each shard's first episode, and then the length
         self._loaded: tuple[int, list[Episode]] = -1, []
+        self._has_checksum: dict[int, bool] = {}  # of the shards that have been verified
         for number in range(sum(1 for _ in folder.glob("shard-*.safetensors"))):
             with reading(self._path(number), "a shard"), safetensors.safe_open(self._path(number), "np") as file:
                 self._starts.append(self._starts[-1] + len(_entries(file)))
@@ -152,9 +155,30 @@ class Dataset(Sequence[Episode]):
         position = range(len(self))[position]
         number = bisect.bisect_right(self._starts, position) - 1
         if self._loaded[0] != number:
+            self._verify(number)
             episodes = _read_shard(self._path(number), self.spaces)
             self._loaded = number, [episode.with_columns(self._order) for episode in episodes]
         return self._loaded[1][position - self._starts[number]]
+
+    def _verify(self, number: int) -> bool:
+        """Whether the shard has a checksum. It is compared the first time that the shard is read."""
+        if number not in self._has_checksum:
+            with reading(self._path(number), "a shard"):
+                check_file_size(self._path(number), MAX_DATA_BYTES)
+                self._has_checksum[number] = verify_checksum(self._path(number))
+        return self._has_checksum[number]
+
+    def check_undamaged(self) -> None:
+        """A shard with no checksum shows an interrupted copy by observations that stop, while its labels go on."""
+        for number, (start, stop) in enumerate(itertools.pairwise(self._starts)):
+            if self._verify(number):
+                continue
+            last = self[stop - 1]
+            if self[start].observations.any() and not last.observations.any() and np.ptp(last.labels, axis=0).any():
+                raise InputError(
+                    f"{self._path(number)} is damaged: its observations end in zeros, as after an interrupted copy. "
+                    "Copy it again."
+                )
 
     def arrange_for(self, spaces: Spaces, columns: Sequence[str] | None = None) -> None:
         """Read named columns in the order of a Dict's keys, or of other `columns` with the same names."""
@@ -231,7 +255,7 @@ def _encode_shard(episodes: list[Episode], spaces: Spaces) -> bytes:
         | {name: value for name in ("success", "cost", "takeover") if (value := getattr(e, name)) is not None}
         for e in episodes
     ]
-    return safetensors.numpy.save(tensors, {"episodes": json.dumps(entries)})
+    return with_checksum(safetensors.numpy.save(tensors, {"episodes": json.dumps(entries)}))
 
 
 def _entries(file: Any) -> list[_Entry]:
@@ -240,7 +264,6 @@ def _entries(file: Any) -> list[_Entry]:
 
 def _read_shard(path: Path, spaces: Spaces) -> list[Episode]:
     with reading(path, "a shard"), safetensors.safe_open(path, "np") as file:
-        check_file_size(path, MAX_DATA_BYTES)
         entries = _entries(file)
         edges = [0, *itertools.accumulate(entry.steps for entry in entries)]
         shapes = {

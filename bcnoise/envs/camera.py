@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bcnoise.core.errors import InputError
+from bcnoise.core.errors import InputError, require
 from bcnoise.core.images import Pixels, resized
 
 HOW_TO_RENDER = "it must render in the mode rgb_array. With no display, MuJoCo needs MUJOCO_GL=egl or MUJOCO_GL=osmesa"
@@ -14,6 +14,18 @@ HOW_TO_RENDER = "it must render in the mode rgb_array. With no display, MuJoCo n
 def draw_without_a_display() -> None:
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+
+
+def fix_the_viewpoint(instance: Any) -> None:
+    """Aim MuJoCo's camera at the model's rest pose. Gymnasium aims it at the start that an instance draws first."""
+    renderer = getattr(instance.unwrapped, "mujoco_renderer", None)
+    if renderer is None or not hasattr(renderer, "default_cam_config"):
+        return
+    mujoco = require("mujoco", "mujoco")
+    at_rest = mujoco.MjData(renderer.model)
+    mujoco.mj_kinematics(renderer.model, at_rest)
+    aim = {"lookat": np.median(at_rest.geom_xpos, axis=0)}
+    renderer.default_cam_config = aim | (renderer.default_cam_config or {})
 
 
 def as_frame(picture: Any, side: int, env_id: str) -> Pixels:

@@ -60,6 +60,7 @@ class Environment:
     action_delay: int = 0  # steps
     seeded: bool = True  # whether the seed given to `reset` fixes the start
     used_starts: UsedStarts | None = None  # if it does not
+    repeats: bool = True  # whether a seed and the actions fix the whole episode
     one_at_a_time: bool = False  # whether each episode's instance is closed before the next is made
     open_loop: bool = True  # whether random actions and replays may be run for the score and for α
     supervised: bool = False  # whether nothing may act without the expert, even in a check
@@ -82,6 +83,11 @@ class Environment:
     def serial(self) -> bool:
         """Whether episodes run one after another, in the command's own process."""
         return self.one_instance or self.one_at_a_time
+
+    @property
+    def independent(self) -> bool:
+        """Whether an episode is known to follow from its own seed alone, and from nothing that came before it."""
+        return self.seeded and self.repeats and not self.one_instance
 
     @property
     def takes_random_actions(self) -> bool:
@@ -134,7 +140,7 @@ class Environment:
         They are passed over by their number and never by what they are, which would change the task.
         """
         own = self.used_starts
-        if own is None:
+        if own is None or len(set(own.opening)) < len(own.opening):  # where starts recur at once, none is new
             return self
         count = max((one.count for one in earlier if one and one.opening == own.opening), default=0)
         if count <= own.count:

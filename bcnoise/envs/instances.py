@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from bcnoise.core.errors import require
 from bcnoise.core.notices import warn
+from bcnoise.envs.camera import fix_the_viewpoint
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,13 @@ def _warn_for_mujoco(message: str) -> None:
 
 def make_instance(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     close_kept_instance()
+    instance = _made(registration, horizon, kwargs)
+    if instance.render_mode is not None:
+        fix_the_viewpoint(instance)
+    return instance
+
+
+def _made(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     if isinstance(registration.entry_point, Factory):
         return registration.entry_point(**kwargs)  # the loop sees to the time limit
     if uses_mujoco(registration):

@@ -199,6 +199,7 @@ class Evaluation(Record):
     gate: bool = False  # whether they were run until a required success rate was decided
     one_instance: bool = False  # whether one instance of the environment ran them all
     seeded: bool = True  # whether the environment follows its seed
+    repeatable: bool = True  # whether the same command gives the same episodes
     run_conditions: dict[str, JsonValue] = {}  # the run's, where they are not those of the evaluation
     run_sigma: float | None = None  # of the run's own evaluation, if that had another
     unchecked: list[str] = []  # what a certificate from these episodes has to assume

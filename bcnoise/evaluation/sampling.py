@@ -15,12 +15,12 @@ _REMEDY = "Draw each start in reset, from self.np_random"
 @dataclass(frozen=True)
 class Sampling:
     may_stop: bool = False  # whether the number of episodes depends on their outcomes
-    seeded: bool = True  # whether each episode follows from a seed of its own
+    independent: bool = True  # whether each episode is known to follow from its own seed alone
     trained_on: Sequence[Sequence[str]] = ()  # the starts of each policy's demonstrations, in their order
 
     def fault(self, episodes: Sequence[Episode]) -> str | None:
         """Why these episodes cannot carry a guarantee, if they cannot. It completes a sentence after "since"."""
-        if self.seeded or not episodes:
+        if self.independent or not episodes:
             return None
         if replayed_prefix(episodes, self.trained_on):
             return f"the environment gave the starts of the demonstrations again. {_REMEDY}"

@@ -135,7 +135,12 @@ class Contest:
 
 def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_is_guaranteed: bool) -> Verdict:
     """`own` is the imitator's outcome. With a `fault` the episodes are not independent draws, and decide nothing."""
-    standing: Standing = "undecided" if fault else contest.standing
+    if fault:
+        text = (
+            "These episodes cannot be taken for independent draws, so they do not compare the imitator with the expert."
+        )
+        return Verdict(against="expert", is_="undecided", text=text)
+    standing = contest.standing
     sentences = [_OPENINGS[standing]]
     if contest.expert.succeeded is not None and contest.imitator.succeeded is not None and contest.success_gap:
         theirs = int(contest.expert.succeeded.sum())
@@ -143,7 +148,7 @@ def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_
         count = len(contest.expert.succeeded)
         sentences.append(f"It succeeded in {ours:,} of {count:,} episodes, and the expert in {theirs:,}.")
     sentences.append(_measured_gap(contest))
-    if not (fault or contest.one_episode or standing == "worse"):
+    if not (contest.one_episode or standing == "worse"):
         sentences.append(_limit(contest, standing, limit_is_guaranteed))
     if counts := both_counts(own):
         sentences.append(counts)
@@ -164,19 +169,19 @@ def _measured_gap(contest: Contest) -> str:
     gap = contest.gap
     subject = "From the one start, its return" if contest.one_episode else "Its mean return"
     if gap.mean == 0:
-        return f"{subject} was the same as the expert's."
+        return f"{subject} was the same."
     how = "measurably " if gap.excludes_zero else ""
-    return f"{subject} was {how}{'lower' if gap.mean > 0 else 'higher'} than the expert's by {number(abs(gap.mean))}."
+    return f"{subject} was {how}{'lower' if gap.mean > 0 else 'higher'} by {number(abs(gap.mean))}."
 
 
 def _limit(contest: Contest, standing: Standing, guaranteed: bool) -> str:
     if contest.gap_at_most is None:
         return "Nothing shows how bad a rare failure would be, so the gap has no limit: give --return-range."
-    kind = "with 95% confidence" if guaranteed else "as an estimate"
-    text = f"Allowing for a failure too rare to have been seen, the gap is at most {rounded_up(contest.gap_at_most)}"
+    kind = "with 95% confidence" if guaranteed else "by an estimate"
+    text = f"Allowing for a rare failure, the gap is at most {rounded_up(contest.gap_at_most)} {kind}"
     if standing == "undecided" and contest.margin is not None and contest.gap_at_most > contest.margin:
-        return f"{text} ({kind}), where close means {number(contest.margin)} or less."
-    return f"{text} ({kind})."
+        return f"{text}, and close is {number(contest.margin)} or less."
+    return f"{text}."
 
 
 def with_held_out(metrics: Metrics, held_out: HeldOut | None) -> Metrics:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
+from bcnoise.core.checksums import verify_checksum
 from bcnoise.core.errors import InputError, UnconfirmedCodeError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size
 from bcnoise.core.formats import POLICY_FILE
@@ -27,6 +28,8 @@ from bcnoise.policies.windowed import Windowed
 from bcnoise.policies.windows import Window
 
 Network = MLP | TorchPolicy | Windowed  # what training gives, and a policy file holds
+
+_ZEROED_WEIGHTS = 4
 
 
 def read_header(path: Path) -> Json:
@@ -44,12 +47,22 @@ def read_policy(path: Path, models: Sequence[str] = ()) -> Network:
     """`models` are the classes that the user has named. The name in the file is never imported."""
     record = read_header(path)
     with reading(path, POLICY_FILE.what), safetensors.safe_open(path, "numpy") as file:
+        has_checksum = verify_checksum(path)
         core: MLP | TorchPolicy
         if "model" in record:
             core = _read_own_model(path, record, _confirmed(path, str(record["model"]), models))
         else:
             core = _read_mlp(record, file.get_tensor)
+            if not has_checksum:
+                _check_its_end(path, core)
         return _read_windowed(core, record["windowed"], file.get_tensor) if "windowed" in record else core
+
+
+def _check_its_end(path: Path, policy: MLP) -> None:
+    """The last layer's weights end the file, and training never leaves several of those at exactly zero."""
+    weights, _ = policy.layers[-1]
+    if policy.origin.get("train") and not weights.ravel()[-_ZEROED_WEIGHTS:].any():
+        raise InputError(f"{path} is damaged: it ends in zeros, as after an interrupted copy. Copy it again.")
 
 
 def _read_mlp(record: Json, get: Any) -> MLP:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
+from bcnoise.core.checksums import with_checksum
 from bcnoise.core.files import Json, write_file
 from bcnoise.core.policy import Memoryless
 from bcnoise.core.spaces import Array, Spaces
@@ -102,7 +103,7 @@ class MLP(Memoryless, Trained):
 
     def write(self, path: Path, record: Json, tensors: dict[str, Array]) -> None:
         header = json.dumps(record | self._structure())
-        write_file(path, safetensors.numpy.save(self._tensors() | tensors, {"bcnoise": header}))
+        write_file(path, with_checksum(safetensors.numpy.save(self._tensors() | tensors, {"bcnoise": header})))
 
     @property
     def parameters(self) -> int:

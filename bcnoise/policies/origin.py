@@ -37,4 +37,5 @@ class Origin(Record):
     used_starts: UsedStarts | None = None
     validated_on: list[str] = []  # the digests of those in `trained_on` that were held out
     observed_range: tuple[list[float], list[float]] | None = None  # of each column that it reads, in training
+    float64_columns: list[bool] | None = None  # for each of those, whether float32 would have rounded it
     mean_action: list[float] | None = None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bcnoise.core.checksums import with_checksum
 from bcnoise.core.errors import InputError, RunError, describe
 from bcnoise.core.files import Json, write_file
 from bcnoise.core.objects import import_named, is_label, labelled_object
@@ -168,7 +169,7 @@ class TorchPolicy(Memoryless, Trained):
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         tensors |= {WEIGHTS + name: tensor for name, tensor in safetensors.torch.load(self.weights).items()}
         record = record | {"model": self.model.name, "spaces": self.spaces.to_json()}
-        write_file(path, safetensors.torch.save(tensors, {"bcnoise": json.dumps(record)}))
+        write_file(path, with_checksum(safetensors.torch.save(tensors, {"bcnoise": json.dumps(record)})))
 
     def _scalings(self) -> dict[str, Array]:
         return self.inputs.tensors("inputs") | self.outputs.tensors("outputs")

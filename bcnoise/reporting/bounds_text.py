@@ -95,9 +95,7 @@ def claim(metrics: PolicyMetrics) -> str | None:
         where += f" and with {own_conditions(metrics)}"
     opening = f"With 95% confidence, this imitator, run with {metrics.evaluation.noise}{where}, "
     if metrics.own_outcome:  # whose guarantee has come first
-        opening = (
-            f"The certificate is a different guarantee, from the expert's episodes alone, for use with noise. {opening}"
-        )
+        opening = f"The certificate is a second guarantee, from the expert's episodes alone. {opening}"
     return opening + ". With 95% confidence, taken on its own, it ".join(claims) + "."
 
 

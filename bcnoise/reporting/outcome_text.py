@@ -38,7 +38,7 @@ def few_starts(starts: int | None, episodes: int) -> str | None:
         return None
     if starts == 1:
         return "Those episodes all had one start, so it says nothing of any other."
-    return f"Those episodes had only {starts:,} distinct starts, so it ranges over the few that the environment has."
+    return f"Those episodes had only {starts:,} distinct starts, so it ranges over few situations."
 
 
 def decision(metrics: PolicyMetrics, name: str = "this imitator") -> str | None:
@@ -87,6 +87,10 @@ def _scope(metrics: PolicyMetrics, own: Outcome) -> list[str]:
     sentences = [text] if (text := few_starts(own.starts, own.episodes)) else []
     if not metrics.evaluation.seeded:
         sentences.append("The environment ignores its seed, so this assumes that it draws its starts independently.")
+    if metrics.evaluation.gate and not metrics.evaluation.repeatable:
+        sentences.append(
+            "Its episodes cannot be repeated, so each further run of this gate has its own chance of error."
+        )
     if metrics.evaluation.repeated:
         sentences.append("These are the run's own episodes again, so it holds only if they did not choose the run.")
     return sentences
@@ -100,7 +104,7 @@ def gate_outlook(metrics: PolicyMetrics, required: float) -> list[str]:
     rate = counted.successes / counted.episodes
     if (needed := episodes_to_pass(required, rate, DELTA)) is None:
         return ["At this success rate, more episodes would not show it."]
-    return [f"At this success rate it takes about {needed:,} episodes. Raising --episodes keeps the guarantee true."]
+    return [f"At this success rate it takes about {needed:,} episodes. Raise --episodes."]
 
 
 def episodes_needed(metrics: PolicyMetrics) -> list[str]:

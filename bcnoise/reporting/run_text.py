@@ -171,7 +171,7 @@ def brief(metrics: PolicyMetrics) -> list[Block]:
         opening,
         *_with_and_without_noise(metrics, rows),
     ]
-    if metrics.held_out and not acted and theorem8 is None:
+    if metrics.held_out and not (acted or metrics.guarded) and theorem8 is None:
         blocks.append(ONLY_ROUGHLY)
     elif theorem8 is None and not metrics.guarded:
         blocks += ladder(metrics)  # which says what is missing for it

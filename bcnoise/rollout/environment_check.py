@@ -55,7 +55,7 @@ def check_environment(
     if finding.fault == _DOES_NOT_REPEAT and not _starts_vary_only_when_used(env, actor, finding.episodes):
         # A single instance would freeze whatever its constructor draws, such as a mass.
         warn(f"{env.id} {finding.fault}. So its episodes run one at a time, each on a new instance.")
-        return in_turn(env, actor)
+        return in_turn(replace(env, repeats=False), actor)
     warn(f"{env.id} {finding.fault}. So its episodes run one at a time on one instance, as with --parallel-episodes 1.")
     return in_turn(replace(env, parallel_episodes=1), actor)
 

@@ -30,6 +30,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
     with reading(path, CHECKPOINT.what):
         with zipfile.ZipFile(path) as archive:
             check_unpacked_size(path, archive, 3 * MAX_MODEL_BYTES)
+            if archive.testzip() is not None:  # torch does not compare the checksums that it writes
+                raise ValueError("it is damaged")
         try:
             saved: Json = torch.load(path, map_location="cpu", weights_only=True)
         except Exception as error:  # torch's message advises turning weights_only off

@@ -115,12 +115,14 @@ class TrainingData:
         self._step_bytes = first.seen[0].nbytes + first.labels[0].nbytes
         self._observed_range, self._label_range = _Range(), _Range()
         self._label_sum, self._lengths = np.zeros(self.spaces.action_size), {}
+        self._beyond_float32 = np.zeros(self.spaces.observation_size, bool)
         for at in self.training:
             steps = self._steps([self._episodes[at]])
             for piece in steps.in_pieces():
                 observed.add(steps.features(piece))
                 labelled.add(steps.targets(piece))
             self._observed_range.add(steps.seen)
+            self._beyond_float32 |= (steps.seen != steps.seen.astype(np.float32)).any(axis=0)
             self._label_range.add(steps.labels)
             self._label_sum += steps.labels.sum(axis=0, dtype=float)
             self._lengths[at] = len(steps)
@@ -199,7 +201,11 @@ class TrainingData:
     def facts(self) -> Origin:
         """What a policy records of the data that it was trained on."""
         observed = self._observed_range.low.tolist(), self._observed_range.high.tolist()
-        return Origin(observed_range=observed, mean_action=(self._label_sum / self.labels).tolist())
+        return Origin(
+            observed_range=observed,
+            float64_columns=self._beyond_float32.tolist(),
+            mean_action=(self._label_sum / self.labels).tolist(),
+        )
 
     def confined_spaces(self) -> Spaces:
         """With a bound a little beyond the labels, wherever the action box has none."""

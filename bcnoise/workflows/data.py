@@ -14,6 +14,7 @@ from bcnoise.core.files import check_unused, new_folder, working_in
 from bcnoise.core.notices import warn, warn_of_all, warnings_so_far
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Part, Spaces
+from bcnoise.core.success import judged
 from bcnoise.datasets.column_names import key_of_each_value, order_for
 from bcnoise.datasets.doubts import warn_of_actions_outside, warn_of_long_episodes
 from bcnoise.datasets.importers.minari_format import write_minari
@@ -27,6 +28,8 @@ from bcnoise.envs.conditions import Conditions, all_in_words
 from bcnoise.envs.environment import Environment, family, find_environment, open_environment
 from bcnoise.evaluation.summaries import DatasetExport
 
+_LEROBOT_SUCCESS = "next.success"  # which LeRobot's own evaluation counts at any step
+
 
 def import_data(settings: ImportSettings) -> ImportSummary:
     # A wrong id is refused before a large file is read, and the time limit tells episodes from steps.
@@ -36,11 +39,17 @@ def import_data(settings: ImportSettings) -> ImportSummary:
     recordings = read_recordings(settings.source, settings.model_copy(update={"max_episode_steps": limit}))
     own, episodes = with_spaces(settings.source, recordings.episodes, recordings.spaces)
     if settings.image_size and not own.images:
-        warn(f"--image-size changes nothing, because no images are taken from {settings.source}.")
+        raise InputError(
+            f"--image-size changes nothing, because no images are taken from {settings.source}. Leave it out."
+        )
     manifest = _manifest(recordings, _with_limits(own, settings), settings)
     spaces = Spaces.from_json(manifest.spaces)
     order = _name_columns(manifest, recordings, own)
     episodes = (episode.with_columns(order) for episode in episodes)
+    manifest.success_when = settings.success_when
+    if recordings.taken.fields.get("success") == [_LEROBOT_SUCCESS]:
+        manifest.suite_rule = "any"
+    episodes = _with_their_success(settings.source, episodes, manifest)
     if settings.sigma is not None:
         settings.check_sigma_scale(spaces.action_size)
         noise = settings.noise_at(settings.sigma)
@@ -67,6 +76,28 @@ def import_data(settings: ImportSettings) -> ImportSummary:
         available=[SourceKey(name=key.name, shape=list(key.shape), contents=key.contents) for key in source.available],
     )
     return ImportSummary(**dict(summarise(dataset)), taken=taken)
+
+
+def _with_their_success(source: Path, episodes: Iterable[Episode], manifest: Manifest) -> Iterator[Episode]:
+    asked = manifest.success_when
+    flagged_only_earlier = 0
+    for episode in episodes:
+        if asked == "survival" and episode.terminated is None:
+            raise InputError(
+                f"--success-when survival needs to know which episodes terminated, and {source} does not say."
+            )
+        if asked in ("last", "any") and episode.success is None:
+            raise InputError(
+                f"--success-when {asked} needs a success flag, and {source} has none that is true or false."
+            )
+        found = judged(episode, asked or manifest.suite_rule, manifest.max_episode_steps)
+        flagged_only_earlier += bool(found.ever_flagged and not found.success)
+        yield found
+    if flagged_only_earlier and asked is None:
+        warn(
+            f"In {flagged_only_earlier:,} episodes of {source} the success flag is set, but not at the last step, so "
+            "they count as failures. Give --success-when any to count them, or --success-when last if this is right."
+        )
 
 
 def _with_progress(episodes: Iterable[Episode], count: int | None) -> Iterator[Episode]:

@@ -134,6 +134,7 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
         found["final_observation"][0] if "final_observation" in found else None,
         terminated,
         success=None if success is None else bool(success[-1]),
+        ever_flagged=None if success is None else bool(success.any()),
         cost=None if cost is None else float(cost.sum()),
     )
 

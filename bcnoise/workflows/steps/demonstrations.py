@@ -83,6 +83,7 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
     count = given.episodes or len(dataset)
     if not 0 < count <= len(dataset):
         raise InputError(f"{dataset.folder} has {len(dataset)} episodes, and training needs {max(count, 1)}.")
+    dataset.check_undamaged()
     laws = {dataset[at].noise_law for at in range(count)}
     noise = laws.pop() if len(laws) == 1 else None
     sigma = noise.sigma if noise else 0.0

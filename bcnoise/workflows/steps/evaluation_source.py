@@ -200,6 +200,7 @@ def _open(given: GivenPolicy, request: Request, columns: list[str] | None = None
 def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPolicy]) -> EvaluationSource:
     assert settings.data is not None
     dataset = open_dataset(settings.data)
+    dataset.check_undamaged()
     manifest, explicit = dataset.manifest, named.model_fields_set
     if first := next((one for one in given if one.network), None):
         assert first.network is not None
@@ -227,7 +228,7 @@ def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPol
 
     episodes, success = _with_their_success(settings, dataset, episodes, conditions.max_episode_steps)
     premises = premises_for(settings, manifest.env, conditions.max_episode_steps, success, len(given))
-    sampling = Sampling(seeded=manifest.used_starts is None)
+    sampling = Sampling(independent=manifest.used_starts is None)
     noisy = ExpertEpisodes(episodes, Returns.of(episodes, settings.gamma), manifest.expert_scatter)
     evaluator = Evaluator(Reference(premises, noise, settings.alpha, noisy=noisy, sampling=sampling))
     evaluation = evaluator.record.replace(engine=manifest.engine, unchecked=_unchecked(dataset, conditions, given))

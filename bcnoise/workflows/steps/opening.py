@@ -60,7 +60,7 @@ def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Mani
     if settings.sigma_scale and settings.noise == "uniform":
         about["format"] = 2
     about |= {"expert_scatter": expert.scatter, "warnings": list(expert.doubts), "camera": env.camera}
-    about |= {"success_when": settings.success_when, "suite_rule": env.suite_rule, "used_starts": env.used_starts}
+    about |= {"success_when": settings.success_when, "used_starts": env.used_starts}
     return new_manifest(env.spaces, env, expert.record).model_copy(update=about)
 
 

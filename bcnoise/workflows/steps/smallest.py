@@ -29,7 +29,7 @@ def confirming_episodes(level: float, evaluated: int) -> int:
 def measure_outcome(rollout: Rollout, rule: SuccessRule) -> Json:
     """A task. The guarantee is a gate's, since a study that confirms nothing is soon run again with more episodes."""
     (episodes,) = gather([rollout.unfilmed()], Workers(1), "Running")
-    sampling = Sampling(may_stop=True, seeded=rollout.env.seeded)
+    sampling = Sampling(may_stop=True, independent=rollout.env.independent)
     return outcome(episodes, rule, DELTA / MOST_TRIES, has_costs=False, sampling=sampling).to_json()
 
 

@@ -187,9 +187,10 @@ class Dataset(Sequence[Episode]):
             self._order, self._loaded = order_for(own, spaces, columns), (-1, [])
             self.observation_columns = [own[at] for at in self._order]
         elif own and columns and own != list(columns) and sorted(own) == sorted(columns):
-            warn(
+            raise InputError(
                 f"{self.folder} names the values of its keys in another order ({', '.join(own)}) than the policy's "
-                f"recordings did ({', '.join(columns)}). They are not rearranged, so the results may be wrong."
+                f"recordings did ({', '.join(columns)}). Its actions may be in another order too, so record "
+                "or import them alike."
             )
 
     def extend(self, episodes: Iterable[Episode]) -> None:

@@ -61,6 +61,7 @@ class Environment:
     seeded: bool = True  # whether the seed given to `reset` fixes the start
     used_starts: UsedStarts | None = None  # if it does not
     repeats: bool = True  # whether a seed and the actions fix the whole episode
+    leaking: frozenset[str] = frozenset()  # "expert" or "imitator", if it keeps state from one episode to the next
     one_at_a_time: bool = False  # whether each episode's instance is closed before the next is made
     open_loop: bool = True  # whether random actions and replays may be run for the score and for α
     supervised: bool = False  # whether nothing may act without the expert, even in a check

@@ -1,6 +1,6 @@
 """How an evaluation's episodes came about, and whether they can be taken for new, independent draws."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,9 +17,12 @@ class Sampling:
     may_stop: bool = False  # whether the number of episodes depends on their outcomes
     independent: bool = True  # whether each episode is known to follow from its own seed alone
     trained_on: Sequence[Sequence[str]] = ()  # the starts of each policy's demonstrations, in their order
+    leaking: Collection[str] = ()  # the actors that keep state from one episode to the next
 
     def fault(self, episodes: Sequence[Episode]) -> str | None:
         """Why these episodes cannot carry a guarantee, if they cannot. It completes a sentence after "since"."""
+        if episodes and episodes[0].actor in self.leaking:
+            return f"the {episodes[0].actor} keeps state from one episode to the next"
         if self.independent or not episodes:
             return None
         if replayed_prefix(episodes, self.trained_on):

@@ -25,7 +25,7 @@ _OPENINGS: dict[Standing, str] = {
     "better": "The imitator is better than the expert.",
     "close": "The imitator is close to the expert.",
     "worse": "The imitator is worse than the expert.",
-    "undecided": "These episodes do not decide whether the imitator is close to the expert.",
+    "undecided": "The imitator is not shown to be close to the expert.",
 }
 
 

@@ -58,6 +58,8 @@ def check_expert(
             "So they run one at a time."
         )
         env, _ = in_turn(env, controller)
+    if found.leaks:
+        env = replace(env, leaking=env.leaking | {"expert" if role == "expert" else "imitator"})
     return env, replace(expert, policy=_reported(controller, found, asked_for_one), scatter=found.scatter)
 
 
@@ -133,7 +135,7 @@ def _reported(controller: Controller, found: _Diagnosis, asked_for_one: bool) ->
         fault = f"{name} keeps state from one episode to the next, so its episodes are not independent."
         if not asked_for_one:
             raise InputError(f"{fault} {controller.remedy_for_state()} To run it as it is, give --parallel-episodes 1.")
-        warn(f"{fault} Intervals and guarantees assume that they are. {controller.remedy_for_state()}")
+        warn(f"{fault} So nothing is guaranteed from them. {controller.remedy_for_state()}")
         return controller
     if found.scatter is not None and controller.replayable:
         floor = " No imitator's error can fall below that scatter." if controller.role == "expert" else ""

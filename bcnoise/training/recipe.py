@@ -9,8 +9,7 @@ from lightning.pytorch import Callback
 from torch import nn
 
 from bcnoise.config.settings import Fitting
-from bcnoise.core.errors import RunError
-from bcnoise.core.notices import warn
+from bcnoise.core.errors import InputError, RunError
 from bcnoise.core.seeds import derive_seed
 from bcnoise.core.spaces import Spaces
 from bcnoise.models.cnn import CNNModel, Encoder
@@ -52,7 +51,10 @@ def checked_model(name: str | None, view: View) -> OwnModel | None:
     observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, spaces.observation_size)
     images = {camera: torch.from_numpy(stacks) for camera, stacks in examples_for(spaces, 4)[1].items()}
     if isinstance(getattr(module, "loss", None), nn.Module):
-        warn(f"The model {name} has a module named loss, which is not used. A loss is a method, loss(x, targets).")
+        raise InputError(
+            f"The model {name} has a module named loss, which would not be used. Rename it, and to train with it, "
+            "call it from a method loss(x, targets)."
+        )
     with model.blamed("on a first batch"), torch.random.fork_rng(devices=[]):
         loss_of(module, Batch(observations, labels, labels, images=images)).backward()
     return model

@@ -49,7 +49,7 @@ class Evaluator:
         """`trained_on` has the starts of each policy's demonstrations."""
         env = plan.env
         premises = premises_for(settings, env.id, env.horizon, SuccessChoice.of(env, settings.success_return), policies)
-        sampling = Sampling(independent=env.independent, trained_on=trained_on)
+        sampling = Sampling(independent=env.independent, trained_on=trained_on, leaking=env.leaking)
         return cls(Reference(premises, noise, settings.alpha, sampling=sampling), plan)
 
     def guarded_by(self, expert: Actor, threshold: float | None) -> Self:

@@ -146,9 +146,9 @@ def not_trained_on(episodes: list[Episode], policies: Sequence[GivenPolicy], dat
         and seen.sketches is not None
         and (count := copies.count_copies(unknown, np.ones(1), seen.sketches))
     ):
-        warn(
+        raise InputError(
             f"{count:,} episodes of {dataset.folder} look like rounded copies of training episodes, "
-            "which would flatter the error."
+            "which would flatter the error. Give recordings that were not trained on."
         )
     if outside := [one.name for one in policies if one.network is None]:
         warn(f"It cannot be checked that {', '.join(outside)} was not trained on these episodes.")

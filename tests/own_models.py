@@ -29,6 +29,16 @@ class Constant(nn.Module):
         return torch.maximum(0.75 * error, -0.25 * error).mean()
 
 
+class Squared(Constant):
+    def loss(self, x, targets):
+        return (self(x) - targets).square().mean()
+
+
+class Masked(Constant):
+    def loss(self, x, targets, mask):
+        return ((self(x) - targets).square() * mask).sum() / mask.sum()
+
+
 class Line(nn.Linear):
     pass
 

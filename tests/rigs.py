@@ -99,6 +99,55 @@ class Docking(Level):
         return observation, *rest, {"is_success": abs(observation[0]) < 0.01, "cost": observation[0] < 0}
 
 
+class Gusty(Docking):
+    """`halve` succeeds in exactly 90% of episodes, since a gust that follows from the seed spoils the rest."""
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, {"is_success": info["is_success"] and self.np_random.random() < 0.9}
+
+
+class Built(Docking):
+    """Its constructor draws its motor. `halve` succeeds with three in four of them."""
+
+    generator = np.random.default_rng(0)
+
+    def __init__(self):
+        super().__init__(gain=1.0 if self.generator.random() < 0.75 else 0.1)
+
+
+class Deck(Docking):
+    """Plays 200 starts in turn, from near to far. `halve` fails from the last quarter."""
+
+    turn = -1
+
+    def start(self):
+        self.turn += 1
+        return 10.24 * (self.turn % 200 + 0.5) / 150
+
+
+class Few(Docking):
+    """Draws one of eight starts without its seed. `halve` fails from one."""
+
+    generator = np.random.default_rng(0)
+
+    def start(self):
+        return self.generator.choice([1, 2, 3, 4, 5, 6, 7, 100.0])
+
+
+class TwoStarts(Gusty):
+    def start(self):
+        return self.np_random.choice([1.0, 2.0])
+
+
+class Passing(Level):
+    """`halve` sets the flag on its way to zero, and ends without it. It terminates if it goes below -1."""
+
+    def step(self, action):
+        observation, reward, *_ = super().step(action)
+        return observation, reward, observation[0] < -1, False, {"success": 0.1 < observation[0] < 0.3}
+
+
 class Fixed(Level):
     def start(self):
         return 2.0
@@ -110,7 +159,10 @@ class Chatty(Level):
         return super().start()
 
 
-for _env in (Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, LateCoin, Docking, Fixed, Chatty):
+for _env in (
+    *(Level, Shared, SharedBonus, Licensed, Unseeded, SeededOnce, LateCoin, Docking, Fixed, Chatty),
+    *(Gusty, Built, Deck, Few, TwoStarts, Passing),
+):
     gymnasium.register(f"{_env.__name__}-v0", f"rigs:{_env.__name__}", max_episode_steps=10)
 gymnasium.register("Level-v1", Level, max_episode_steps=10, kwargs={"leak": 0.1})
 

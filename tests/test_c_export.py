@@ -148,7 +148,7 @@ def test_the_mean_action_of_offsets_is_an_action_where_the_file_records_none():
 def test_eval_runs_the_code_in_the_file(cli):
     run, task = bcnoise.train(**CART, history=2, chunk=2, execute=2), {name: CART[name] for name in ("env", "expert")}
     bcnoise.export(run["path"], format="c", out="p.c")
-    shipped = bcnoise.evaluate("p.c", **task, episodes=10, workers=2)
+    shipped = bcnoise.evaluate("p.c", **task, episodes=10, workers=2, repeat=True)
     assert shipped["noisy"]["imitator"] == approx(run["noisy"]["imitator"], rel=1e-3)
     parameters = (2 * 32 + 32) + (32 * 32 + 32) + (32 * 2 + 2)
     for result in (run, shipped):
@@ -193,7 +193,8 @@ def test_a_study_names_the_smallest_network_that_passes_and_confirms_it(cli):
     ]
     smallest = result["smallest"]
     assert smallest["varied"] == {"hidden": [16], "steps": 500} and smallest["successes"] == smallest["episodes"]
-    assert smallest["success_at_least"] == approx((0.05 / 3) ** (1 / smallest["episodes"]))
+    # With no failure, the wealth lies between that of the whole stake, which has the weight 0.4, and all of it.
+    assert (0.4 * 0.05 / 3) < smallest["success_at_least"] ** smallest["episodes"] < 0.05 / 3
     assert bcnoise.load_policy(Path(result["path"], smallest["file"]))([1.0])[0] == approx(-0.5, abs=0.02)
     assert cli(f"{line} --steps 1").status == 3
 

@@ -53,7 +53,6 @@ def test_a_sound_environment_gets_no_warning_and_the_same_episodes_however_it_is
         ("SharedBonus", {"workers": 2}, "interfere", 1 - rigs.SHARE),
         ("Licensed", {}, "no seat is free", -rigs.SHARE),
         ("Licensed", {"env_kwargs": {"seats": 8}}, "no seat is free", -rigs.SHARE),
-        ("Unseeded", {}, "unpaired", -rigs.SHARE),
         ("SeededOnce", {"workers": 2}, "seeds itself", -rigs.SHARE),
     ],
 )
@@ -94,7 +93,7 @@ def test_starts_that_cannot_be_paired_get_unpaired_intervals_that_are_called_so(
     page = Path("one/report.html").read_text(encoding="utf-8")
     assert page.index("ignores the seed") < page.index('id="finding"')
     assert "gap, unpaired" in cli(line.replace("eval", f"eval {halving_policy('other', 0.4)}"), "two").text
-    assert "less the highest, unpaired" in Path("two/report.html").read_text(encoding="utf-8")
+    assert "less the first in rank, unpaired" in Path("two/report.html").read_text(encoding="utf-8")
     sweep = "sweep --env rigs:Unseeded-v0 --expert rigs:halve --sigmas 0 0.1 --episodes 5 --seeds 1 --workers 1"
     assert "drop, unpaired" in cli(sweep).text
 

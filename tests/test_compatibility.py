@@ -50,7 +50,7 @@ def test_a_format_1_policy_acts():
 
 
 def test_a_format_1_run_is_evaluated_and_resumed():
-    evaluated = bcnoise.evaluate("run", workers=1)
+    evaluated = bcnoise.evaluate("run", workers=1, repeat=True)
     Path("run/metrics.json").unlink()
     for result in (evaluated, bcnoise.train(resume="run")):
         assert result["clean"]["gap"] == approx({"mean": 4.08646, "low": -11.71803, "high": 19.89094}, abs=1e-3)
@@ -106,7 +106,7 @@ def test_a_format_3_run_with_images_and_chunks_resumes_and_its_policies_act():
 def test_a_format_3_policy_and_its_c_file_are_evaluated(name):
     if name.endswith(".c") and not shutil.which("cc"):
         pytest.skip("there is no C compiler")
-    result = bcnoise.evaluate(Path(__file__).parent / "format3" / name, episodes=2, workers=1)
+    result = bcnoise.evaluate(Path(__file__).parent / "format3" / name, episodes=2, workers=1, repeat=True)
     assert result["clean"]["imitator"]["mean"] == approx(-82.18949, abs=1e-3)
 
 

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -58,8 +57,33 @@ def test_all_arms_of_a_study_get_the_same_optimiser():
     assert [policy.origin["settings"]["optimizer"] for policy in policies] == ["adam", "adam"]
 
 
-@pytest.mark.parametrize(("sigma", "warned"), [(0, True), (0.1, False)])
-def test_dart_from_no_noise_is_warned_of(sigma, warned):
-    bcnoise.train(method="dart", rounds=2, sigma=sigma, snapshots=0, out="run", **TINY)
-    warnings = json.loads(Path("run/metrics.json").read_text())["warnings"]
-    assert any("DART starts here without noise" in text for text in warnings) == warned
+def test_dart_from_no_noise_takes_its_first_noise_from_the_spread_of_the_actions():
+    flags = TINY | {"env": "toy:Lopsided-v0", "expert": "toy:lopsided_expert", "episodes": 8}
+    result = bcnoise.train(method="dart", rounds=2, snapshots=0, **flags)
+    first, *rest = bcnoise.load_dataset(*Path("data").iterdir())[:4]
+    assert not first.noise.any() and not any("DART" in text for text in result["warnings"])
+    for episode in rest:
+        assert episode.noise_law.deviations(2) == pytest.approx(0.15 * first.labels.std(axis=0), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        ("--rounds 3", "--method dart or dagger"),
+        ("--dart-prior 1", "--method dart"),
+        ("--method dagger --dart-prior 1", "--method dart"),
+        ("--query-scale 0.5", "--queries"),
+    ],
+)
+def test_a_setting_that_would_change_nothing_is_refused(cli, flags, remedy):
+    outcome = cli(f"train --env Pendulum-v1 {flags}")
+    assert outcome.status == 2 and f"changes nothing without {remedy}." in outcome.err
+    assert cli(f"study --env Pendulum-v1 {flags.replace('--method', '--methods')}").status == 2
+
+
+def test_a_file_for_one_method_still_serves_another():
+    Path("dart.yaml").write_text("env: E\nmethod: dart\nrounds: 2")
+    assert resolve(TrainSettings, {"config": "dart.yaml", "method": "bc"}).round_count == 1
+    Path("bc.yaml").write_text("env: E\nrounds: 2")
+    with pytest.raises(bcnoise.InputError, match="--rounds changes nothing"):
+        resolve(TrainSettings, {"config": "bc.yaml"})

@@ -68,7 +68,8 @@ def test_the_defaults_in_the_manual_are_the_real_ones():
     pairs = [pair for flags, values in rows for pair in zip(flags.split(", "), values.split(", "), strict=True)]
     given = " ".join(" ".join(pair) for pair in pairs if "--" not in pair[1] and " or " not in pair[1]).replace("`", "")
     assert len(pairs) > 10
-    documented = settings_of(f"bcnoise train --env E {given}")
+    flags = vars(build_parser().parse_args(shlex.split(f"train --env E {given}")))
+    documented = TrainSettings(**{name: value for name, value in flags.items() if name != "command"})
     assert documented.model_dump() == TrainSettings(env="E", episodes=200).model_dump()
 
 

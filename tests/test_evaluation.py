@@ -22,6 +22,7 @@ from bcnoise.evaluation import lipschitz
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score, student_interval
 from bcnoise.evaluation.measurement import Reference
+from bcnoise.evaluation.outcomes import SuccessChoice
 from bcnoise.evaluation.results import PolicyMetrics
 from bcnoise.policies.mlp import MLP
 from bcnoise.policies.scaling import Scaling
@@ -37,12 +38,14 @@ GAMMA, SIGMA = 0.9, 0.5
 MASS = 1 - GAMMA**10  # of the discounted visitation before the toy's time limit
 
 
-def assess(error, noise=None, episodes=100, **premises):
+def assess(error, noise=None, episodes=100, success_return=None, bound=1e3, **premises):
     """The expert plays (1, 0) for ten steps, and is paid the first of the two; the imitator is off by `error`."""
-    env = open_environment("toy:Clock-v0", {"size": 2})
+    env = open_environment("toy:Clock-v0", {"size": 2, "bound": bound})
     expert, imitator = (toy.linear_policy(env, np.zeros((2, 2)), np.add([1, 0], d)) for d in (0, error))
     noise = Noise(sigma=SIGMA) if noise is None else noise
-    reference = Reference(Premises(GAMMA, 10, **premises), noise, 0.5)
+    reference = Reference(
+        Premises(GAMMA, 10, success=SuccessChoice(asked_return=success_return), **premises), noise, 0.5
+    )
     evaluator = Evaluator(reference, EpisodePlan(env, 0, episodes)).with_expert(expert, Workers(1))
     heading = {"env": env.id, "expert": None, "gamma": GAMMA, "evaluation": evaluator.record.to_json()}
     return heading | measured(evaluator, imitator), evaluator
@@ -89,15 +92,15 @@ def test_observed_q_max_covers_both_policies():
 
 
 def test_the_score_is_zero_for_random_actions_and_one_for_the_expert():
-    metrics, evaluator = assess([-0.25, 0])
-    assert abs(evaluator.reference.random_return) < 3 * 1000 * math.sqrt(10 / 3 / 100)
-    assert metrics["clean"]["normalized_score"] == approx(1 - 2.5 / (10 - evaluator.reference.random_return))
+    metrics, evaluator = assess([-0.25, 0], bound=2)
+    assert abs(evaluator.reference.random_returns.mean()) < 3 * 2 * math.sqrt(10 / 3 / 100)
+    assert metrics["clean"]["normalized_score"] == approx(1 - 2.5 / (10 - evaluator.reference.random_returns.mean()))
 
 
-def test_a_score_that_is_upside_down_is_warned_of():
+def test_an_expert_below_random_actions_gives_no_score():
     with collecting_warnings(shown=False) as warnings:
         assert normalized_score(5, expert=10, random=0) == 0.5 and not warnings
-        assert normalized_score(5, expert=10, random=20) == 1.5 and "a higher score means a lower return" in warnings[0]
+        assert normalized_score(5, expert=10, random=20) is None and "there is no score" in warnings[0]
 
 
 def test_without_noise_the_theorem_does_not_apply():
@@ -177,7 +180,7 @@ def test_an_imitator_with_a_narrower_box_is_not_credited_with_the_experts_action
 
 @pytest.mark.parametrize(("env", "kwargs"), [("toy:Clock-v0", {"bound": 3e38}), ("toy:Faulty-v0", {})])
 def test_there_is_no_score_where_random_actions_cannot_be_run(env, kwargs):
-    assert EpisodePlan(open_environment(env, kwargs), 0, 2).random_return(Workers(1)) is None
+    assert EpisodePlan(open_environment(env, kwargs), 0, 2).random_returns(Workers(1)) is None
 
 
 def test_the_estimate_of_l_p_approaches_pendulums_constant():
@@ -234,9 +237,11 @@ def test_compared_policies_share_the_chance_of_error(stored, blank_figures):
 
 def test_eval_repeats_the_runs_evaluation_and_leaves_the_run_alone(pendulum_run, blank_figures):
     before = contents(pendulum_run)
-    result = bcnoise.evaluate(pendulum_run, workers=1)
+    result = bcnoise.evaluate(pendulum_run, workers=1, repeat=True)
     folder = Path(result.pop("path"))
     assert result == json.loads((folder / "metrics.json").read_text())
+    assert result["evaluation"]["repeated"]
+    result["evaluation"]["repeated"] = False
     # The error on validation episodes belongs to the training, and new rollouts have none.
     assert untimed(result) == untimed(json.loads(before[Path("metrics.json")])) | {"held_out": None}
     assert result["theorem8"]["q_max"] == approx(1627.36, abs=0.01)

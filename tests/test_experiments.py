@@ -78,7 +78,7 @@ def test_a_failing_task_loses_no_other_and_resume_runs_only_what_is_missing(cli,
 
 STUDY = {"methods": ["bc", "dart", "dagger"], "sigmas": [0, 0.5], "episodes": 4, "seeds": 2, "rounds": 2}
 STUDY |= {"steps": 20, "hidden": 8, "eval_episodes": 4, "accelerator": "cpu", "env": "toy:Clock-v0"}
-STUDY |= {"expert": "toy:follow", "env_kwargs": {"bound": 1}, "workers": 1}
+STUDY |= {"expert": "toy:eager", "env_kwargs": {"bound": 1}, "workers": 1}
 
 
 def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
@@ -104,7 +104,7 @@ def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
     # An arm is an ordinary run, evaluated on the study's episodes.
     shared = {key: STUDY[key] for key in STUDY.keys() - {"methods", "sigmas", "seeds"}}
     run = bcnoise.train(method="dart", sigma=0.5, seed=seeds[0], snapshots=0, **shared)["path"]
-    again = bcnoise.evaluate(run, seed=0, env=STUDY["env"], expert=STUDY["expert"], workers=1)
+    again = bcnoise.evaluate(run, repeat=True, seed=0, env=STUDY["env"], expert=STUDY["expert"], workers=1)
     assert again["clean"]["imitator"]["mean"] == approx(noisy["runs"][0]["return"])
     shown = [episode.total_reward for episode in bcnoise.load_dataset(*Path("data").iterdir())]
     assert noisy["runs"][0]["demonstration_return"] == approx(sum(shown) / 4)

@@ -31,7 +31,8 @@ def test_killed_commands_resume_to_the_same_result(name):
 
 @pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
 def test_a_run_stopped_at_each_snapshot_ends_with_the_same_policy(method, monkeypatch):
-    flags = QUICK | {"env": "toy:Clock-v0", "expert": "toy:follow", "sigma": 0.1, "method": method, "rounds": 2}
+    flags = QUICK | {"env": "toy:Clock-v0", "expert": "toy:follow", "sigma": 0.1, "method": method}
+    flags |= {"rounds": 1 if method == "bc" else 2}
     flags |= {"steps": 40, "snapshots": 4, "monitor_episodes": 0}
     bcnoise.train(out="whole", **flags)
     seen, snapshot = [], Run.snapshot

@@ -47,7 +47,22 @@ def test_an_arm_that_gains_and_is_still_far_behind_is_not_named():
     small = arms_of({0: [10, 20, 30], 0.1: [15, 25.1, 34.9]}, hidden=[4])
     large = arms_of({0: [90, 100, 110], 0.1: [91, 99, 110]}, hidden=[64])
     finding = " ".join(study_finding(Study.model_construct(env="E", arms=small + large, expert_return=None)))
-    assert "supports" not in finding and "σ = 0, hidden 64 has the highest mean return" in finding
+    assert "supports" not in finding and "σ = 0, hidden 64 ranks first" in finding
+
+
+def test_a_study_ranks_by_success_before_return():
+    """Noise raises the return a little, and halves the successes."""
+    rates = {0: [1.0, 0.98, 1.0], 0.1: [0.5, 0.54, 0.52]}
+    arms = []
+    for arm in arms_of({0: [10, 20, 30], 0.1: [12, 22.1, 31.9]}):
+        runs = [run.replace(success=rate) for run, rate in zip(arm.runs, rates[arm.sigma], strict=True)]
+        gain = student_interval(np.subtract(rates[0.1], rates[0])) if arm.sigma else None
+        arms.append(arm.replace(runs=runs, success=student_interval(np.array(rates[arm.sigma])), success_gain=gain))
+    finding = " ".join(study_finding(Study.model_construct(env="E", arms=arms, expert_return=None)))
+    assert "supports no σ above 0" in finding and "measurably worse" in finding
+    without_gains = [arm.replace(gain=None, success_gain=None) for arm in arms]
+    (finding,) = study_finding(Study.model_construct(env="E", arms=without_gains, expert_return=None))
+    assert "BC, σ = 0 is measurably the best. It succeeds in 99.3%" in finding
 
 
 def test_a_study_says_when_the_evidence_supports_nothing():

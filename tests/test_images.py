@@ -1,13 +1,17 @@
 """Imitators that see pictures."""
 
+import ctypes.util
+import os
 import shutil
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+import scenes
 import torch
-from conftest import QUICK, ROOT
+from conftest import QUICK, ROOT, process
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 
@@ -97,7 +101,7 @@ def test_an_image_beside_a_vector_is_learnt_saved_reported_and_exported():
     bcnoise.export(run["path"], out="p.onnx")
     feed = {"observations": np.float32([[[0.8]]]), "images.top": bar(0)[None, None]}
     assert onnxruntime.InferenceSession("p.onnx").run(None, feed)[0].item() == approx(-0.8, abs=0.06)
-    runs = bcnoise.evaluate(run["path"], "p.onnx", **TASK, workers=2)["runs"]
+    runs = bcnoise.evaluate(run["path"], "p.onnx", **TASK, workers=2, repeat=True)["runs"]
     assert [one["metrics"]["clean"]["rmse"] for one in runs] == approx(2 * [run["clean"]["rmse"]], rel=1e-3)
 
 
@@ -106,7 +110,7 @@ def test_with_a_camera_the_imitator_sees_only_the_picture():
     run = bcnoise.train(**SPOT, camera=16)
     assert run["clean"]["rmse"] == approx(0.089, abs=0.02)
     assert bcnoise.load_policy(run["path"])(bar(15, 64))[0] == approx(0.75, abs=0.1)
-    filmed = bcnoise.evaluate(run["path"], **TASK, video=True, workers=1)
+    filmed = bcnoise.evaluate(run["path"], **TASK, video=True, workers=1, repeat=True)
     assert filmed["clean"] == run["clean"] and Path(filmed["path"], "worst.mp4").stat().st_size > 1000
 
 
@@ -147,3 +151,29 @@ def test_envpool_gives_the_driver_its_picture():
     (episode,) = bcnoise.load_dataset(bcnoise.collect(**task, episodes=1, workers=1)["path"])
     (frames,) = episode.images.values()
     assert frames.shape == (100, 96, 96, 3) and episode.total_reward > 30
+
+
+def test_a_stack_of_frames_is_an_image():
+    """The expert points at the bar of the oldest frame, so the imitator must keep the frames apart."""
+
+    def make():
+        picture = gymnasium.wrappers.TransformObservation(
+            scenes.Spot(), lambda o: o["top"], scenes.Spot.observation_space["top"]
+        )
+        return gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.TimeLimit(picture, 20), 3)
+
+    flags = {"env": make, "expert": lambda frames: [frames[0, 0, :, 0].argmax() / 7.5 - 1], "workers": 1}
+    run = bcnoise.train(episodes=20, steps=300, eval_episodes=2, snapshots=0, **flags)
+    assert bcnoise.load_dataset(*Path("data").iterdir())[0].images["image"].shape == (20, 3, 16, 16, 3)
+    stack = np.stack([bar(15, 64), bar(0, 64), bar(0, 64)])
+    assert bcnoise.load_policy(run["path"])(stack)[0] == approx(1, abs=0.15)
+
+
+@pytest.mark.skipif(not (ctypes.util.find_library("OSMesa") or os.environ.get("CI")), reason="there is no OSMesa")
+def test_every_mujoco_instance_has_the_same_camera():
+    line = "collect --env Reacher-v5 --env-kwargs width=32 height=32 --expert toy:two_values --camera 32 --episodes 3"
+    line += " --max-episode-steps 2 --workers 1 --out"
+    for out, more in (("side", ()), ("single", ("--parallel-episodes", 1))):
+        assert process(line, out, *more, env=os.environ | {"MUJOCO_GL": "osmesa"}).status == 0
+    side, single = ([np.asarray(e.images["pixels"]) for e in bcnoise.load_dataset(out)] for out in ("side", "single"))
+    assert np.array_equal(side, single) and not np.array_equal(side[0], side[1])

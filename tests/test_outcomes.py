@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import rigs
 from conftest import QUICK
+from gymnasium.envs.registration import EnvSpec
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 from scipy import stats
@@ -60,8 +61,8 @@ def test_a_policy_with_a_near_perfect_score_and_poor_success_is_reported_as_poor
     text = cli(f"eval test_outcomes:biased {NAMED} --episodes 30 --out judged").text
     result = json.loads(Path("judged/metrics.json").read_text())
     expert, imitator = result["outcomes"]["expert"], result["outcomes"]["imitator"]
-    assert result["clean"]["normalized_score"] > 0.99 and text.startswith("Success and return disagree")
-    assert "only 0 times in 30, against the expert's 30" in text and "Nothing is guaranteed" in text
+    assert result["clean"]["normalized_score"] > 0.99 and text.startswith("The imitator is worse than the expert.")
+    assert "succeeded in 0 of 30 episodes, and the expert in 30" in text and "Nothing is guaranteed" in text
     assert (expert["successes"], expert["success_at_least"], expert["violations"]) == (30, approx(0.904966), 0)
     assert (imitator["successes"], imitator["success_at_least"], imitator["violations"]) == (0, 0, 30)
     assert imitator["success"] == {"mean": 0, "low": 0, "high": approx(1 - 0.025 ** (1 / 30))}
@@ -77,22 +78,16 @@ def test_a_policy_with_a_near_perfect_score_and_poor_success_is_reported_as_poor
     assert imitator["cost"]["mean"] == approx(below_zero.sum(axis=1).mean())
 
 
-def test_the_result_leads_with_the_guarantee_and_can_be_a_gate(cli):
-    line = f"eval rigs:halve {NAMED} --episodes 30 --require-success"
-    text = cli(line, 0.9).text
+def test_the_result_leads_with_the_guarantee(cli):
+    text = cli(f"eval rigs:halve {NAMED} --episodes 30 --out judged").text
     assert text.startswith("At a confidence of 95%, this imitator, run alone and without noise on rigs:Docking-v0")
     assert "at least 90.4% of episodes" in text
-    assert all(f"at least {count} new" in cli(line, 0.95).out.replace("\n", "") for count in (59, 299))
-    refused = cli(line, 0.91, "--json")
-    assert refused.status == 3 and json.loads(refused.out)["requirement"] == {
-        "success": 0.91,
-        "met": False,
-        "lowest": approx(0.904966),
-    }
+    page = Path("judged/report.html").read_text(encoding="utf-8")
+    assert all(f"at least {count} new" in page for count in (59, 299))
     # Two policies share the chance of error.
-    both = bcnoise.evaluate("rigs:halve", lambda o: -o / 2, episodes=30, require_success=0.9, **DOCKING)
+    both = bcnoise.evaluate("rigs:halve", lambda o: -o / 2, episodes=30, **DOCKING)
     assert both["runs"][0]["metrics"]["outcomes"]["imitator"]["success_at_least"] == approx(0.025 ** (1 / 30))
-    assert not both["requirement"]["met"]
+    line = f"eval rigs:halve {NAMED} --episodes 30 --require-success"
     undefined = cli(line.replace("Docking", "Level"), 0.5)
     assert undefined.status == 3 and "Nothing is guaranteed of success" in " ".join(undefined.out.split())
 
@@ -105,8 +100,9 @@ def test_success_is_the_flag_that_is_named_or_else_the_return(cli):
     assert successes(success_key="cost") == ([0, 5], [])
     assert successes(success_key="none", success_return=-9) == ([5, 5], [])
     assert successes(env="rigs:Level-v0", success_return=-9) == ([5, 5], [])
-    counts, (warning,) = successes(success_return=-9)
-    assert counts == [5, 0] and "in place of --success-return" in warning
+    assert successes(success_return=-9) == ([5, 5], [])  # although the episodes have a flag
+    with pytest.raises(bcnoise.InputError, match="two definitions of success"):
+        successes(success_key="is_success", success_return=-9)
     for line in (f"train {NAMED}", "collect --env Pendulum-v1"):
         assert "--success-key sucess" in cli(line, "--success-key", "sucess").err and not Path("data").exists()
 
@@ -124,7 +120,17 @@ def flagged(flag):
 
 
 def test_a_flag_that_is_set_only_on_success_never_gives_way_to_the_return():
-    flags = flagged(lambda level: {"success": True} if abs(level) < 0.01 else {}) | {"success_return": -99}
+    flags = flagged(lambda level: {"success": True} if abs(level) < 0.01 else {})
+    make = flags["env"]
+
+    def with_a_threshold(**arguments):
+        env = make(**arguments)
+        env.spec = EnvSpec("Low-v0", reward_threshold=-99)
+        return env
+
+    flags["env"] = with_a_threshold
+    compared = bcnoise.evaluate(biased, "rigs:halve", **flags)["runs"]
+    assert [run["metrics"]["outcomes"]["imitator"]["successes"] for run in compared] == [5, 0]
     (variation,) = bcnoise.evaluate("rigs:halve", vary={"gain": [1, 0.1]}, **flags)["varied"]
     assert [row["outcomes"]["imitator"]["successes"] for row in variation["rows"]] == [5, 0]
     named = bcnoise.evaluate(biased, success_key="success", **flags)
@@ -146,7 +152,7 @@ def test_identical_episodes_guarantee_nothing():
 def test_the_offline_certificate_uses_the_same_flag(cli):
     """The last level is nearly Gaussian, with the variance σ² · 4/3 of a sum of halved draws."""
     flags = {"sigma": 0.01, "episodes": 300}
-    online = bcnoise.evaluate("rigs:halve", **DOCKING | flags)["certificate"]
+    online = bcnoise.evaluate("rigs:halve", repeat=True, **DOCKING | flags)["certificate"]
     data = bcnoise.collect(env="rigs:Docking-v0", expert="rigs:halve", workers=1, **flags)["path"]
     episodes = bcnoise.load_dataset(data)
     rows = [

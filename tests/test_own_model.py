@@ -34,7 +34,7 @@ def test_a_model_is_trained_evaluated_certified_and_exported(cli):
     result = bcnoise.train(model="own_models:Line", **flags)
     assert result["certificate"]["success_at_least"] == approx(0.9574, abs=1e-3) and result["python_objects"] == []
     assert (header("run/policy.safetensors")["format"], result["train"]["device"]) == (2, "cpu")
-    again = cli(f"eval run {NAMED} --model own_models:Line --json").json
+    again = cli(f"eval run {NAMED} --model own_models:Line --repeat --json").json
     assert (again["clean"], again["certificate"]) == (result["clean"], result["certificate"])
 
     cli("export run --model own_models:Line --out run.onnx")
@@ -52,8 +52,8 @@ def test_its_own_loss_is_the_one_that_is_minimised():
 
 @pytest.mark.parametrize("method", ["bc", "dart"])
 def test_it_resumes_exactly_with_its_dropout_and_its_buffers(method, monkeypatch):
-    flags = CLOCK | {"model": "own_models:Regularised", "sigma": 0.1, "method": method, "rounds": 2, "steps": 40}
-    flags |= {"snapshots": 4, "monitor_episodes": 0}
+    flags = CLOCK | {"model": "own_models:Regularised", "sigma": 0.1, "method": method, "steps": 40}
+    flags |= {"rounds": 1 if method == "bc" else 2, "snapshots": 4, "monitor_episodes": 0}
     state = torch.get_rng_state()
     whole = bcnoise.train(**flags | {"out": "whole"})
     assert torch.equal(state, torch.get_rng_state())
@@ -162,3 +162,12 @@ def test_the_gpu_check_runs_on_the_cpu_without_the_heavy_dependencies():
     script = "import sys; from benchmarks.gpu_check import main; status = main('cpu', '400'); "
     outcome = python("-c", script + f"sys.exit(status or sorted({heavy} & set(sys.modules)) or 0)", cwd=ROOT)
     assert outcome.text.count(" ok") == 15 and outcome.text.count("updates/s") == 3
+
+
+@pytest.mark.parametrize("model", ["own_models:Squared", "own_models:Masked"])
+def test_its_own_loss_does_not_learn_the_padding_of_a_chunk(model):
+    """The second action of a chunk is 2 and then 8. With the padding, which repeats the 8, their mean would be 6."""
+    episodes = 4 * [{"observations": np.arange(3.0)[:, None], "actions": np.array([[0.0], [2], [8]])}]
+    run = bcnoise.train(data=episodes, model=model, chunk=2, execute=2, steps=400, lr=0.03, select="last")
+    act = bcnoise.load_policy(run["path"], model=model).episode()
+    assert [act([0.0])[0], act([1.0])[0]] == approx([10 / 3, 5], abs=0.15)

@@ -56,7 +56,7 @@ def test_the_imitator_reads_only_what_it_is_to_observe(observe):
         action = alone({"position": [position]})
         assert action == beside({"position": [position], "speed": [99]})
         assert action[0] == pytest.approx(expected, abs=0.02)
-    assert bcnoise.evaluate(run["path"], **task, workers=1)["clean"] == run["clean"]
+    assert bcnoise.evaluate(run["path"], **task, workers=1, repeat=True)["clean"] == run["clean"]
 
 
 def test_the_cranes_mpc_parks_its_load_without_passing_the_limit():

@@ -51,7 +51,7 @@ def test_a_notebooks_objects_work_with_workers_and_the_run_says_what_it_cannot_r
     refused = cli("eval run")
     assert refused.status == 2 and "cannot rebuild" in refused.err and "env=" in refused.err
 
-    again = bcnoise.evaluate(result, workers=1, **given)
+    again = bcnoise.evaluate(result, repeat=True, workers=1, **given)
     assert (again["clean"], again["warnings"], again["evaluation"]["run_conditions"]) == (result["clean"], [], {})
     Path("run/metrics.json").unlink()
     assert bcnoise.train(resume="run", workers=1, **given)["clean"] == result["clean"]

@@ -84,7 +84,7 @@ def test_a_dataset_that_is_read_in_parts_still_gets_every_query():
     from bcnoise.training.data import TrainingData
 
     episodes = [Episode(np.float32([[-1], [1]] * 50), np.zeros((100, 1)))] * 10
-    data = TrainingData(episodes, 10, Spaces.unbounded(1, 1), 0, budget=300 * 12)
+    data = TrainingData(episodes, 10, Spaces.unbounded(1, 1), 0, budget=350 * 12)  # 43 rows of it are for validation
     data.queried = [Episode(np.arange(2.0, 12.0)[:, None], np.zeros((10, 1)))]
     seen = np.concatenate([data.table(load)[:, 0] for load in range(3)])
     assert len(seen) == 910 and sorted(seen[seen > 1]) == list(range(2, 12))
@@ -123,3 +123,14 @@ def test_a_study_counts_queries_as_labels_and_compares_them_with_none():
     plain, queried = bcnoise.study(vary="queries=0,500", **given)["arms"]
     assert (plain["labels"], queried["labels"], plain["gain"]) == (400, 900, None)
     assert queried["gain"]["mean"] == approx(queried["return"]["mean"] - plain["return"]["mean"])
+
+
+def test_queries_keep_only_the_bounds_that_the_demonstrations_keep(asked):
+    """Pendulum's box ends at 1 in the first column, where these recordings lie, and at 8 in the last."""
+    episodes = [recording(3.0) for _ in range(3)]
+    for episode in episodes:
+        episode["observations"] = episode["observations"] * np.float32([1, 1, 4])
+    flags = {"env": "Pendulum-v1", "expert": lambda o: o[:1], "max_episode_steps": 5}
+    bcnoise.train(data=episodes, queries=2000, **BRIEF | flags | {"episodes": 3, "steps": 1})
+    observations = asked[0][0].observations
+    assert observations[:, 0].mean() == approx(3, abs=0.02) and np.abs(observations[:, 2]).max() == 8

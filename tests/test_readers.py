@@ -23,7 +23,6 @@ from PIL import Image
 
 import bcnoise
 from bcnoise.core.noise import Noise
-from bcnoise.core.notices import collecting_warnings
 from bcnoise.datasets.importers.in_memory import store_episodes
 
 # Every source has these three episodes. Row n has the state (n, −n), the action n / 2, and a frame of grey 10 + 8n.
@@ -299,12 +298,11 @@ def test_a_flag_that_a_format_has_no_use_for_is_not_ignored_in_silence(imported,
     assert "--image-size changes nothing" in refusal(parquet(top=None), "--image-size", 8)
 
 
-def test_the_same_joints_in_another_order_are_doubted(imported):
+def test_the_same_joints_in_another_order_are_refused(imported):
     dataset = imported(lerobot())[0]
-    with collecting_warnings() as warnings:
-        dataset.arrange_for(dataset.spaces, ["elbow", "wrist"])
-        dataset.arrange_for(dataset.spaces, ["wrist", "elbow"])
-    assert len(warnings) == 1 and "in another order" in warnings[0]
+    dataset.arrange_for(dataset.spaces, dataset.observation_columns)
+    with pytest.raises(bcnoise.InputError, match="in another order"):
+        dataset.arrange_for(dataset.spaces, dataset.observation_columns[::-1])
 
 
 def test_a_folder_above_a_dataset_points_to_it(refusal):

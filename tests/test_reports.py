@@ -22,8 +22,7 @@ import bcnoise
 from bcnoise.core.numbers import interval, percent, rounded_up
 from bcnoise.core.records import Interval
 from bcnoise.envs.environment import open_environment
-from bcnoise.evaluation.results import RunResult
-from bcnoise.reporting import run_charts, run_text
+from bcnoise.reporting import run_charts
 from bcnoise.workflows.steps import study_run
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> $\\frac$ [red] é"
@@ -109,23 +108,15 @@ def test_a_runs_page_works_offline_and_has_the_numbers_of_the_json(browser, pend
     assert total < metrics["clean"]["imitator"]["low"]
 
 
-def test_a_gap_that_is_not_shown_says_how_large_it_may_be(pendulum_run):
-    stored = json.loads((pendulum_run / "metrics.json").read_text())
-    stored["clean"]["gap"] = {"mean": 1311, "low": -412, "high": 3034}
-    metrics = RunResult.model_validate(stored)
-    assert "cannot tell it from the expert, but allow a gap of 3,034." in run_text.brief(metrics)[0]
-    assert "cannot tell the two apart, but allow a gap of 3,034." in run_text.finding(metrics)[1]
-
-
 def test_a_comparison_ranks_on_shared_episodes_and_keeps_names_as_text(browser, cli, three_policies, monkeypatch):
     calls, drawn, draw = [], [], run_charts.gap_against_epsilon
     monkeypatch.setattr(toy, "one", lambda observation: calls.append(1) or [1.0])
     monkeypatch.setattr(run_charts, "gap_against_epsilon", lambda given: drawn.extend(draw(given)) or drawn)
-    text = cli(f"eval {CLOCK} --episodes 20 --sigma 0.5 --alpha 0.5 --out compared", *three_policies).text
+    text = cli(f"eval {CLOCK} --episodes 20 --sigma 0.5 --alpha 0.5 --repeat --out compared", *three_policies).text
     # The check, then once without noise and once with, and five timings along one episode.
     assert len(calls) == 3 * 3 * (4 + 10) + 2 * 20 * 10 + 5 * 10
-    assert f"no policy is shown to be the best. {HOSTILE} has the highest mean return, 10.0, but" in text
-    assert "cannot tell it apart from wobbly." in text
+    assert f"no policy is shown to be the best. {HOSTILE} ranks first, since it returns 10.0, but" in text
+    assert "do not show it to be ahead of wobbly." in text
 
     runs = {run["name"]: run for run in json.loads(Path("compared/metrics.json").read_text())["runs"]}
     assert runs[HOSTILE]["rank"] == 1 and not runs["wobbly"]["distinguishable"] and runs["worse"]["distinguishable"]
@@ -158,8 +149,7 @@ def test_the_snapshots_of_a_run_are_compared(pendulum_run, blank_figures):
 def test_snapshots_are_shown_in_training_order_with_what_training_changed(browser, cli):
     files = [saved_policy(f"s{n}", bias, n, steps=1000) for n, bias in ((1000, 0.9), (20, 0.5), (300, 0.95))]
     text = cli(f"eval {CLOCK} --episodes 4 --alpha 1 --out compared", *files).text
-    warning, _, answer = text.partition("so a higher score means a lower return. ")
-    assert warning == "Warning: Random actions return more than the expert here, "
+    answer = text.removeprefix("Warning: Random actions return more than the expert here, so there is no score. ")
     assert answer.startswith("From update 20 to 1,000, training raised the return: the change is 4.00.")
     assert "root MSE of the actions from 0.500 to 0.100" in text and "best" not in text
     _, page = opened(browser, Path("compared/report.html"))

@@ -1,5 +1,6 @@
 """Choosing and judging a policy where nothing can be rolled out."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,27 @@ def test_targets_for_a_robots_joints_are_learnt_as_offsets_from_them():
 
     assert trained(1) == (approx(0.1, abs=0.02), ["observation.state"])
     assert trained(1, relative_to="none")[1] == [] and trained(-1)[1] is None
+
+
+def test_the_held_out_error_is_against_the_labels_as_recorded(cli):
+    np.savez("log.npz", observations=np.arange(200.0), actions=np.full(200, 5.0), episode=np.arange(200) // 20)
+    cli("data import log.npz --action-low -1 --action-high 1 --out data/log")
+    run = bcnoise.train(data="data/log", steps=200, hidden=4)
+    for result in (run, bcnoise.evaluate(run, data="data/log")):
+        assert result["held_out"]["rmse"] == approx(4, abs=0.05)
+
+
+@pytest.mark.parametrize(("last_acts_better", "selected"), [(False, "best"), (True, "last")])
+def test_an_overfitted_checkpoint_is_kept_only_if_it_acts_better(monkeypatch, last_acts_better, selected):
+    """The task pays the action. The labels are noise, and the policy of the last checkpoint is then shifted."""
+    from bcnoise.training import methods
+
+    def shifted(*arguments, fit=methods.fit):
+        fitted = fit(*arguments)
+        outputs = replace(fitted.policy.outputs, centre=fitted.policy.outputs.centre + (9 if last_acts_better else -9))
+        return replace(fitted, policy=replace(fitted.policy, outputs=outputs))
+
+    monkeypatch.setattr(methods, "fit", shifted)
+    flags = {"env": "toy:Clock-v0", "expert": lambda o, rng: rng.normal(size=1), "workers": 1, "alpha": 1}
+    run = bcnoise.train(episodes=4, steps=1500, hidden=[64, 64], snapshots=0, eval_episodes=2, **flags)
+    assert run["train"]["selected"] == selected and any("overfitted" in text for text in run["warnings"])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from conftest import QUICK, python
 from numpy.testing import assert_allclose
 from pytest import approx
@@ -126,7 +127,8 @@ def test_the_bounds_and_the_certificate_hold_with_memory_where_episodes_can_be_l
 @pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
 def test_a_sampling_policy_with_chunks_resumes_exactly(method, monkeypatch):
 
-    options = CART | {"history": 2, "chunk": 4, "head": "flow", "method": method, "rounds": 2, "steps": 100}
+    options = CART | {"history": 2, "chunk": 4, "head": "flow", "method": method, "steps": 100}
+    options |= {"rounds": 1 if method == "bc" else 2}
     whole, save = bcnoise.train(**options), Windowed.save
 
     def interrupted(policy, path):
@@ -146,7 +148,9 @@ def test_a_sampling_policy_with_chunks_resumes_exactly(method, monkeypatch):
 def test_the_onnx_file_of_a_policy_with_chunks_runs_the_same_episodes(head):
     run = bcnoise.train(**CART, history=2, chunk=4, relative_to=0, head=head)
     assert bcnoise.export(run["path"], out="p.onnx")["max_difference"] < 1e-4
-    runs = bcnoise.evaluate(run["path"], "p.onnx", env=CART["env"], expert=CART["expert"], workers=2)["runs"]
+    runs = bcnoise.evaluate(run["path"], "p.onnx", env=CART["env"], expert=CART["expert"], workers=2, repeat=True)[
+        "runs"
+    ]
     returns = [one["metrics"]["clean"]["imitator"]["mean"] for one in runs]
     assert returns == approx(2 * [run["clean"]["imitator"]["mean"]], rel=1e-3)
 
@@ -174,3 +178,16 @@ def test_eval_can_run_another_share_of_each_chunk(cli):
 def test_a_view_that_cannot_be_is_refused_before_any_work(cli, flags, cause):
     outcome = cli(f"train --env Pendulum-v1 {flags}")
     assert outcome.status == 2 and cause in outcome.err and not Path("data").exists()
+
+
+def test_long_chunks_are_gathered_from_steps_that_are_held_once():
+    """As a table these 900 steps would take 750 kB, and the validation rows 83 kB."""
+    times = np.arange(100, dtype=np.float32)[:, None]
+    episodes = [Episode(times + 1000 * n, -times - 1000 * n) for n in range(10)]
+    data = TrainingData(episodes, 10, Spaces.unbounded(1, 1), 0, 100_000, Window(history=8, chunk=100))
+    assert data.loads() == 1 and data.validation_table().nbytes <= 100_000 / 8
+    (batch,) = Loader(data, 64, 0).batches(range(1), 0, torch.device("cpu"))
+    now = data.inputs.undo(batch.observations.numpy())[:, 0].round()
+    expected = -np.minimum(now[:, None] + np.arange(100), now[:, None] // 1000 * 1000 + 99)
+    assert np.array_equal(data.outputs.undo(batch.labels.numpy()).round(), expected)
+    assert batch.mask.sum(dim=1).tolist() == (100 - now % 1000).tolist()

@@ -109,6 +109,10 @@ def follow(observation):
     return observation[:1]
 
 
+def eager(observation):
+    return np.abs(observation[:1])
+
+
 def one(observation):
     return [1.0]
 

@@ -19,7 +19,7 @@ from bcnoise.workflows import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):

@@ -39,6 +39,16 @@ def test_with_a_guard_nothing_acts_without_the_expert(deviations, flags):
     assert alone["guarded"] is None and max(deviations) > 0.1
 
 
+def test_a_comparison_and_an_onnx_file_keep_a_runs_precautions(deviations):
+    plain = bcnoise.train(**QUICK | NAMES | {"steps": 4, "snapshots": 0})
+    careful = bcnoise.train(guard=0.02, **QUICK | MACHINE | {"steps": 4, "snapshots": 0})
+    exported = bcnoise.export(careful, out="careful.onnx")["path"]
+    deviations.clear()
+    for policies in ((plain, careful), (exported,)):
+        assert bcnoise.evaluate(*policies, episodes=3, **NAMES)["evaluation"]["one_instance"]
+    assert max(deviations) < 0.0633
+
+
 def test_one_instance_gets_random_actions_and_replays_only_when_asked(deviations):
     result = bcnoise.evaluate("rigs:halve", episodes=5, **MACHINE)
     bcnoise.sweep(sigmas=0, episodes=2, seeds=1, **MACHINE)

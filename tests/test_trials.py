@@ -184,6 +184,14 @@ def test_policies_are_compared_within_tasks():
     assert result["policies"][0]["success_at_least"] > 0.1 and not result["requirement"]["met"]
 
 
+def test_a_verdict_names_the_tasks_and_the_measure_that_it_is_about(cli):
+    rows = [("cup", name, score) for name, score in 60 * [("a", 0.9), ("b", 0.3)]] + 20 * [("sock", "b", 1)]
+    Path("scores.csv").write_text(sheet(rows, "task,policy,score"))
+    text = cli("trials scores.csv --require-success 0.1").text
+    assert text.startswith("Over the 1 of 2 tasks on which both were tried, a is better than b")
+    assert "the required mean score of 10%" in text
+
+
 def test_columns_are_named_by_flags_and_numbers_may_start_over_with_each_session():
     rows = [(day, n, name, int(name == "new")) for day in ("mon", "tue") for n in range(5) for name in ("new", "old")]
     text = sheet(rows, "Day,Try,Model,Went well?")

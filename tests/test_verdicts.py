@@ -87,6 +87,30 @@ def test_equal_policies_are_seldom_called_better_or_worse():
     assert np.isin(standings, ["better", "worse"]).mean() <= 0.05
 
 
+@pytest.mark.parametrize(("rate", "episodes"), [(0.01, 100), (0.03, 30)])
+def test_a_lead_that_a_rare_failure_cancels_is_seldom_called_firm(rate, episodes):
+    """The expert is ahead by 1.5 less than its failures cost it on average, so the imitator is truly the better."""
+    rng = np.random.default_rng(0)
+    gaps = [200 * rate - 1.5 - 200 * (rng.random(episodes) < rate) + rng.normal(0, 0.1, episodes) for _ in range(100)]
+    assert np.mean([contest(one).measurably_behind for one in gaps]) > 0.2
+    assert np.mean([contest(one).firmly_behind for one in gaps]) <= 0.05
+    assert contest(np.resize([22.0, 23], 200)).firmly_behind
+
+
+def test_a_higher_return_is_seldom_a_firm_lead_for_the_policy_that_succeeds_less_often():
+    rng = np.random.default_rng(0)
+    ahead = np.resize([-60.0, -61], 30)
+    contests = [contest(ahead, (rng.random(30) < 0.87, rng.random(30) < 0.8)) for _ in range(200)]
+    assert np.mean([one.standing == "better" for one in contests]) > 0.05
+    assert np.mean([one.firmly_ahead for one in contests]) <= 0.05
+
+
+def test_episodes_that_come_in_an_order_decide_nothing_under_other_conditions(cli):
+    line = f"eval rigs:halve {NAMED.replace('Docking', 'Deck')} --episodes 30 --vary action-delay=0 --out varied"
+    assert "The episodes over action-delay decide nothing, since successive episodes" in cli(line).text
+    assert json.loads(Path("varied/metrics.json").read_text())["varied"][0]["first_behind"] is None
+
+
 def test_the_headline_is_the_verdict(cli):
     for policy, standing in (("rigs:halve", "close"), ("test_verdicts:hasty", "worse")):
         text = cli(f"eval {policy} {NAMED} --episodes 300 --out {standing}").text
@@ -107,7 +131,7 @@ def test_a_comparison_ranks_by_success_before_return(cli):
 @pytest.mark.parametrize("env", ["Docking", "Level"])
 def test_conditions_in_which_both_fail_get_no_all_clear(cli, env):
     line = f"eval rigs:halve {NAMED.replace('Docking', env)} --episodes 20 --vary"
-    assert "Expert and imitator both fail or lose return at gain = 0.1" in cli(line, "gain=1,0.1").text
+    assert "The imitator fails or loses return at gain = 0.1" in cli(line, "gain=1,0.1").text
     assert "not measurably behind the expert, and at its lowest at 0.9" in cli(line, "gain=1,0.9").text
 
 

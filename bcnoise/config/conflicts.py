@@ -23,6 +23,12 @@ def check_one_definition_of_success(settings: Settings) -> None:
         raise InputError(f"--success-when {settings.success_when} reads the flag, so leave out --success-key none.")
 
 
+def with_one_definition_of_success(stored: Json) -> Json:
+    """A stored run that has both a flag and a return went by its flag."""
+    named = stored.get("success_key") not in (None, "none")
+    return stored | {"success_return": None} if named and "success_return" in stored else stored
+
+
 def without_overruled_success(inherited: Json, given: Json) -> Json:
     """The `inherited` settings, without any definition of success that the user's own replaces."""
     if given.get("success_return") is not None or given.get("success_when") == "survival":

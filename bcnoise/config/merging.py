@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from bcnoise.config.confirming import check_c_files_named, check_confirmed
-from bcnoise.config.conflicts import check_all_are_used, check_one_definition_of_success, without_overruled_success
+from bcnoise.config.conflicts import (
+    check_all_are_used,
+    check_one_definition_of_success,
+    with_one_definition_of_success,
+    without_overruled_success,
+)
 from bcnoise.config.settings import Settings
 from bcnoise.config.validation import S, flag, validate
 from bcnoise.config.yaml_files import CONFIG, read_config, read_stored_config
@@ -45,6 +50,7 @@ def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
         written = read_stored_config(path) if was_stored else read_config(path)
         if was_stored:
             check_confirmed(path, written, given)
+            written = with_one_definition_of_success(written)
         _check_keys(model, written, f" in {path}")
         check_c_files_named(path, written, given)
         # A stored file lists every setting, and a flag may choose another method than the one that a file was for.

@@ -83,6 +83,8 @@ class Measurement:
     rule: SuccessRule
     first_episode: Sequence[Episode] = ()  # of the imitator's own, if it has any
     side: Side | None = None  # its episodes without noise
+    random_returns: Array | None = None
+    return_range: tuple[float, float] | None = None
 
     def warn_of_few_starts(self, env_id: str | None) -> None:
         if returns := self.clean.imitator or self.clean.expert or self.noisy.expert:
@@ -136,7 +138,8 @@ def measure(
     if guarded and rule:
         side = Side.of(guarded[1], rule)
     metrics = _with_bounds(metrics, noisy, reference, own_noisy, rule)
-    return Measurement(metrics, clean, noisy, rows, rule, own_clean[:1], side)
+    return_range = reference.premises.return_range
+    return Measurement(metrics, clean, noisy, rows, rule, own_clean[:1], side, reference.random_returns, return_range)
 
 
 def _with_verdict(metrics: Metrics, expert: Side, imitator: Side, reference: Reference, pair: Pair) -> Metrics:

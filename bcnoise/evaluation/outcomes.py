@@ -107,7 +107,7 @@ def outcome(
     return found.replace(
         successes=successes,
         successes_at_any_step=at_any_step if rule.presumed and at_any_step > successes else None,
-        success=_rate(successes, len(episodes)),
+        success=_rate(successes, len(episodes)) if number_is_fixed else Interval(mean=successes / len(episodes)),
         success_at_least=None if fault else _guarantee(succeeded, delta, sampling),
     )
 

@@ -31,7 +31,7 @@ def rank(measurements: Sequence[Measurement]) -> list[tuple[int, Standing]]:
     independent = not any(one.metrics.no_guarantee for one in measurements)
     standings = []
     for at in order:
-        contest = Contest(best, sides[at])
+        contest = Contest(best, sides[at], measurements[at].random_returns, measurements[at].return_range)
         difference = Interval(mean=0, low=0, high=0)
         if at != order[0]:
             difference = difference_interval(sides[at].returns, best.returns)
@@ -41,6 +41,7 @@ def rank(measurements: Sequence[Measurement]) -> list[tuple[int, Standing]]:
             difference_from_best=difference if ran_alone else None,
             success_from_best=None if best.succeeded is None else 0.0 - contest.success_gap,
             distinguishable=behind and independent,
+            firmly_behind=behind and independent and contest.firmly_behind,
             paired=paired,
         )
         standings.append((at, standing))

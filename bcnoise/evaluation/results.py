@@ -116,6 +116,12 @@ class VariationRow(Record):
     behind: bool | None  # measurably, in return or in success
     worse_than_unvaried: bool | None = None  # the imitator, beside its own episodes without the change
 
+    @property
+    def fault(self) -> str | None:
+        """Why its episodes cannot be taken for independent draws, if they cannot."""
+        sides = (self.outcomes.imitator, self.outcomes.expert)
+        return next((side.no_guarantee for side in sides if side and side.no_guarantee), None)
+
 
 class Variation(Record):
     name: str
@@ -232,6 +238,7 @@ class Standing(Record):
     difference_from_best: Interval | None = None
     success_from_best: float | None = None  # its success rate less the best's
     distinguishable: bool | None = None
+    firmly_behind: bool | None = None  # even if the best has a failure that is too rare to have appeared
     paired: bool | None = None
 
 

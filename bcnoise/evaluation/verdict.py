@@ -1,7 +1,7 @@
 """Whether an imitator is better than what it is held against, close to it or worse, and the sentence that says so."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -20,13 +20,6 @@ from bcnoise.theory.unseen import mean_at_most
 Standing = Literal["better", "close", "worse", "undecided"]
 
 MARGIN = 0.05  # of the expert's lead over random actions, or of the success rate: a smaller gap does not matter
-
-_OPENINGS: dict[Standing, str] = {
-    "better": "The imitator is better than the expert.",
-    "close": "The imitator is close to the expert.",
-    "worse": "The imitator is worse than the expert.",
-    "undecided": "The imitator is not shown to be close to the expert.",
-}
 
 
 @dataclass(frozen=True)
@@ -113,6 +106,17 @@ class Contest:
             return self.success_gap > 0
         return self.gap.excludes_zero and self.gap.mean > 0
 
+    @property
+    def firmly_behind(self) -> bool:
+        """Whether it stays behind, in return and in success, if the other has a failure too rare to have appeared."""
+        return self.measurably_behind and replace(self, expert=self.imitator, imitator=self.expert).firmly_ahead
+
+    @property
+    def firmly_ahead(self) -> bool:
+        if self.successes_differ:
+            return self.success_gap < 0
+        return self.gap_at_most is not None and self.gap_at_most < 0 and self._succeeds_nearly_as_often()
+
     @cached_property
     def standing(self) -> Standing:
         if self.one_episode:
@@ -126,11 +130,14 @@ class Contest:
                 return "better"
         return "close" if self._is_close() else "undecided"
 
-    def _is_close(self) -> bool:
+    def _succeeds_nearly_as_often(self) -> bool:
         differences = self.success_differences
-        if differences is not None and mean_at_most(differences, 1, self.delta) > MARGIN:
+        return differences is None or mean_at_most(differences, 1, self.delta) <= MARGIN
+
+    def _is_close(self) -> bool:
+        if self.gap_at_most is None or self.margin is None:
             return False
-        return self.gap_at_most is not None and self.margin is not None and self.gap_at_most <= self.margin
+        return self.gap_at_most <= self.margin and self._succeeds_nearly_as_often()
 
 
 def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_is_guaranteed: bool) -> Verdict:
@@ -141,7 +148,7 @@ def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_
         )
         return Verdict(against="expert", is_="undecided", text=text)
     standing = contest.standing
-    sentences = [_OPENINGS[standing]]
+    sentences = [_opening(contest)]
     if contest.expert.succeeded is not None and contest.imitator.succeeded is not None and contest.success_gap:
         theirs = int(contest.expert.succeeded.sum())
         ours = int(contest.imitator.succeeded.sum())
@@ -150,9 +157,27 @@ def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_
     sentences.append(_measured_gap(contest))
     if not (contest.one_episode or standing == "worse"):
         sentences.append(_limit(contest, standing, limit_is_guaranteed))
+    if contest.margin is None and contest.gap.mean > 0 and not (contest.one_episode or contest.successes_differ):
+        sentences.append("No random actions were run, so there is no scale for whether such a gap matters.")
     if counts := both_counts(own):
         sentences.append(counts)
     return Verdict(against="expert", is_=standing, text=" ".join(sentences))
+
+
+def _opening(contest: Contest) -> str:
+    match contest.standing:
+        case "better" if contest.firmly_ahead:
+            return "The imitator is better than the expert."
+        case "better":
+            return "The imitator is better than the expert in return, but is not shown to succeed as often."
+        case "worse" if contest.firmly_behind:
+            return "The imitator is worse than the expert."
+        case "worse":
+            return "The imitator is worse than the expert in these episodes."
+        case "close":
+            return "The imitator is close to the expert."
+        case "undecided":
+            return "The imitator is not shown to be close to the expert."
 
 
 def both_counts(outcome: Outcome) -> str | None:

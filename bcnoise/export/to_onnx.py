@@ -12,6 +12,8 @@ from bcnoise.export.onnx_guard import UNGUARDED, add_guard
 from bcnoise.export.onnx_nodes import Nodes
 from bcnoise.policies.files import Network
 from bcnoise.policies.mlp import MLP
+from bcnoise.policies.onnx_policy import PRECAUTIONS
+from bcnoise.policies.origin import precautions
 from bcnoise.policies.own_model import TorchPolicy
 from bcnoise.policies.windowed import Windowed
 
@@ -26,8 +28,10 @@ def to_onnx(policy: Network) -> bytes:
     add_guard(model.graph, policy)
     onnx.checker.check_model(model, full_check=True)
     window = {"window": policy.window.to_json()} if isinstance(policy, Windowed) else {}
-    if window or policy.spaces.whole:
-        onnx.helper.set_model_props(model, {"bcnoise": json.dumps({"spaces": policy.spaces.to_json(), **window})})
+    metadata = {"bcnoise": {"spaces": policy.spaces.to_json(), **window}} if window or policy.spaces.whole else {}
+    if kept := precautions(policy.origin.get("settings", {})):
+        metadata[PRECAUTIONS] = kept
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return bytes(model.SerializeToString())
 
 

@@ -14,9 +14,11 @@ from bcnoise.core.errors import InputError, describe, reading, require
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size, check_size
 from bcnoise.core.policy import Memoryless
 from bcnoise.core.spaces import Array, Images, Spaces
+from bcnoise.policies.origin import precautions
 from bcnoise.policies.planning import Planning
 from bcnoise.policies.windows import Window
 
+PRECAUTIONS = "bcnoise.precautions"
 _TYPES = {
     f"tensor({name})": kind for name, kind in (("float", "f4"), ("double", "f8"), ("float16", "f2"), ("uint8", "u1"))
 }
@@ -120,17 +122,23 @@ def image_input(name: str) -> str:
     return f"images.{name}"
 
 
-def _load(path: Path) -> tuple[Any, Json]:
-    """The model, and what bcnoise's export has written of its spaces and window."""
+def _load(path: Path, key: str = "bcnoise") -> tuple[Any, Json]:
+    """The model, and what bcnoise's export has written under that key: by default its spaces and window."""
     check_file_size(path, MAX_MODEL_BYTES)
     model = require("onnx", "onnx").load(path, format="protobuf", load_external_data=False)
-    return model, next((json.loads(entry.value) for entry in model.metadata_props if entry.key == "bcnoise"), {})
+    return model, next((json.loads(entry.value) for entry in model.metadata_props if entry.key == key), {})
 
 
 def declared_spaces(path: Path) -> Spaces | None:
     with reading(path, "an ONNX model"):
         _, declared = _load(path)
         return Spaces.from_json(declared["spaces"]) if declared else None
+
+
+def declared_precautions(path: Path) -> Json:
+    with reading(path, "an ONNX model"):
+        _, declared = _load(path, PRECAUTIONS)
+        return precautions(declared)
 
 
 def read_onnx(path: Path, spaces: Spaces) -> OnnxPolicy | OnnxWindowed:

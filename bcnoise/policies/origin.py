@@ -6,6 +6,12 @@ from bcnoise.envs.conditions import Conditions
 from bcnoise.envs.used_starts import UsedStarts
 
 
+def precautions(settings: Json) -> Json:
+    """Those of a run's settings that protect a real machine."""
+    kept = {"guard": settings["guard"]} if settings.get("guard") is not None else {}
+    return kept | ({"parallel_episodes": 1} if settings.get("parallel_episodes") == 1 else {})
+
+
 class Training(Record):
     method: str
     noise: NoiseLaw | None  # of the last round

@@ -144,8 +144,8 @@ def _advice(metrics: PolicyMetrics, found: Certificate) -> list[str]:
         causes[_of_the_expert(clean, found.success_return)] = 1 - clean
     if certified >= _EMPTY_BELOW or (noisy_of(metrics).kl or 0) <= 1:  # or else more episodes would change nothing
         few = (
-            f"Even for a perfect copy, these {count:,} episodes would show only {percent(with_no_error)}, where the "
-            f"noisy expert succeeds in {percent(noisy)}: more episodes would help."
+            f"Even for a perfect copy, these {count:,} episodes would show only about {percent(with_no_error)}, where "
+            f"the noisy expert succeeds in {percent(noisy)}: more episodes would help."
         )
         causes[few] = noisy - with_no_error
     ordered = sorted(causes, key=causes.__getitem__, reverse=True)

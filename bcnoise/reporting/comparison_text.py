@@ -16,7 +16,7 @@ from bcnoise.reporting.parts import clean_of, noisy_of
 from bcnoise.reporting.run_text import changed_conditions, on_episodes, rate
 
 _MOST_ROWS = 6
-_AT_ONCE = "With 95% confidence they hold for all policies at once, so each is lower than it would be on its own."
+_AT_ONCE = "With 95% confidence each column holds for all policies at once, which lowers its figures."
 
 
 def in_order(result: Comparison) -> list[Ranked]:
@@ -76,7 +76,7 @@ def _leader(result: Comparison) -> str:
     successes = _successes(best)
     if best.distinguishable is None:
         return (
-            f"On {result.evaluation.episodes:,} held-out episodes, {best.name} has the lowest error, "
+            f"On {plural(result.evaluation.episodes, 'held-out episode')}, {best.name} has the lowest error, "
             f"{number(_error(best))}. No imitator was run{' alone' if best.metrics.guarded else ''}."
         )
     opening = on_episodes(best.metrics)
@@ -84,8 +84,13 @@ def _leader(result: Comparison) -> str:
     merits += [f"returns {number(returns.mean)}"] if returns else []
     merit = " and ".join(merits)
     tied = [run.name for run in others if not run.distinguishable]
-    if not tied:
+    if all(run.firmly_behind for run in others):
         return f"{opening}, {best.name} is the best: it {merit}, and every other policy is measurably behind."
+    if not tied:
+        return (
+            f"{opening}, {best.name} did best: it {merit}, and every other policy was measurably behind. Failures too "
+            "rare to show in so few episodes could still reverse that."
+        )
     named = " or ".join(tied) if len(tied) <= 2 else f"{len(tied)} of the {len(others)} others"
     return (
         f"{opening}, no policy is shown to be the best. {best.name} ranks first, since it {merit}, but these "
@@ -116,7 +121,7 @@ def _standing(run: Ranked, result: Comparison) -> str:
         return MISSING
     if run.distinguishable:
         return "behind"
-    return "best" if all(other.distinguishable for other in result.runs[1:]) else "may be best"
+    return "best" if all(other.firmly_behind for other in result.runs[1:]) else "may be best"
 
 
 def ranking(result: Comparison) -> list[Block]:

@@ -86,13 +86,16 @@ def _scope(metrics: PolicyMetrics, own: Outcome) -> list[str]:
     """What a guarantee ranges over, and what it has to assume."""
     sentences = [text] if (text := few_starts(own.starts, own.episodes)) else []
     if not metrics.evaluation.seeded:
-        sentences.append("The environment ignores its seed, so this assumes that it draws its starts independently.")
-    if metrics.evaluation.gate and not metrics.evaluation.repeatable:
         sentences.append(
-            "Its episodes cannot be repeated, so each further run of this gate has its own chance of error."
+            "The environment ignores its seed, so this assumes that it draws its starts independently, and that no "
+            "earlier evaluation chose the policy on the same ones."
         )
+    if metrics.evaluation.gate and not metrics.evaluation.repeatable:
+        sentences.append("Its episodes may not repeat, so each further run of this gate has its own chance of error.")
     if metrics.evaluation.repeated:
-        sentences.append("These are the run's own episodes again, so it holds only if they did not choose the run.")
+        sentences.append(
+            "--repeat draws the episodes of a run's own evaluation, so it holds only if they did not choose the run."
+        )
     return sentences
 
 
@@ -177,6 +180,7 @@ def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[B
     ]
     if guarded:  # the expert's rescues guarantee nothing of the imitator
         columns[2][1:3] = MISSING, MISSING
+        columns[1][1] = percent(guarded.success_at_least)
     header = ["Outcomes without noise", "expert", "imitator", "imitator with the guard"]
     blocks: list[Block] = [filled_table(header, list(zip(labels, *columns, strict=True)))]
     if guarded:
@@ -187,10 +191,10 @@ def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[B
     return blocks
 
 
-def requirement_text(requirement: Requirement | None) -> list[str]:
+def requirement_text(requirement: Requirement | None, measure: str = "success rate") -> list[str]:
     if requirement is None:
         return []
-    required = f"the required success rate of {100 * requirement.success:g}%"
+    required = f"the required {measure} of {100 * requirement.success:g}%"
     if requirement.met:
         return [f"Every guarantee here reaches {required}."]
     return [f"The lowest guarantee here is {percent(requirement.lowest)}, which is below {required}."]

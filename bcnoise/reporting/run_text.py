@@ -50,13 +50,10 @@ def changed_conditions(metrics: PolicyMetrics, name: str = "the run") -> str | N
 def on_episodes(metrics: PolicyMetrics) -> str:
     """The opening of a sentence about the episodes without noise."""
     clean, episodes = clean_of(metrics), metrics.evaluation.episodes
-    counted = (
-        f"the {episodes:,} episodes of the run's own evaluation"
-        if metrics.evaluation.repeated
-        else f"{episodes:,} new episodes"
-    )
+    counted = f"{episodes:,} episodes" if metrics.evaluation.repeated else f"{episodes:,} new episodes"
     if clean.starts != 1:
-        return f"On {counted} {'on' if metrics.evaluation.repeated else 'of'} {metrics.env}"
+        drawn = ", drawn as in a run's own evaluation" if metrics.evaluation.repeated else ""
+        return f"On {counted} of {metrics.env}{drawn}"
     if clean.imitator and clean.imitator.low is None:
         return f"In the one episode that follows from the one start of {metrics.env}"
     return f"On {counted} from the one start of {metrics.env}"
@@ -69,9 +66,13 @@ def _measured(metrics: PolicyMetrics) -> str:
             f"{on_episodes(metrics)}, the imitator returns {number(clean.imitator.mean)} and the expert "
             f"{number(clean.expert.mean)}."
         )
-    errors = (clean.rmse, noisy_of(metrics).rmse, metrics.train.validation_rmse if metrics.train else None)
-    error = next((error for error in errors if error is not None), None)
-    held_out = "" if error is None else f" Its root mean squared error on held-out episodes is {number(error)}."
+    measured = next((error for error in (clean.rmse, noisy_of(metrics).rmse) if error is not None), None)
+    validated = metrics.train.validation_rmse if metrics.train else None
+    held_out = ""
+    if measured is not None:
+        held_out = f" Its root mean squared error along the expert's episodes is {number(measured)}."
+    elif validated is not None:
+        held_out = f" Its root mean squared error on held-out episodes is {number(validated)}."
     if metrics.held_out:
         held_out = f" Its root mean squared error on held-out episodes is {against_baselines(metrics.held_out)}"
     if metrics.verdict:  # which has the error

@@ -16,12 +16,11 @@ _ASSUMED = (
 def describe_trials(result: Trials) -> list[Block]:
     counted = all(policy.successes is not None for policy in result.policies)
     measures = ["successes", "success at least"] if counted else ["mean score", "mean score at least"]
+    required = requirement_text(result.requirement, "success rate" if counted else "mean score")
     if not result.tasks:
         table = Table(["Policy", "trials", *measures], _rows(result.policies, counted))
-        return [*map(_verdict, result.comparisons), table, *requirement_text(result.requirement), _ASSUMED]
-    overall = [
-        f"Over all {len(result.tasks)} tasks, in the mix that was tried, {_verdict(x)}" for x in result.comparisons
-    ]
+        return [*map(_verdict, result.comparisons), table, *required, _ASSUMED]
+    overall = [f"{_shared_tasks(comparison, result)}, {_verdict(comparison)}" for comparison in result.comparisons]
     by_task = [
         f"On {task.task}, {_verdict(comparison)}"
         for task in result.tasks
@@ -31,7 +30,15 @@ def describe_trials(result: Trials) -> list[Block]:
     rows = [["All tasks", *row] for row in _rows(result.policies, counted)]
     rows += [[task.task, *row] for task in result.tasks for row in _rows(task.policies, counted)]
     table = Table(["Task", "Policy", "trials", *measures], rows, (0, 1))
-    return [*overall, *by_task, table, *requirement_text(result.requirement), _ASSUMED]
+    return [*overall, *by_task, table, *required, _ASSUMED]
+
+
+def _shared_tasks(comparison: TrialComparison, result: Trials) -> str:
+    both = {comparison.first.casefold(), comparison.second.casefold()}
+    shared = sum(both <= {policy.name.casefold() for policy in task.policies} for task in result.tasks)
+    if shared == len(result.tasks):
+        return f"Over all {shared} tasks, in the mix that was tried"
+    return f"Over the {shared} of {len(result.tasks)} tasks on which both were tried"
 
 
 def _rows(policies: Sequence[TrialPolicy], counted: bool) -> list[list[str]]:

@@ -35,6 +35,8 @@ def _where_behind(variation: Variation) -> str:
     """Keeping up with an expert that fails is no all-clear, so the imitator's own results come too."""
     name = variation.name
     rows = variation.rows
+    if fault := next(filter(None, (row.fault for row in rows)), None):
+        return f"The episodes over {name} decide nothing, since {fault}."
     sentences = []
     if rows[0].behind is None:
         sentences.append(f"There is no expert to hold the imitator against over {name}.")
@@ -42,9 +44,8 @@ def _where_behind(variation: Variation) -> str:
         value = setting(variation.first_behind)
         sentences.append(f"The imitator first falls measurably behind the expert at {name} = {value}.")
     if failing := next((row for row in rows if _fails(row)), None):
-        both = failing.behind is False
-        who = "Expert and imitator both fail or lose return" if both else "The imitator fails or loses return"
-        sentences.append(f"{who} at {name} = {setting(failing.value)}: {_results_of(failing)}.")
+        value = setting(failing.value)
+        sentences.append(f"The imitator fails or loses return at {name} = {value}: {_results_of(failing)}.")
     elif not any(row.behind for row in rows):
         lowest = min(rows, key=_own_merit)
         compared = "" if lowest.behind is None else "not measurably behind the expert, and "

@@ -19,7 +19,7 @@ from bcnoise.envs.conditions import Conditions
 from bcnoise.experts.loading import is_path
 from bcnoise.policies.c_policy import read_description
 from bcnoise.policies.files import Network, read_policy
-from bcnoise.policies.onnx_policy import declared_spaces
+from bcnoise.policies.onnx_policy import declared_precautions, declared_spaces
 from bcnoise.policies.origin import Origin
 from bcnoise.policies.windowed import Windowed
 
@@ -101,6 +101,8 @@ def open_policies(specs: Iterable[str], models: Sequence[str] = (), snapshots: b
         recorded = network.origin if network else {}
         if isinstance(source, Path) and names_c_file(source):
             recorded = read_description(source).origin
+        elif isinstance(source, Path) and source.suffix.lower() == ".onnx":
+            recorded = {"settings": declared_precautions(source)}
         with reading(Path(source), POLICY_FILE.what):
             origin = Origin.model_validate(recorded)
         policies.append(GivenPolicy(name, str(source), origin, network))

@@ -1,7 +1,7 @@
 """The settings that `eval` takes from the runs that it is given."""
 
 from bcnoise.config.confirming import check_confirmed
-from bcnoise.config.conflicts import without_overruled_success
+from bcnoise.config.conflicts import with_one_definition_of_success, without_overruled_success
 from bcnoise.config.settings import Assumptions, EvalSettings
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
@@ -41,6 +41,9 @@ def inherit_settings(given: EvalSettings, policies: list[GivenPolicy]) -> EvalSe
     if given.expert and absolute_spec(given.expert) != inherited.get("expert"):
         inherited.pop("statistics", None)
     inherited = without_overruled_success(inherited, explicit)
+    on_a_machine = [defaults for defaults in each if defaults.get("parallel_episodes") == 1]
+    if on_a_machine:  # whichever of the runs had one, it may be real
+        inherited |= {"parallel_episodes": 1, "open_loop": all(defaults.get("open_loop") for defaults in on_a_machine)}
     guards = [defaults["guard"] for defaults in each if "guard" in defaults]
     if guards and given.data is None and "guard" not in explicit:
         if given.video or given.vary:
@@ -66,13 +69,11 @@ def _validated(each: list[Json], given: EvalSettings) -> list[EvalSettings]:
 
 
 def _defaults_of(stored: GivenPolicy) -> Json:
-    saved = {"env": stored.origin.env} | stored.origin.settings
+    saved = {"env": stored.origin.env} | with_one_definition_of_success(stored.origin.settings)
     defaults = {key: saved.get(key) for key in _INHERITED} | {
         "sigma": stored.own_sigma(),
         "episodes": saved.get("eval_episodes"),
     }
-    if saved.get("success_key") not in (None, "none"):  # a stored run that has both went by its flag
-        del defaults["success_return"]
     return {key: value for key, value in defaults.items() if value is not None}
 
 

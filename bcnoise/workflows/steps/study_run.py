@@ -49,4 +49,8 @@ def train_one(name: str, sources: Sources, model: OwnModel | None, plan: Episode
     origin = origin_of(imitator, sources, episodes, cloned.noise, updates)
     with tempfile.TemporaryDirectory() as folder:
         replace(imitator, origin=origin.to_json()).save(Path(folder, "policy"))
-        return run.to_json() | {"measured": measured, "files": {file: Path(folder, "policy").read_bytes()}}
+        return run.to_json() | {
+            "selected": selected,
+            "measured": measured,
+            "files": {file: Path(folder, "policy").read_bytes()},
+        }

@@ -65,6 +65,8 @@ def summarise(
     ]
     if len({(arm.episodes, arm.training_episodes) for arm in arms}) > len({arm.episodes for arm in arms}):
         warn("Arms of one size trained on different numbers of episodes. Start anew with --config to make them equal.")
+    if len({"selected" in result for result in results.values() if "return" in result}) > 1:
+        warn("Two releases trained this study's runs, and differ in DART and --select. Start anew with --config.")
     return Study(
         env=env.id,
         conditions=env.conditions,

@@ -75,19 +75,16 @@ def vary(
         measurement = own.measure(imitator, workers, already_run=already_run)
         metrics = measurement.metrics
         assert metrics.clean and metrics.outcomes and measurement.side and unvaried.side
+        found = VariationRow(value=value, clean=metrics.clean, outcomes=metrics.outcomes, behind=None)
+        if found.fault:
+            return found
         behind = None
         if episodes := own.reference.clean.episodes:
             contest = Contest(Side.of(episodes, unvaried.rule), measurement.side)
             behind = contest.measurably_behind or (contest.gap.excludes_zero and contest.gap.mean > 0)
         count = min(len(side.returns.values) for side in (unvaried.side, measurement.side))
         change = Contest(unvaried.side.first(count), measurement.side.first(count), random_returns)
-        return VariationRow(
-            value=value,
-            clean=metrics.clean,
-            outcomes=metrics.outcomes,
-            behind=behind,
-            worse_than_unvaried=change.standing == "worse",
-        )
+        return found.replace(behind=behind, worse_than_unvaried=change.standing == "worse")
 
     found = []
     with progress("Varying", sum(map(len, varied.values())), "values") as advance:

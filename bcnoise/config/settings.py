@@ -353,7 +353,9 @@ class EvalSettings(Simulation, Scoring, Assumptions):
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
-    episodes: EvaluationEpisodes = Field(100, description="episodes of each policy; a gate may need fewer")
+    episodes: EvaluationEpisodes = Field(
+        100, description="episodes of each policy; a gate stops early, and takes more unless this is given"
+    )
     data: Location | None = Field(
         None, description="held-out episodes to measure the error on, and to certify from if they have noise draws"
     )

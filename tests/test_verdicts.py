@@ -10,6 +10,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import bcnoise
 from bcnoise.evaluation.intervals import Sample, bootstrap_interval
+from bcnoise.evaluation.ranking import success_by_seed
+from bcnoise.evaluation.summaries import StudyRun
 from bcnoise.evaluation.verdict import Contest, Side
 from bcnoise.theory.unseen import mean_at_most
 
@@ -109,6 +111,14 @@ def test_episodes_that_come_in_an_order_decide_nothing_under_other_conditions(cl
     line = f"eval rigs:halve {NAMED.replace('Docking', 'Deck')} --episodes 30 --vary action-delay=0 --out varied"
     assert "The episodes over action-delay decide nothing, since successive episodes" in cli(line).text
     assert json.loads(Path("varied/metrics.json").read_text())["varied"][0]["first_behind"] is None
+
+
+def test_a_gain_in_success_is_at_most_all_episodes():
+    def runs(*rates):
+        return [StudyRun.model_construct(seed=seed, success=rate) for seed, rate in enumerate(rates)]
+
+    gain = success_by_seed(runs(1, 1, 1, 1, 0.9), runs(0, 0, 0, 0, 0))
+    assert (gain.low, gain.mean, gain.high) == approx((0.98 - 2.776 * 0.02, 0.98, 1), abs=1e-4)
 
 
 def test_the_headline_is_the_verdict(cli):

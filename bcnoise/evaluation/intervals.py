@@ -93,6 +93,14 @@ def student_interval(values: Array) -> Interval:
     return Interval(mean=mean, low=mean - half, high=mean + half)
 
 
+def within(interval: Interval, lowest: float, highest: float) -> Interval:
+    """The interval without the values that its quantity cannot take."""
+    if interval.low is None:
+        return interval
+    low, high = interval.limits
+    return interval.replace(low=max(low, lowest), high=min(high, highest))
+
+
 def normalized_score(achieved: float, expert: float, random: float | None) -> float | None:
     """0 for uniformly random actions and 1 for the expert. There is none unless the expert is the better of those."""
     if random is not None and expert < random:

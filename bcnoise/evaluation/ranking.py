@@ -6,7 +6,7 @@ import numpy as np
 
 from bcnoise.core.files import Json
 from bcnoise.core.records import Interval
-from bcnoise.evaluation.intervals import difference_interval, student_interval
+from bcnoise.evaluation.intervals import difference_interval, student_interval, within
 from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.results import Ranked, Standing
 from bcnoise.evaluation.samples import rmse
@@ -97,7 +97,8 @@ def success_by_seed(first: Sequence[StudyRun], second: Sequence[StudyRun]) -> In
     """Likewise of the success rates, where success is defined."""
     if any(run.success is None for run in (*first, *second)):
         return None
-    return difference_by_seed(first, second, lambda run: run.success or 0.0)
+    difference = difference_by_seed(first, second, lambda run: run.success or 0.0)
+    return within(difference, -1, 1) if difference else None
 
 
 def direction(success: Interval | None, returns: Interval | None) -> int:

@@ -9,7 +9,7 @@ from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.doubts import warn_of_few_starts
 from bcnoise.envs.environment import Environment
-from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval
+from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval, within
 from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, SuccessRule
 from bcnoise.evaluation.ranking import difference_by_seed, success_by_seed
 from bcnoise.evaluation.summaries import Arm, Study, StudyEvaluation, StudyRun
@@ -104,8 +104,7 @@ def _arm(treatment: Treatment, runs: list[StudyRun], plain: list[StudyRun], undi
 def _share(rates: list[float | None]) -> Interval | None:
     if None in rates:
         return None
-    found = student_interval(np.array(rates))
-    return found if found.low is None else found.replace(low=max(found.limits[0], 0.0), high=min(found.limits[1], 1.0))
+    return within(student_interval(np.array(rates)), 0, 1)
 
 
 def _trained_on_in_the_first_release(treatment: Treatment, settings: StudySettings) -> int:

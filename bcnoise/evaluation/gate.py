@@ -21,9 +21,13 @@ def deciding_count(groups: Sequence[Sequence[Episode]], rule: SuccessRule, requi
     any_refuted = np.zeros(len(counts), bool)
     for episodes in groups:
         succeeded = unaided_successes(episodes, rule)
-        courses = np.array([episode.course_digest for episode in episodes])
-        varied = np.logical_or.accumulate(courses != courses[0])  # one episode over and over counts once
-        all_shown &= is_shown(succeeded, required, delta) & varied
+        all_shown &= is_shown(succeeded, required, delta) & (counts > _identical_at_first(episodes))
         any_refuted |= is_refuted(succeeded, required, delta)
     decided = all_shown | (any_refuted & (counts >= _FEWEST_TO_FAIL))
     return int(counts[np.argmax(decided)]) if decided.any() else None
+
+
+def _identical_at_first(episodes: Sequence[Episode]) -> int:
+    """How many of the first episodes are one episode over and over, which counts once."""
+    first = episodes[0].course_digest
+    return next((at for at, episode in enumerate(episodes) if episode.course_digest != first), len(episodes))

@@ -48,15 +48,21 @@ def check_all_are_used(settings: Settings, named: Collection[str]) -> None:
     """Refuse a setting among those that the user has `named` which would change nothing."""
     if not isinstance(settings, TrainSettings | StudySettings):
         return
-    is_study = isinstance(settings, StudySettings)
-    methods = set(settings.methods) if isinstance(settings, StudySettings) else {settings.method}
-    choose = "--methods" if is_study else "--method"
-    varies_queries = any("queries" in word.lower() for word in getattr(settings, "vary", ()))
-    remedies = {
-        "rounds": methods == {"bc"} and settings.rounds > 1 and f"{choose} dart or dagger",
-        "dart_prior": "dart" not in methods and settings.dart_prior is not None and f"{choose} dart",
-        "query_scale": not (settings.queries or varies_queries) and "--queries",
-    }
-    for name, remedy in remedies.items():
-        if remedy and name in named:
-            raise InputError(f"{flag(name)} changes nothing without {remedy}. Give that too, or leave it out.")
+    if isinstance(settings, StudySettings):
+        methods = set(settings.methods)
+        choose = "--methods"
+        has_queries = settings.queries > 0 or any("queries" in word.lower() for word in settings.vary)
+    else:
+        methods = {settings.method}
+        choose = "--method"
+        has_queries = settings.queries > 0
+    if "rounds" in named and settings.rounds > 1 and methods == {"bc"}:
+        raise _changes_nothing("rounds", f"{choose} dart or dagger")
+    if "dart_prior" in named and settings.dart_prior is not None and "dart" not in methods:
+        raise _changes_nothing("dart_prior", f"{choose} dart")
+    if "query_scale" in named and not has_queries:
+        raise _changes_nothing("query_scale", "--queries")
+
+
+def _changes_nothing(name: str, without: str) -> InputError:
+    return InputError(f"{flag(name)} changes nothing without {without}. Give that too, or leave it out.")

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from bcnoise.core.errors import InputError
+from bcnoise.core.success import When
 
 if TYPE_CHECKING:
     from bcnoise.core.noise import Noise
@@ -75,7 +76,7 @@ Columns = Several[Annotated[str, BeforeValidator(_as_text)]]
 Choices = Annotated[Several[T], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
 
 Method = Annotated[Literal["bc", "dart", "dagger"], _any_case]
-SuccessWhen = Annotated[Literal["last", "any", "survival"], _any_case]
+SuccessWhen = Annotated[When, _any_case]
 Law = Annotated[Literal["gaussian", "uniform"], _any_case]
 Engine = Annotated[Literal["gymnasium", "envpool"], _any_case]
 Algorithm = Literal["ppo", "a2c", "trpo", "ars", "ddpg", "td3", "sac", "tqc"]

@@ -80,13 +80,17 @@ def sample_of(values: Sequence[float] | Array, episodes: Sequence[Episode]) -> S
     return Sample(np.array(values, float), [e.start_digest for e in episodes], [e.course_digest for e in episodes])
 
 
+def returns_of(episodes: Sequence[Episode]) -> Sample:
+    return sample_of([episode.total_reward or 0.0 for episode in episodes], episodes)
+
+
 def outcome(
     episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool, sampling: Sampling = _AS_PLANNED
 ) -> Outcome:
     fault = sampling.fault(episodes)
-    episodes = distinct_evidence(episodes)
+    episodes = _distinct_evidence(episodes)
     number_is_fixed = not (fault or sampling.may_stop)
-    returns = sample_of([episode.total_reward or 0.0 for episode in episodes], episodes)
+    returns = returns_of(episodes)
     highest = np.array([episode.max_reward for episode in episodes])
     found = Outcome(
         episodes=len(episodes),
@@ -137,7 +141,7 @@ def guarded(
     has_costs: bool,
     sampling: Sampling = _AS_PLANNED,
 ) -> Guarded:
-    counted = distinct_evidence(episodes)
+    counted = _distinct_evidence(episodes)
     together = outcome(episodes, rule, delta, has_costs, sampling)
     succeeded = unaided_successes(counted, rule) if rule else None
     return Guarded(
@@ -150,7 +154,7 @@ def guarded(
     )
 
 
-def distinct_evidence(episodes: Sequence[Episode]) -> Sequence[Episode]:
+def _distinct_evidence(episodes: Sequence[Episode]) -> Sequence[Episode]:
     """One episode over and over counts once."""
     identical = len({(e.course_digest, e.success, e.cost) for e in episodes}) == 1
     return episodes[:1] if identical else episodes

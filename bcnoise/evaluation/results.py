@@ -186,13 +186,18 @@ class Metrics(Record):
         return self.outcomes.imitator if self.outcomes else None
 
     @property
+    def counted(self) -> Guarded | Outcome | None:
+        """The successes that a guarantee rests on. Under a guard, they are those with no takeover."""
+        return self.guarded or self.own_outcome
+
+    @property
     def no_guarantee(self) -> str | None:
         return self.own_outcome.no_guarantee if self.own_outcome else None
 
     @property
     def guaranteed_success(self) -> float | None:
         """Without noise where the imitator has acted, and else the certificate's, which is with noise."""
-        source = self.guarded or (self.outcomes and self.outcomes.imitator) or self.certificate
+        source = self.counted or self.certificate
         return source.success_at_least if source else None
 
 

@@ -13,7 +13,7 @@ from bcnoise.core.numbers import number, rounded_up
 from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
 from bcnoise.evaluation.intervals import Sample, difference_interval
-from bcnoise.evaluation.outcomes import DELTA, SuccessRule, sample_of, unaided_successes
+from bcnoise.evaluation.outcomes import DELTA, SuccessRule, returns_of, unaided_successes
 from bcnoise.evaluation.results import HeldOut, Metrics, Outcome, Verdict
 from bcnoise.theory.unseen import mean_at_most
 
@@ -31,8 +31,7 @@ class Side:
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], rule: SuccessRule) -> Self:
-        returns = sample_of([episode.total_reward or 0.0 for episode in episodes], episodes)
-        return cls(returns, unaided_successes(episodes, rule) if rule else None)
+        return cls(returns_of(episodes), unaided_successes(episodes, rule) if rule else None)
 
     def first(self, count: int) -> "Side":
         returns = Sample(self.returns.values[:count], self.returns.starts[:count], self.returns.courses[:count])

@@ -59,7 +59,7 @@ def loss_of(model: nn.Module, batch: Batch, head: str = "mse") -> Tensor:
     inputs = _with_a_point_on_the_path(batch) if head == "flow" else batch.observations
     arguments = as_arguments(inputs, batch.images) if batch.images else (inputs,)
     own = getattr(model, "loss", None)
-    if own is None or isinstance(own, nn.Module):
+    if own is None:
         return HEADS[head](model(*arguments).float(), batch)
     if "mask" in inspect.signature(own).parameters:
         mask = torch.ones_like(batch.labels) if batch.mask is None else batch.mask

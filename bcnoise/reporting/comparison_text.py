@@ -44,7 +44,7 @@ def _other_counts(run: Ranked) -> str:
 
 def _successes(run: Ranked) -> str | None:
     """As in "28 of 30", where success is defined."""
-    counted = run.metrics.guarded or run.metrics.own_outcome
+    counted = run.metrics.counted
     if counted is None or counted.successes is None:
         return None
     return f"{counted.successes:,} of {counted.episodes:,}"

@@ -101,7 +101,7 @@ def _scope(metrics: PolicyMetrics, own: Outcome) -> list[str]:
 
 def gate_outlook(metrics: PolicyMetrics, required: float) -> list[str]:
     """What it would take to pass a gate that was not passed."""
-    counted = metrics.guarded or metrics.own_outcome
+    counted = metrics.counted
     if not counted or not counted.successes or counted.episodes == 1 or metrics.no_guarantee:
         return []
     rate = counted.successes / counted.episodes
@@ -111,7 +111,7 @@ def gate_outlook(metrics: PolicyMetrics, required: float) -> list[str]:
 
 
 def episodes_needed(metrics: PolicyMetrics) -> list[str]:
-    counted = metrics.guarded or (metrics.outcomes and metrics.outcomes.imitator)
+    counted = metrics.counted
     if not counted or not counted.successes or counted.episodes == 1:
         return []
     if metrics.evaluation.gate or metrics.no_guarantee:

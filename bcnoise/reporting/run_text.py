@@ -66,23 +66,25 @@ def _measured(metrics: PolicyMetrics) -> str:
             f"{on_episodes(metrics)}, the imitator returns {number(clean.imitator.mean)} and the expert "
             f"{number(clean.expert.mean)}."
         )
-    measured = next((error for error in (clean.rmse, noisy_of(metrics).rmse) if error is not None), None)
-    validated = metrics.train.validation_rmse if metrics.train else None
-    held_out = ""
-    if measured is not None:
-        held_out = f" Its root mean squared error along the expert's episodes is {number(measured)}."
-    elif validated is not None:
-        held_out = f" Its root mean squared error on held-out episodes is {number(validated)}."
-    if metrics.held_out:
-        held_out = f" Its root mean squared error on held-out episodes is {against_baselines(metrics.held_out)}"
-    if metrics.verdict:  # which has the error
-        held_out = ""
+    error = "" if metrics.verdict else _error(metrics)  # a verdict has it
     if clean.imitator:
         return (
             f"{on_episodes(metrics)}, the imitator returns {interval(clean.imitator)}. There is no expert to run "
-            f"beside it.{held_out}"
+            f"beside it.{error}"
         )
-    return f"The imitator was not run{' alone' if metrics.guarded else ''}, so its return is not measured.{held_out}"
+    return f"The imitator was not run{' alone' if metrics.guarded else ''}, so its return is not measured.{error}"
+
+
+def _error(metrics: PolicyMetrics) -> str:
+    opening = " Its root mean squared error"
+    if metrics.held_out:
+        return f"{opening} on held-out episodes is {against_baselines(metrics.held_out)}"
+    for part in (clean_of(metrics), noisy_of(metrics)):
+        if part.rmse is not None:
+            return f"{opening} along the expert's episodes is {number(part.rmse)}."
+    if metrics.train and metrics.train.validation_rmse is not None:
+        return f"{opening} on held-out episodes is {number(metrics.train.validation_rmse)}."
+    return ""
 
 
 def outcomes(metrics: PolicyMetrics) -> list[Block]:

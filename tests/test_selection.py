@@ -1,5 +1,6 @@
 """Choosing and judging a policy where nothing can be rolled out."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,6 +89,18 @@ def test_the_held_out_error_is_against_the_labels_as_recorded(cli):
     run = bcnoise.train(data="data/log", steps=200, hidden=4)
     for result in (run, bcnoise.evaluate(run, data="data/log")):
         assert result["held_out"]["rmse"] == approx(4, abs=0.05)
+
+
+@pytest.mark.parametrize(("method", "differs"), [("bc", False), ("dart", True)])
+def test_a_resumed_study_warns_only_of_an_arm_that_two_releases_train_differently(method, differs):
+    flags = {"env": "Pendulum-v1", "max_episode_steps": 10, "sigmas": 0, "episodes": 8, "steps": 4, "hidden": 4}
+    study = bcnoise.study(**flags, methods=method, seeds=2, eval_episodes=2, workers=1)
+    assert not any("Two releases" in text for text in study["warnings"])
+    task = next(Path(study["path"], "tasks").glob(f"{method}-*.json"))
+    earlier = json.loads(task.read_text())
+    del earlier["selected"]
+    task.write_text(json.dumps(earlier))
+    assert any("Two releases" in text for text in bcnoise.study(resume=study["path"])["warnings"]) == differs
 
 
 @pytest.mark.parametrize(("last_acts_better", "selected"), [(False, "best"), (True, "last")])

@@ -65,8 +65,7 @@ def summarise(
     ]
     if len({(arm.episodes, arm.training_episodes) for arm in arms}) > len({arm.episodes for arm in arms}):
         warn("Arms of one size trained on different numbers of episodes. Start anew with --config to make them equal.")
-    if len({"selected" in result for result in results.values() if "return" in result}) > 1:
-        warn("Two releases trained this study's runs, and differ in DART and --select. Start anew with --config.")
+    _warn_of_two_kinds_of_dart(treatments, settings, results)
     return Study(
         env=env.id,
         conditions=env.conditions,
@@ -80,6 +79,14 @@ def summarise(
         random_return=random,
         arms=arms,
     )
+
+
+def _warn_of_two_kinds_of_dart(treatments: list[Treatment], settings: StudySettings, results: dict[str, Json]) -> None:
+    """The release whose tasks lack `selected` gave DART without a σ a clean first round."""
+    arms = [one for one in treatments if one.method == "dart" and not one.sigma]
+    names = [one.task_name(repeat) for one in arms for repeat in range(settings.seeds)]
+    if len({"selected" in results[name] for name in names if name in results}) > 1:
+        warn("Two releases ran DART without a σ here, and their first rounds differ. Start anew with --config.")
 
 
 def _arm(treatment: Treatment, runs: list[StudyRun], plain: list[StudyRun], undisturbed: list[StudyRun]) -> Arm:

@@ -70,7 +70,7 @@ def _cost_chart(arms: Sequence[Arm]) -> Chart:
         return Chart("cost-of-demonstrating", _panels(arms, "demonstration_return", "sigma", None), caption)
     caption = f"What noise costs the expert while it demonstrates, against the same starts without noise. {_BARS}"
     if any(arm.method == "dart" for arm in arms):
-        caption += " DART adds noise in its later rounds even where its first has none."
+        caption += " DART adds noise even at σ = 0."
     return Chart("cost-of-demonstrating", _panels(arms, "demonstration_cost", "sigma", 0), caption)
 
 

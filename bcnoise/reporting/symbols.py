@@ -22,7 +22,8 @@ _MEANINGS = {
     "Q_max": "Q_max is the largest size of the discounted return from any step on.",
     "[Cc]ertificate": "The certificate is a guarantee for the imitator with noise, from the expert's episodes alone.",
     r"\bBC\b": "BC is behavioural cloning: the imitator copies the expert. Plain cloning is BC without noise.",
-    "DART": "DART adapts the noise to the imitator's error from its second round on.",
+    "DART": "DART adapts the noise to the imitator's error from its second round on. At σ = 0 it also chooses "
+    "the noise of its first.",
     "DAgger": "In DAgger the imitator acts from the second round on, and the expert says what it should have done.",
 }
 _INDEXED = re.compile(r"\b(?:([JQ])_(E|I|max)|(ε)\^(α|\d+(?:\.\d+)?(?:e-\d+)?))(?!\w)")

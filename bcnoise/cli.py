@@ -113,7 +113,8 @@ def _add_flags(parser: argparse.ArgumentParser, model: type[Settings], default_i
 
 def _shape_of(annotation: Any) -> dict[str, Any]:
     """How many words a setting takes, and the choices to show."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    origin = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
     if origin in (typing.Annotated, typing.Union, types.UnionType):
         return _shape_of(arguments[0])
     if origin is typing.Literal:
@@ -145,7 +146,8 @@ def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
 def _run_command(words: list[str], own_process: bool) -> int:
     try:
         flags = vars(build_parser().parse_args(words))
-        command, as_json = flags.pop("command"), flags.pop("json", False)
+        command = flags.pop("command")
+        as_json = flags.pop("json", False)
         repeated = [_of_a_repeated_flag(name, [*xs, flags[name]]) for name, xs in flags.pop("repeated", {}).items()]
         with _notes_on_stderr(), stdout_reserved():
             warn_of_all(repeated)
@@ -197,7 +199,8 @@ class _StderrHandler(logging.Handler):
 
 @contextmanager
 def _notes_on_stderr() -> Iterator[None]:
-    logger, handler = logging.getLogger("bcnoise"), _StderrHandler()
+    logger = logging.getLogger("bcnoise")
+    handler = _StderrHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:

@@ -14,7 +14,7 @@ import numpy as np
 import onnxruntime
 
 import bcnoise
-from bcnoise.policies.c_policy import CPolicy, compile_policy
+from bcnoise.experts.c_policy import CPolicy, compile_policy
 from benchmarks.measuring import LANDER, interleaved, ratio, seconds
 
 CORTEX_M4 = ["-std=c99", "-O2", "-mcpu=cortex-m4", "-mthumb", "-mfpu=fpv4-sp-d16", "-mfloat-abi=hard", "-fstack-usage"]
@@ -29,7 +29,8 @@ def through_onnx(path: Path, observations: np.ndarray) -> float:
     """On one thread, with its inputs made beforehand. The time includes the call from Python."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session, feeds = onnxruntime.InferenceSession(path, options), [{"observations": row[None]} for row in observations]
+    session = onnxruntime.InferenceSession(path, options)
+    feeds = [{"observations": row[None]} for row in observations]
     times = [seconds(lambda: [session.run(["actions"], feed) for feed in feeds]) for _ in range(20)]
     return 1e6 * float(np.median(times)) / len(feeds)
 
@@ -44,7 +45,8 @@ def print_size_on_a_cortex_m4(source: Path) -> None:
 
 def main(run: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        source, graph = Path(scratch, "policy.c"), Path(scratch, "policy.onnx")
+        source = Path(scratch, "policy.c")
+        graph = Path(scratch, "policy.onnx")
         data = bcnoise.collect(env=LANDER, sigma=0.1, episodes=10, out=Path(scratch, "data"))["path"]
         observations = np.concatenate([episode.observations for episode in bcnoise.load_dataset(data)])[:2000]
         run = run or bcnoise.train(data=data, steps=1000, eval_episodes=2, out=Path(scratch, "run"))["path"]

@@ -17,12 +17,12 @@ import numpy as np
 import bcnoise
 from bcnoise.core.policy import Actor, Policy
 from bcnoise.core.progress import hidden_progress
-from bcnoise.envs.environment import open_environment
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
-from bcnoise.rollout.parallel import measure_returns
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.parallel import measure_returns
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from benchmarks.measuring import CHEETAH, LANDER, interleaved, peer, ratio, run
 
 Recipe = dict[str, float]
@@ -47,14 +47,17 @@ class Race:
 
     @classmethod
     def on(cls, env: str, spec: str) -> "Race":
-        plan, expert = EpisodePlan(open_environment(env), seed=1, episodes=20), bcnoise.load_expert(spec, env=env)
+        plan = EpisodePlan(open_environment(env), seed=1, episodes=20)
+        expert = bcnoise.load_expert(spec, env=env)
         return cls(plan, spec, expert, (plan.random_return(Workers(1)) or 0, _mean_return(plan, expert)))
 
     def timed(self, tool: str, recipe: Recipe, seeds: Iterator[int]) -> float:
         with tempfile.TemporaryDirectory() as scratch:
-            start, cloning = time.time(), self._with_bcnoise if tool == "bcnoise" else partial(self._with_peer, tool)
+            start = time.time()
+            cloning = self._with_bcnoise if tool == "bcnoise" else partial(self._with_peer, tool)
             saved, imitator = cloning(Path(scratch), recipe | {"seed": next(seeds)})
-            seconds, (random, expert) = saved.stat().st_mtime - start, self.scale
+            seconds = saved.stat().st_mtime - start
+            (random, expert) = self.scale
         score = (_mean_return(self.plan, imitator) - random) / (expert - random)
         print(f"  {tool} scores {score:.3f} in {seconds:.1f} s", flush=True)
         return seconds
@@ -67,7 +70,8 @@ class Race:
 
     def _with_peer(self, tool: str, folder: Path, recipe: Recipe) -> tuple[Path, Policy]:
         about = peer(tool, folder, "cloning", self.expert, env_id=self.plan.env.id, **recipe)
-        arrays, spaces = list(np.load(folder / "imitator.npz").values()), self.plan.env.spaces
+        arrays = list(np.load(folder / "imitator.npz").values())
+        spaces = self.plan.env.spaces
         layers = list(zip(arrays[::2], arrays[1::2], strict=True))
         scalings = Scaling(np.array(about["mean"]), np.array(about["spread"])), Scaling.identity(spaces.action_size)
         return folder / "imitator.npz", MLP(layers, about["activation"], *scalings, spaces, squash=about["squash"])

@@ -21,7 +21,7 @@ from bcnoise.core.images import Frames
 from bcnoise.core.noise import Noise
 from bcnoise.core.progress import hidden_progress
 from bcnoise.core.spaces import Part, Spaces
-from bcnoise.policies.files import Network
+from bcnoise.imitator.files import Network
 from bcnoise.training.checkpoints import read_checkpoint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.devices import device_for
@@ -63,7 +63,9 @@ def on_vectors(model: str | None) -> Job:
 
 def on_images(side: int) -> Job:
     """The label is where a bar is, with some noise. The budget holds half of the frames, so the loader is checked."""
-    rng, camera, episodes = np.random.default_rng(0), Part(("top",), (side, side, 3)), []
+    rng = np.random.default_rng(0)
+    camera = Part(("top",), (side, side, 3))
+    episodes = []
     for columns in rng.integers(side, size=(40, 100)):
         frames = np.zeros((len(columns), *camera.shape), np.uint8)
         frames[np.arange(len(columns)), :, columns] = 255
@@ -90,7 +92,8 @@ def train(
     recipe = Recipe(settings, 0, checked_model(job.model, View(job.data.spaces, job.data.window)))
     if device == "cpu" and job.data.spaces.images and not reference:  # standing in for a GPU
         recipe = replace(recipe, mixed_precision=True)
-    saved, start = read_checkpoint(checkpoint) if checkpoint.exists() else None, time.perf_counter()
+    saved = read_checkpoint(checkpoint) if checkpoint.exists() else None
+    start = time.perf_counter()
     policy = fit(job.data, recipe, range(updates), observer=observer, checkpoint=saved).policy
     return Trained(policy, losses, time.perf_counter() - start)
 
@@ -124,7 +127,8 @@ def check(name: str, job: Job, device: str, updates: int, folder: Path) -> bool:
             1e-6,
         ),
     }
-    speed, cpu_speed = updates / whole.seconds, updates / on_cpu.seconds
+    speed = updates / whole.seconds
+    cpu_speed = updates / on_cpu.seconds
     print(f"\n{name}: {speed:,.0f} updates/s on {device}, and {cpu_speed:,.0f} on one CPU thread")
     for what, (value, limit) in findings.items():
         print(f"  {what:<40}{value:>10.2g}  {'ok' if value <= limit else f'FAILED: the limit is {limit:g}'}")

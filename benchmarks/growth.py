@@ -60,8 +60,10 @@ def ten_times(folder: Path) -> None:
 def write_episodes(folder: Path, count: int) -> None:
     """Episodes of 0.4 MB, labelled by a fixed network. They drift, so that no part stands for the whole."""
     folder.mkdir()
-    rng, dataset = np.random.default_rng(0), Dataset.create(folder, new_manifest(Spaces.unbounded(96, 4)))
-    first, second = rng.standard_normal((96, 32), np.float32) / 10, rng.standard_normal((32, 4), np.float32) / 6
+    rng = np.random.default_rng(0)
+    dataset = Dataset.create(folder, new_manifest(Spaces.unbounded(96, 4)))
+    first = rng.standard_normal((96, 32), np.float32) / 10
+    second = rng.standard_normal((32, 4), np.float32) / 6
     tables = (rng.standard_normal((1000, 96), np.float32) + (n / count - 0.5) for n in range(count))
     dataset.extend(Episode(x, np.tanh(x @ first) @ second) for x in tables)
     dataset.finish()

@@ -14,14 +14,16 @@ import numpy as np
 import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.progress import hidden_progress
-from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation.outcomes import DELTA, SuccessRule, guarded
-from bcnoise.rollout.parallel import gather
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.parallel import gather
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from benchmarks.measuring import LANDER
 
-WALKER, THRESHOLD, EPISODES = "BipedalWalker-v3", 0.2, 300
+WALKER = "BipedalWalker-v3"
+THRESHOLD = 0.2
+EPISODES = 300
 _CRASH = -100  # the last reward, in both environments
 
 
@@ -42,7 +44,8 @@ def row(name: str, env_id: str, spec: str, steps: int, demonstrations: int, work
         snapshots=0,
         eval_episodes=2,
     )
-    plan, expert = EpisodePlan(env, 0, EPISODES), bcnoise.load_expert(spec, env=env_id)
+    plan = EpisodePlan(env, 0, EPISODES)
+    expert = bcnoise.load_expert(spec, env=env_id)
     unguarded = plan.rollout(bcnoise.load_policy(run["path"]), "imitator")
     rollouts = [plan.rollout(expert, "expert"), unguarded, replace(unguarded, labeller=expert, guard=THRESHOLD)]
     experts, alone, watched = gather(rollouts, workers, name)

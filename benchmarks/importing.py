@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 from benchmarks.growth import run_with_peak
 from benchmarks.measuring import ROOT
 
-STEPS, SIDE, FPS = 100, 64, 30
+STEPS = 100
+SIDE = 64
+FPS = 30
 WIDTH = 200  # of a state, where there are no images
 CAMERA = "observation.images.top"
 
@@ -52,7 +54,8 @@ def write_lerobot(folder: Path, count: int) -> None:
             for frame in frames:
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         video.mux(stream.encode())
-    starts, first = np.arange(count) * STEPS / FPS, [0] * count
+    starts = np.arange(count) * STEPS / FPS
+    first = [0] * count
     listed = {"episode_index": np.arange(count), "length": [STEPS] * count}
     listed |= {f"{of}/{name}_index": first for of in ("data", f"videos/{CAMERA}") for name in ("chunk", "file")}
     listed |= {f"videos/{CAMERA}/from_timestamp": starts, f"videos/{CAMERA}/to_timestamp": starts + STEPS / FPS}
@@ -93,7 +96,8 @@ def measure(title: str, count: int) -> tuple[float, float, float]:
     """The dataset's size and the import's peak memory in MiB, and its seconds."""
     write, name, _ = SOURCES[title]
     with tempfile.TemporaryDirectory() as scratch:
-        source, out = Path(scratch, name), Path(scratch, "out")
+        source = Path(scratch, name)
+        out = Path(scratch, "out")
         write(source, count)
         flags = [] if write is write_parquet else ["--image-size", str(SIDE)]
         start = time.perf_counter()

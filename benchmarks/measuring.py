@@ -14,10 +14,11 @@ import numpy as np
 
 import bcnoise
 from bcnoise.core.policy import Policy
-from bcnoise.policies.mlp import MLP
+from bcnoise.imitator.mlp import MLP
 
 ROOT = Path(__file__).parent.parent
-LANDER, CHEETAH = "LunarLanderContinuous-v3", "HalfCheetah-v5"
+LANDER = "LunarLanderContinuous-v3"
+CHEETAH = "HalfCheetah-v5"
 
 
 def interleaved(

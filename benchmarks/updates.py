@@ -34,7 +34,8 @@ def ours(device: str, count: int) -> float:
 
 def bare(device: str, count: int) -> float:
     model = nn.Sequential(nn.Linear(8, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 2)).to(device)
-    adam, x = torch.optim.Adam(model.parameters(), 3e-3, fused=True), torch.from_numpy(OBSERVATIONS).to(device)
+    adam = torch.optim.Adam(model.parameters(), 3e-3, fused=True)
+    x = torch.from_numpy(OBSERVATIONS).to(device)
     y = x[:, :2].tanh()
 
     def loop() -> float:

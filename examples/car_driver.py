@@ -2,7 +2,8 @@
 
 import numpy as np
 
-CAR_ROW, CAR_COLUMN = 70, 47.5
+CAR_ROW = 70
+CAR_COLUMN = 47.5
 ANGLES = np.radians(np.arange(-90, 91, 3))  # of the rays that look for the road's edge
 STEPS = np.arange(5, 66)  # along each ray, in pixels
 ROWS = (CAR_ROW - np.outer(np.cos(ANGLES), STEPS)).round().astype(int)

@@ -3,8 +3,10 @@
 import gymnasium
 import numpy as np
 
-TROLLEY, LOAD = 20.0, 10.0  # kg
-ROPE, GRAVITY = 1.0, 9.81  # m, m/s²
+TROLLEY = 20.0  # kg
+LOAD = 10.0  # kg
+ROPE = 1.0  # m
+GRAVITY = 9.81  # m/s²
 STEP = 0.1  # s, between commands
 FORCE = 60.0  # N, at most
 SWAY_LIMIT = np.radians(12)  # the constraint
@@ -16,11 +18,13 @@ def advance(state: np.ndarray, force: np.ndarray | float) -> np.ndarray:
     """One step on. A state is the trolley's distance from the target, the rope's angle, and their rates."""
     position, angle, speed, spin = state
     for _ in range(2):
-        sin, cos = np.sin(angle), np.cos(angle)
+        sin = np.sin(angle)
+        cos = np.cos(angle)
         acceleration = (force + LOAD * sin * (ROPE * spin**2 + GRAVITY * cos)) / (TROLLEY + LOAD * sin**2)
         speed = speed + STEP / 2 * acceleration
         spin = spin - STEP / 2 * (acceleration * cos + GRAVITY * sin) / ROPE
-        position, angle = position + STEP / 2 * speed, angle + STEP / 2 * spin
+        position = position + STEP / 2 * speed
+        angle = angle + STEP / 2 * spin
     return np.array([position, angle, speed, spin])
 
 
@@ -54,13 +58,19 @@ gymnasium.register("Crane-v0", Crane, max_episode_steps=80)
 class MPC:
     """The cross-entropy method over smooth force profiles, started from the last step's plan."""
 
-    HORIZON, KNOTS, SAMPLES, ELITE, ROUNDS = 24, 9, 128, 12, 3
+    HORIZON = 24
+    KNOTS = 9
+    SAMPLES = 128
+    ELITE = 12
+    ROUNDS = 3
     WEIGHTS = np.array([4.0, 20.0, 1.0, 1.0])  # of the state's squares
 
     def __init__(self, env: gymnasium.Env, rng: np.random.Generator) -> None:
-        self.plant, self.rng = env.unwrapped, rng
+        self.plant = env.unwrapped
+        self.rng = rng
         self.plan = np.zeros(self.HORIZON)
-        times, knots = np.arange(self.HORIZON), np.linspace(0, self.HORIZON - 1, self.KNOTS)
+        times = np.arange(self.HORIZON)
+        knots = np.linspace(0, self.HORIZON - 1, self.KNOTS)
         self.ramps = np.array([np.interp(times, knots, one) for one in np.eye(self.KNOTS)])
 
     def __call__(self, observation: np.ndarray) -> list[float]:
@@ -69,7 +79,8 @@ class MPC:
         for _ in range(self.ROUNDS):
             changes = spread * self.rng.standard_normal((self.SAMPLES, self.KNOTS)) @ self.ramps
             plans = np.clip(self.plan + changes, -FORCE, FORCE)
-            self.plan, spread = plans[np.argsort(self.costs(plans))[: self.ELITE]].mean(axis=0), spread / 2
+            self.plan = plans[np.argsort(self.costs(plans))[: self.ELITE]].mean(axis=0)
+            spread = spread / 2
         return [self.plan[0]]
 
     def costs(self, plans: np.ndarray) -> np.ndarray:

@@ -26,7 +26,9 @@ def observation_of(state: np.ndarray) -> np.ndarray:
     `state` is the agent's x and y, the block's x and y, and its angle. The corners are worked out here because
     gym-pusht's `reset_to_state` does not put the block where a recorded state has it.
     """
-    agent, block, angle = state[:2], state[2:4], state[4]
+    agent = state[:2]
+    block = state[2:4]
+    angle = state[4]
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     corners = block + CORNERS @ rotation.T
     return np.vstack([agent, corners - agent, (agent - block) @ rotation]).ravel().astype(np.float32)

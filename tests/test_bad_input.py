@@ -65,7 +65,7 @@ def test_bad_input_names_its_cause_and_leaves_nothing_behind(cli, line, cause):
 
 
 def test_an_episode_that_never_ends_is_stopped_and_leaves_nothing_behind(cli, monkeypatch):
-    monkeypatch.setattr("bcnoise.rollout.loop.MAX_STEPS_WITHOUT_LIMIT", 1000)
+    monkeypatch.setattr("bcnoise.sim.loop.MAX_STEPS_WITHOUT_LIMIT", 1000)
     outcome = cli("collect --env toy:Endless-v0 --expert toy:one --workers 1")
     assert (outcome.status, outcome.out) == (2, "")
     assert "after 1,000 steps. Set --max-episode-steps" in outcome.err and "Traceback" not in outcome.err

@@ -15,9 +15,9 @@ from test_windows import CART, linear
 
 import bcnoise
 from bcnoise.core.spaces import Spaces
-from bcnoise.policies.c_policy import read_description
-from bcnoise.policies.scaling import Scaling
-from bcnoise.policies.windows import Window
+from bcnoise.experts.c_policy import read_description
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.imitator.windows import Window
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import bcnoise
-from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation.intervals import Sample, difference_interval
+from bcnoise.sim.environment import open_environment
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 

@@ -17,20 +17,20 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.notices import collecting_warnings
 from bcnoise.core.spaces import Spaces
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation import lipschitz
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score, student_interval
 from bcnoise.evaluation.measurement import Reference
 from bcnoise.evaluation.outcomes import SuccessChoice
 from bcnoise.evaluation.results import PolicyMetrics
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
 from bcnoise.reporting import bounds_text
-from bcnoise.rollout.loop import run_episodes
-from bcnoise.rollout.nudges import nudged_replays
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.loop import run_episodes
+from bcnoise.sim.nudges import nudged_replays
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from bcnoise.theory.tighter import lower_confidence_bound
 from bcnoise.workflows.steps.evaluator import Evaluator
 

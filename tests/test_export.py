@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 from stable_baselines3 import PPO
 
 import bcnoise
-from bcnoise.envs.environment import open_environment
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.sim.environment import open_environment
 
 
 def lopsided_policy(activation="tanh", centre=50.0, **origin):

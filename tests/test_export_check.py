@@ -12,9 +12,9 @@ from bcnoise.core.errors import RunError
 from bcnoise.core.spaces import Spaces
 from bcnoise.export.checking import made_up_episodes
 from bcnoise.export.comparing import Comparison, actions_along
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.imitator.windows import Window
 
 NORTHING = 5_411_000.2  # float32 has steps of 0.5 here
 FINE = [[0.1, NORTHING - 1], [0.9, NORTHING + 1]]

@@ -19,10 +19,10 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Frames, resized
 from bcnoise.core.spaces import Part
-from bcnoise.models.cnn import Encoder
-from bcnoise.policies.convolutions import encoded
-from bcnoise.policies.windowed import Windowed
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.cnn_module import Encoder
+from bcnoise.imitator.convolutions import encoded
+from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.windows import Window
 from bcnoise.training.frames import Film, shift_for, shifted
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

@@ -14,8 +14,8 @@ from test_windows import linear
 
 import bcnoise
 from bcnoise.core.spaces import Spaces
-from bcnoise.policies.onnx_policy import read_onnx
-from bcnoise.policies.windows import Window
+from bcnoise.experts.onnx_policy import read_onnx
+from bcnoise.imitator.windows import Window
 
 
 def in_onnx(**inputs):

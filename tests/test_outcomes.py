@@ -16,10 +16,10 @@ from scipy import stats
 
 import bcnoise
 from bcnoise.core.noise import Noise
-from bcnoise.envs.environment import open_environment
 from bcnoise.evaluation.bounds import noise_constant
 from bcnoise.evaluation.outcomes import SuccessRule, guarded
-from bcnoise.rollout.loop import Rollout, run_episodes
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.loop import Rollout, run_episodes
 from bcnoise.theory import trials
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

@@ -25,7 +25,7 @@ import bcnoise
 from bcnoise.api import keywords
 from bcnoise.core.fingerprints import fingerprint_of
 from bcnoise.core.policy import replay
-from bcnoise.envs.environment import open_environment
+from bcnoise.sim.environment import open_environment
 from bcnoise.workflows import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

@@ -21,8 +21,8 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 import bcnoise
 from bcnoise.core.numbers import interval, percent, rounded_up
 from bcnoise.core.records import Interval
-from bcnoise.envs.environment import open_environment
 from bcnoise.reporting import run_charts
+from bcnoise.sim.environment import open_environment
 from bcnoise.workflows.steps import study_run
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> $\\frac$ [red] é"
@@ -276,7 +276,7 @@ def test_videos_show_both_policies_from_the_same_start_with_no_display(browser, 
 MUJOCO_VIDEO = """
 import bcnoise, numpy as np, toy
 from pathlib import Path
-from bcnoise.envs.environment import open_environment
+from bcnoise.sim.environment import open_environment
 env = open_environment("InvertedPendulum-v5")
 toy.linear_policy(env, np.zeros((4, 1)), [3]).save(Path("falls.safetensors"))
 toy.linear_policy(env, np.zeros((4, 1)), [0]).save(Path("waits.safetensors"))

@@ -9,10 +9,10 @@ from pytest import approx
 
 import bcnoise
 from bcnoise.core.seeds import derive_seed, generator
-from bcnoise.envs.environment import open_environment
-from bcnoise.rollout.loop import Rollout, run_episodes
-from bcnoise.rollout.parallel import measure_returns
-from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.loop import Rollout, run_episodes
+from bcnoise.sim.parallel import measure_returns
+from bcnoise.sim.plan import EpisodePlan
 
 FIELDS = ("observations", "labels", "executed", "noise", "rewards", "final_observation", "terminated", "seed")
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
 import bcnoise
-from bcnoise.policies.activations import ACTIVATIONS
+from bcnoise.imitator.activations import ACTIVATIONS
 
 LOPSIDED = "toy:Lopsided-v0"
 SMALL = {"net_arch": [8, 6]}

@@ -15,12 +15,12 @@ from bcnoise.config.settings import Fitting, TrainSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.seeds import derive_seed
 from bcnoise.core.spaces import Spaces
-from bcnoise.envs.environment import open_environment
-from bcnoise.models.loss import Batch, mse
-from bcnoise.models.mlp import ACTIVATIONS, MLPModel, initial_layers
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
-from bcnoise.rollout.workers import Workers
+from bcnoise.imitator.loss import Batch, mse
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.mlp_module import ACTIVATIONS, MLPModel, initial_layers
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.workers import Workers
 from bcnoise.training import methods
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit

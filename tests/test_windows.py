@@ -15,11 +15,11 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import action_errors, replay
 from bcnoise.core.spaces import Spaces
-from bcnoise.envs.environment import open_environment
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
-from bcnoise.policies.windowed import Windowed
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.windows import Window
+from bcnoise.sim.environment import open_environment
 from bcnoise.theory.tighter import log_likelihood_ratio
 from bcnoise.training.batches import Loader
 from bcnoise.training.data import TrainingData

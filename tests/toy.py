@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
 
 
 class Clock(gymnasium.Env):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bcnoise.api.results import ResultDict
     from bcnoise.core.policy import Policy
     from bcnoise.datasets.store import Dataset
-    from bcnoise.policies.files import Network
+    from bcnoise.imitator.files import Network
 
 
 def _run(command: str, flags: dict[str, Any], **objects: Any) -> ResultDict:
@@ -85,9 +85,9 @@ def load_expert(
 ) -> Policy:
     """The expert that `--expert spec --env env` names. Further keywords go to the environment."""
     from bcnoise.api.objects import as_settings
-    from bcnoise.envs.environment import open_environment
-    from bcnoise.envs.instances import keeping_one_instance
     from bcnoise.experts.loading import open_expert
+    from bcnoise.sim.environment import open_environment
+    from bcnoise.sim.instances import keeping_one_instance
 
     with holding_objects(), keeping_one_instance():
         named = as_settings("collect", {"env": env, "expert": spec})
@@ -102,7 +102,7 @@ def load_policy(run_or_file: str | PathLike[str], *, model: keywords.Model | Non
     """
     from bcnoise.core.errors import InputError, UnconfirmedCodeError
     from bcnoise.core.runs import policy_file
-    from bcnoise.policies.files import read_policy
+    from bcnoise.imitator.files import read_policy
 
     with holding_objects():
         models = [] if model is None else [model if isinstance(model, str) else label_for(model, "given")]

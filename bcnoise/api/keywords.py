@@ -178,7 +178,8 @@ def showing(keywords: type, settings: type[Settings]) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         *leading, rest = inspect.signature(function).parameters.values()
-        named, lines = [], []
+        named = []
+        lines = []
         for name in sorted(keywords.__annotations__):
             field = settings.model_fields.get(name)
             default = None if field is None or field.is_required() else field.default

@@ -17,8 +17,8 @@ from bcnoise.core.objects import importable_name, is_label, label_for
 from bcnoise.core.policy import Policy
 from bcnoise.datasets.importers.in_memory import store_episodes
 from bcnoise.datasets.store import Dataset
+from bcnoise.experts.controller import Controller
 from bcnoise.experts.sb3_objects import BarePolicy, sb3_object, weights_fingerprint
-from bcnoise.policies.controller import Controller
 
 
 def as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,8 @@ def as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     }
     converted = dict(flags)
     for name in converters.keys() & flags.keys():
-        value, convert = flags[name], converters[name]
+        value = flags[name]
+        convert = converters[name]
         several = isinstance(value, list | tuple)
         converted[name] = [convert(one) for one in value] if several else convert(value)
     if isinstance(flags.get("vary"), Mapping):

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bcnoise.config.confirming import check_c_files_named, check_confirmed
 from bcnoise.config.conflicts import (
     check_all_are_used,
     check_one_definition_of_success,
@@ -15,6 +14,7 @@ from bcnoise.config.conflicts import (
     without_overruled_success,
 )
 from bcnoise.config.settings import Settings
+from bcnoise.config.trust import check_c_files_named, check_confirmed
 from bcnoise.config.validation import S, flag, validate
 from bcnoise.config.yaml_files import CONFIG, read_config, read_stored_config
 from bcnoise.core.errors import InputError

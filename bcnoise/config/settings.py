@@ -27,7 +27,8 @@ T = TypeVar("T")
 DEFAULT_EPISODES = 200
 MAX_EPISODES = 1_000_000
 MAX_EVALUATION_EPISODES = 100_000
-MAX_HISTORY, MAX_CHUNK = 256, 1024
+MAX_HISTORY = 256
+MAX_CHUNK = 1024
 
 
 def _listed(value: Any) -> Any:
@@ -330,7 +331,8 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fi
             raise ValueError("--monitor-episodes should be 0, or at least 2 for an interval")
         if self.method == "dart" and self.noise != "gaussian":
             raise ValueError("DART fits Gaussian noise: leave out --noise")
-        episodes, rounds = self.episodes or DEFAULT_EPISODES, self.round_count
+        episodes = self.episodes or DEFAULT_EPISODES
+        rounds = self.round_count
         least = rounds * (2 if self.method == "dart" else 1)
         if episodes < least or self.steps < rounds:
             raise ValueError(

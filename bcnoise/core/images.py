@@ -69,7 +69,8 @@ def resized(frames: Pixels, shape: Shape) -> Pixels:
     from PIL import Image
 
     height, width, channels = as_last(shape)
-    first, frames = channels_first(shape), channels_last(frames)
+    first = channels_first(shape)
+    frames = channels_last(frames)
 
     def resize(planes: Pixels) -> Pixels:
         return np.asarray(Image.fromarray(planes).resize((width, height), Image.Resampling.BOX))
@@ -146,7 +147,9 @@ class Frames:
 
     def at(self, steps: Iterable[int]) -> Iterator[Pixels]:
         """The frames of these steps, one at a time."""
-        content, ends, size = memoryview(self.read()), np.cumsum(self.sizes), math.prod(self.frame_shape)
+        content = memoryview(self.read())
+        ends = np.cumsum(self.sizes)
+        size = math.prod(self.frame_shape)
         for step in steps:
             try:
                 raw = zlib.decompressobj().decompress(content[ends[step] - self.sizes[step] : ends[step]], size + 1)

@@ -12,7 +12,8 @@ def without_garbage_collection(keep_frozen: bool = False) -> Iterator[None]:
 
     That is only for a process of bcnoise's own, before it has loaded any code of the user's.
     """
-    was_enabled, modules = gc.isenabled(), len(sys.modules)
+    was_enabled = gc.isenabled()
+    modules = len(sys.modules)
     gc.disable()
     try:
         yield

@@ -22,7 +22,8 @@ def interval(estimate: Interval | None) -> str:
     """The mean and its limits, to the second figure of the interval's width."""
     if estimate is None:
         return MISSING
-    mean, (low, high) = estimate.mean, estimate.limits
+    mean = estimate.mean
+    (low, high) = estimate.limits
     if low == high:
         return number(mean)
     places = max(1 - math.floor(math.log10((high - low) / 2)), 0)

@@ -44,7 +44,8 @@ def import_named(spec: str, role: str) -> Any:
 
 def importable_name(value: Any) -> str | None:
     """`module:name`, if another process would find this very function or class under it."""
-    module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
+    module = getattr(value, "__module__", None)
+    name = getattr(value, "__qualname__", None)
     if not isinstance(module, str) or not isinstance(name, str) or module == "__main__":
         return None
     found: Any = sys.modules.get(module)

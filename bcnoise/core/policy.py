@@ -91,7 +91,8 @@ class Policy(ABC):
 
         A policy that samples draws from a stream of this `seed`, or else from a new one.
         """
-        act, only_row = self.begin([secrets.randbits(31) if seed is None else seed]), np.zeros(1, int)
+        act = self.begin([secrets.randbits(31) if seed is None else seed])
+        only_row = np.zeros(1, int)
 
         def step(observation: Any) -> Array:
             row, frames = self.checked(observation)

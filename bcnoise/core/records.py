@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_serializer
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PlainSerializer, PlainValidator, model_serializer
 
 from bcnoise.core.files import Json
 from bcnoise.core.formats import RESULT
@@ -77,3 +77,10 @@ class ExpertRecord(Record):
     def _as_text(self) -> dict[str, str]:
         """A manifest of format 1 has only text here."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+class RecipeRecord(Record):
+    """The recipe of a run, with the value that the run had for each setting that recipes decide."""
+
+    name: str
+    values: dict[str, JsonValue]

@@ -21,7 +21,9 @@ Array = NDArray[Any]
 Images = Mapping[str, Array]
 
 # The names of what has no key of its own.
-STATE, IMAGE, CAMERA = "state", "image", "pixels"
+STATE = "state"
+IMAGE = "image"
+CAMERA = "pixels"
 
 
 class Part(NamedTuple):
@@ -105,7 +107,8 @@ class Spaces:
                 raise ValueError("Expected an array of observations, not a dict.")
             boxes = [(np.asarray(_entry(observations, keys)), shape) for keys, shape in self.parts]
             return np.concatenate([box.reshape(*box.shape[: box.ndim - len(shape)], -1) for box, shape in boxes], -1)
-        array, shape = np.asarray(observations), self.parts[0][1]
+        array = np.asarray(observations)
+        shape = self.parts[0][1]
         if not self.keyed and len(shape) > 1 and array.shape[-len(shape) :] == shape:
             array = array.reshape(*array.shape[: -len(shape)], -1)
         if array.ndim not in (1, 2) or array.shape[-1] != self.observation_size:
@@ -272,7 +275,8 @@ def _nested(entries: Iterable[tuple[tuple[str, ...], Any]]) -> dict[str, Any]:
 
 
 def _frames(part: Part, given: Any) -> Array:
-    frames, rank = np.asarray(given), len(part.shape)
+    frames = np.asarray(given)
+    rank = len(part.shape)
     fits = frames.ndim in (rank, rank + 1) and as_last(frames.shape[-rank:])[2] == as_last(part.shape)[2]
     if frames.dtype != np.uint8 or not fits or channels_first(frames.shape[-rank:]) != channels_first(part.shape):
         raise ValueError(

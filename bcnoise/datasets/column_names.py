@@ -16,7 +16,8 @@ def matching(names: Sequence[str], pattern: str) -> list[int]:
 
     Matches keep the file's order, unless they differ only by a number: then j2 comes before j10 in any file.
     """
-    names, pattern = [name.strip().lower() for name in names], pattern.strip().lower()
+    names = [name.strip().lower() for name in names]
+    pattern = pattern.strip().lower()
     if pattern in names:
         return [names.index(pattern)]
     matches = [at for at, name in enumerate(names) if fnmatchcase(name, pattern)]

@@ -9,7 +9,8 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.spaces import Array
 
 # Errors that a few operations leave, beside numbers of size 1.
-_OF_FLOAT64, _OF_FLOAT32 = 1e-13, 3e-7
+_OF_FLOAT64 = 1e-13
+_OF_FLOAT32 = 3e-7
 _FEW_VALUES = 16
 _SAMPLED_EPISODES = 200
 
@@ -17,7 +18,7 @@ _SAMPLED_EPISODES = 200
 @dataclass(frozen=True)
 class Rounding:
     constant: Array  # for each column
-    doubts: list[str]
+    warnings: list[str]
 
 
 def could_be_rounding(means: Array, spreads: Array) -> Array:
@@ -30,10 +31,12 @@ def rounding_in(episodes: Sequence[Episode], positions: Sequence[int]) -> Roundi
     stride = sum(map(len, sample)) // 20_000 + 1
     table = np.concatenate([episode.observations[::stride] for episode in sample]).astype(float)
     labels = np.concatenate([episode.labels[::stride] for episode in sample]).astype(float)
-    means, spreads = table.mean(axis=0), (table - table[0]).std(axis=0)
+    means = table.mean(axis=0)
+    spreads = (table - table[0]).std(axis=0)
     # Where every column is tiny, so are the units.
     size = np.maximum(np.abs(means), min(np.abs(table).max(initial=0), 1))
-    constant, doubts = spreads <= _OF_FLOAT64 * size, []
+    constant = spreads <= _OF_FLOAT64 * size
+    warnings = []
     for column in np.flatnonzero(~constant & (spreads <= _OF_FLOAT32 * size)):
         values = table[:, column] - means[column]
         if abs(means[column]) > 1 and len(np.unique(values)) > _FEW_VALUES:
@@ -45,8 +48,8 @@ def rounding_in(episodes: Sequence[Episode], positions: Sequence[int]) -> Roundi
             if constant[column]
             else "The actions follow it, so it is taken for a measurement. If it is rounding error, leave it out."
         )
-        doubts.append(f"Observation {column} varies by only {spreads[column]:.1g}, as rounding error does. {verdict}")
-    return Rounding(constant, doubts)
+        warnings.append(f"Observation {column} varies by only {spreads[column]:.1g}, as rounding error does. {verdict}")
+    return Rounding(constant, warnings)
 
 
 def _related(values: Array, labels: Array) -> bool:

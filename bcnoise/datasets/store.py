@@ -34,9 +34,9 @@ from bcnoise.core.records import ExpertRecord
 from bcnoise.core.spaces import Part, Spaces
 from bcnoise.core.success import When
 from bcnoise.datasets.column_names import order_for
-from bcnoise.envs.conditions import Conditions
-from bcnoise.envs.environment import Environment
-from bcnoise.envs.used_starts import UsedStarts
+from bcnoise.sim.conditions import Conditions
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.used_starts import UsedStarts
 
 MANIFEST = "manifest.json"
 _SHARD_BYTES = 16 * MIB
@@ -101,7 +101,9 @@ def new_manifest(spaces: Spaces, env: Environment | None = None, expert: ExpertR
     if spaces.images:
         manifest.format = 3
     if env is not None:
-        manifest.env, manifest.env_kwargs, manifest.engine = env.id, env.kwargs, env.engine
+        manifest.env = env.id
+        manifest.env_kwargs = env.kwargs
+        manifest.engine = env.engine
         manifest.max_episode_steps = env.horizon
         manifest.suite_rule = env.suite_rule
         manifest.reward_threshold = env.registration.reward_threshold
@@ -184,7 +186,8 @@ class Dataset(Sequence[Episode]):
         """Read named columns in the order of a Dict's keys, or of other `columns` with the same names."""
         own = self.manifest.observation_columns
         if own and not self.spaces.keyed:
-            self._order, self._loaded = order_for(own, spaces, columns), (-1, [])
+            self._order = order_for(own, spaces, columns)
+            self._loaded = (-1, [])
             self.observation_columns = [own[at] for at in self._order]
         elif own and columns and own != list(columns) and sorted(own) == sorted(columns):
             raise InputError(
@@ -200,7 +203,8 @@ class Dataset(Sequence[Episode]):
         for episode in episodes:
             if shard and (size >= _SHARD_BYTES or _layout(episode) != _layout(shard[0])):
                 self._add_shard(shard)
-                shard, size = [], 0
+                shard = []
+                size = 0
             shard.append(episode)
             size += sum(getattr(episode, name).nbytes for name in _layout(episode))
             size += sum(int(frames.sizes.sum()) for frames in episode.images.values())

@@ -11,7 +11,7 @@ from bcnoise.core.episodes import STEP_FIELDS
 from bcnoise.core.noise import Noise
 from bcnoise.core.records import ExpertRecord, NoiseLaw, Record, Result
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs.conditions import Conditions
+from bcnoise.sim.conditions import Conditions
 
 
 class Spread(Record):
@@ -70,7 +70,9 @@ class ImportSummary(DatasetSummary):
 
 
 def summarise(dataset: Dataset) -> DatasetSummary:
-    lengths, returns, terminated = [], [], 0
+    lengths = []
+    returns = []
+    terminated = 0
     fields = [*STEP_FIELDS, "final_observation", "terminated", "seed"]
     groups: Counter[tuple[str | None, str | None, Noise | None]] = Counter()
     for episode in dataset:

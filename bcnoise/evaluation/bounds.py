@@ -10,12 +10,12 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
 from bcnoise.core.spaces import Array
-from bcnoise.envs.environment import known_reward_range
 from bcnoise.evaluation import samples
 from bcnoise.evaluation.intervals import CONFIDENCE
 from bcnoise.evaluation.outcomes import SuccessChoice, SuccessRule
 from bcnoise.evaluation.results import Certificate, Theorem8, TighterBounds
 from bcnoise.evaluation.samples import Returns
+from bcnoise.sim.environment import known_reward_range
 from bcnoise.theory import paper, tighter
 
 _NEARLY_ALL = 0.999  # the KL bound approaches the range of the return, and never passes it
@@ -73,7 +73,8 @@ def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) ->
     """Q_max, and the span S_t of the return-to-go at each of `steps` steps: declared, or else observed."""
     gamma = premises.gamma
     if premises.reward_range is None:
-        low, high = min(r.to_go[0] for r in observed), max(r.to_go[1] for r in observed)
+        low = min(r.to_go[0] for r in observed)
+        high = max(r.to_go[1] for r in observed)
         return max(-low, high), np.full(steps, high - low)
     low, high = premises.reward_range
     left = np.maximum((premises.horizon or np.inf) - np.arange(steps), 1)
@@ -134,7 +135,8 @@ def certificate(
     at_least = gap_at_most = expert_success = imitator_success = None
     if rule:
         succeeded = rule.met_by(episodes)
-        at_least, expert_success = tighter.certified_score(succeeded, log_ratios, delta), float(succeeded.mean())
+        at_least = tighter.certified_score(succeeded, log_ratios, delta)
+        expert_success = float(succeeded.mean())
         if imitator:
             imitator_success = float(rule.met_by(imitator).mean())
     if premises.return_range is not None:

@@ -9,7 +9,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
 from bcnoise.core.spaces import Array
-from bcnoise.evaluation import copies
+from bcnoise.datasets import copies
 
 _REMEDY = "Collect new ones with `bcnoise collect --sigma ...`."
 _OTHER_SEED = "Collect new ones, with another --seed."

@@ -10,11 +10,12 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import Act, Actor, Policy, Scene, one_blas_thread, replay_together
 from bcnoise.core.spaces import Array
 from bcnoise.evaluation.results import Footprint
-from bcnoise.policies.c_policy import CPolicy
-from bcnoise.policies.fitting import unfitted
+from bcnoise.experts.c_policy import CPolicy
+from bcnoise.imitator.adapting import unfitted
 
 TIMED_STEPS = 64
-_REPEATS, _ENOUGH_SECONDS = 5, 0.1
+_REPEATS = 5
+_ENOUGH_SECONDS = 0.1
 
 
 @dataclass
@@ -45,7 +46,8 @@ def microseconds(policy: Policy, episodes: Sequence[Episode]) -> float | None:
     """Along the start of the first episode, one observation at a time. Of a few tries, the fastest counts."""
     if not (episodes and policy.replayable):
         return None
-    (inner, columns), start = unfitted(policy), episodes[0].part(slice(TIMED_STEPS))
+    (inner, columns) = unfitted(policy)
+    start = episodes[0].part(slice(TIMED_STEPS))
     if isinstance(inner, CPolicy):
         return 1e6 * min(
             inner.seconds_without_python(start.with_columns(columns).observations) for _ in range(_REPEATS)

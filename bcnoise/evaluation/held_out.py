@@ -15,7 +15,8 @@ def held_out_error(
 ) -> HeldOut:
     """Each has an array for each episode. Without the `mean_action` of training, that of these episodes is taken."""
     mean = np.concatenate(labels).mean(axis=0, dtype=float) if mean_action is None else np.array(mean_action)
-    own, of_mean = _by_action(errors), _by_action(actions - mean for actions in labels)
+    own = _by_action(errors)
+    of_mean = _by_action(actions - mean for actions in labels)
     changes = [np.diff(actions.astype(float), axis=0) for actions in labels if len(actions) > 1]
     of_previous = _by_action(changes) if changes else None
     gains = [np.square(actions - mean).mean() - np.square(d).mean() for actions, d in zip(labels, errors, strict=True)]

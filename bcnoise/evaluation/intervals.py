@@ -55,8 +55,10 @@ def difference_interval(first: Sample, second: Sample) -> Interval:
 
 def _unpaired_interval(first: Array, second: Array) -> Interval:
     """Each side's own interval, joined as independent errors are (the method of variance estimates recovery)."""
-    ours, theirs = bootstrap_interval(first), bootstrap_interval(second)
-    (our_low, our_high), (their_low, their_high) = ours.limits, theirs.limits
+    ours = bootstrap_interval(first)
+    theirs = bootstrap_interval(second)
+    (our_low, our_high) = ours.limits
+    (their_low, their_high) = theirs.limits
     mean = ours.mean - theirs.mean
     below = np.hypot(ours.mean - our_low, their_high - theirs.mean)
     above = np.hypot(our_high - ours.mean, theirs.mean - their_low)
@@ -80,7 +82,8 @@ def bootstrap_interval(values: Array) -> Interval:
     low, high = map(float, resampled.confidence_interval)
     if len(values) < _FEW:  # the bootstrap alone would miss the mean of five values 15% of the time
         student_low, student_high = student_interval(values).limits
-        low, high = min(low, student_low), max(high, student_high)
+        low = min(low, student_low)
+        high = max(high, student_high)
     return Interval(mean=mean, low=low, high=high)
 
 

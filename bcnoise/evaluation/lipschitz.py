@@ -9,12 +9,13 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.policy import Policy, one_blas_thread
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array
-from bcnoise.policies.mlp import MLP
+from bcnoise.imitator.mlp import MLP
 
 _NEARBY = 0.05  # of the extent of the visited states
 _JACOBIAN_STATES = 2000
 _JACOBIAN_ENTRIES_AT_ONCE = 2_000_000
-_MOST_CALLS, _MOST_COLUMNS = 8000, 256  # of a policy that can only be asked
+_MOST_CALLS = 8000  # of a policy that can only be asked
+_MOST_COLUMNS = 256
 _STEP = 1e-3  # of a column's spread
 
 
@@ -31,7 +32,8 @@ def _largest_growth(original: Episode, nudged: Episode, nearby: float) -> float 
     assert original.executed is not None and nudged.executed is not None
     steps = min(len(original), len(nudged))
     states, moved = (np.vstack([e.observations, np.asarray(e.final_observation)]) for e in (original, nudged))
-    states, moved = states[: steps + 1], moved[: steps + 1]
+    states = states[: steps + 1]
+    moved = moved[: steps + 1]
     apart = np.linalg.norm(moved.astype(float) - states, axis=1)
     pushed = np.linalg.norm(nudged.executed[:steps].astype(float) - original.executed[:steps], axis=1)
     time = int(np.argmax(pushed > 0)) if pushed.any() else steps
@@ -79,7 +81,8 @@ def _by_differences(policy: Policy, visited: list[Array]) -> float:
     steps = np.zeros((len(columns), width))
     steps[np.arange(len(columns)), columns] = sizes
     count = max(min(_MOST_CALLS, len(visited)) // (2 * len(columns)), 1)
-    states, largest = visited[:: len(visited) // count + 1], 0.0
+    states = visited[:: len(visited) // count + 1]
+    largest = 0.0
     with progress("Estimating α", len(states), "states") as advance:
         for state in states:
             jacobian = (policy(state + steps).astype(float) - policy(state - steps)) / (2 * sizes[:, None])

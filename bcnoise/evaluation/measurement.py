@@ -8,7 +8,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Policy, action_errors
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.doubts import warn_of_few_starts
+from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation import bounds, lipschitz, outcomes, samples
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import difference_interval, mean_interval, normalized_score
@@ -99,7 +99,8 @@ def measure(
     guarded: tuple[float, Sequence[Episode]] | None = None,
 ) -> Measurement:
     """`own_clean` and `own_noisy` are the imitator's episodes, and `guarded` a threshold and the episodes under it."""
-    premises, gamma = reference.premises, reference.premises.gamma
+    premises = reference.premises
+    gamma = reference.premises.gamma
     expert = reference.clean.episodes if reference.clean.returns else ()
     noisy_expert = reference.noisy.episodes if reference.noisy.returns else ()
     groups = [("expert", expert), ("expert", noisy_expert), ("imitator", own_clean), ("imitator", own_noisy)]
@@ -117,11 +118,10 @@ def measure(
         success_when=rule.when,
     )
 
-    clean, noisy = (
-        _pair(imitator, reference.clean, own_clean, gamma),
-        _pair(imitator, reference.noisy, own_noisy, gamma),
-    )
-    without_noise, alpha = _clean(clean, reference) if clean else None, _alpha(imitator, reference)
+    clean = _pair(imitator, reference.clean, own_clean, gamma)
+    noisy = _pair(imitator, reference.noisy, own_noisy, gamma)
+    without_noise = _clean(clean, reference) if clean else None
+    alpha = _alpha(imitator, reference)
     epsilon = without_noise.epsilon if without_noise else None
     metrics = Metrics(
         outcomes=shown if expert or own_clean else None,
@@ -174,7 +174,9 @@ def _pair(imitator: Policy, expert: ExpertEpisodes, own: Sequence[Episode], gamm
 
 
 def _measured(pair: Pair, gamma: float) -> Measured:
-    expert, imitator, errors = pair.expert, pair.imitator, pair.errors
+    expert = pair.expert
+    imitator = pair.imitator
+    errors = pair.errors
     either = imitator or expert
     measured = Measured(
         expert=mean_interval(expert.sample()) if expert else None,
@@ -194,7 +196,8 @@ def _measured(pair: Pair, gamma: float) -> Measured:
 
 
 def _clean(pair: Pair, reference: Reference) -> Clean:
-    measured, score = _measured(pair, reference.premises.gamma), None
+    measured = _measured(pair, reference.premises.gamma)
+    score = None
     if measured.expert and measured.imitator:
         random = None if reference.random_returns is None else float(reference.random_returns.mean())
         score = normalized_score(measured.imitator.mean, measured.expert.mean, random)
@@ -202,7 +205,9 @@ def _clean(pair: Pair, reference: Reference) -> Clean:
 
 
 def _noisy(pair: Pair, reference: Reference) -> Noisy:
-    errors, noise, gamma = pair.errors, reference.noise, reference.premises.gamma
+    errors = pair.errors
+    noise = reference.noise
+    gamma = reference.premises.gamma
     return Noisy(
         **dict(_measured(pair, gamma)),
         wasserstein=samples.wasserstein(errors, gamma) if errors else None,
@@ -215,7 +220,9 @@ def _with_bounds(
 ) -> Metrics:
     if noisy.expert is None or not noisy.errors:
         return metrics
-    errors, noise, premises = noisy.errors, reference.noise, reference.premises
+    errors = noisy.errors
+    noise = reference.noise
+    premises = reference.premises
     observed = [returns for returns in (noisy.expert, noisy.imitator) if returns]
     for returns in observed:
         premises.check(returns)

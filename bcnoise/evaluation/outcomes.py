@@ -10,11 +10,11 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
 from bcnoise.core.success import When
-from bcnoise.envs.environment import Environment
-from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.intervals import CONFIDENCE, Sample, difference_interval, mean_interval
 from bcnoise.evaluation.results import Guarded, Outcome
 from bcnoise.evaluation.sampling import Sampling
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.info import NONE
 from bcnoise.theory import trials
 from bcnoise.theory.gate import success_at_least_at_any_time
 

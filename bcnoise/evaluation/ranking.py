@@ -78,7 +78,8 @@ def changes_in_training(measurements: Sequence[Measurement], settings: Sequence[
     changes = {}
     for first, *later in snapshots_by_run(settings):
         for at in later:
-            ours, theirs = measurements[at].clean.imitator, measurements[first].clean.imitator
+            ours = measurements[at].clean.imitator
+            theirs = measurements[first].clean.imitator
             if ours is not None and theirs is not None:
                 changes[at] = difference_interval(ours.sample(), theirs.sample())
     return changes

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from bcnoise.core.formats import RESULT
-from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Requirement, Result
+from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, RecipeRecord, Record, Requirement, Result
 from bcnoise.core.success import When
-from bcnoise.envs.conditions import Conditions
-from bcnoise.policies.origin import Training
+from bcnoise.imitator.origin import Training
+from bcnoise.sim.conditions import Conditions
 
 
 class Measured(Record):
@@ -229,6 +229,7 @@ class Heading(Record):
 
 class PolicyMetrics(Metrics, Heading):
     train: Training | None = None
+    recipe: RecipeRecord | None = None
 
 
 class RunResult(Result, PolicyMetrics):

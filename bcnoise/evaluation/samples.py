@@ -30,7 +30,8 @@ class Returns:
             to_go = list(itertools.accumulate(backwards, lambda later, now: now + gamma * later, initial=0.0))
             rows.append((episode.total_reward, to_go[-1], min(to_go), max(to_go), max(map(abs, backwards))))
         total, discounted, lowest, highest, largest = np.array(rows).T
-        starts, courses = [e.start_digest for e in episodes], [e.course_digest for e in episodes]
+        starts = [e.start_digest for e in episodes]
+        courses = [e.course_digest for e in episodes]
         extremes = float(lowest.min()), float(highest.max())
         return cls(total, discounted, extremes, float(largest.max()), starts, courses)
 

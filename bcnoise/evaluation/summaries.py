@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, Record, Requirement, Result
-from bcnoise.envs.conditions import Conditions
+from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, RecipeRecord, Record, Requirement, Result
 from bcnoise.evaluation.results import Footprint
+from bcnoise.sim.conditions import Conditions
 
 # `return` is a keyword of Python, and is the name in JSON.
 _RETURN = Field(validation_alias="return", serialization_alias="return")
@@ -41,7 +41,8 @@ class Curve(Record):
 
     def surely_keeps_up_to(self, share: float) -> float | None:
         """As `largest_sigma`, but by the far end of each drop's interval, and not by its mean."""
-        least, largest = self.return_that_keeps(share), None
+        least = self.return_that_keeps(share)
+        largest = None
         for point in self.points:
             if least is None or point.drop is None or self.largest_sigma is None or point.sigma > self.largest_sigma:
                 break
@@ -133,6 +134,7 @@ class Study(Result):
     conditions: Conditions
     expert: ExpertRecord
     evaluation: StudyEvaluation
+    recipe: RecipeRecord | None = None
     sigma_scale: tuple[float, ...] = ()
     expert_return: Interval | None
     expert_success: float | None = None

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from bcnoise.config.confirming import names_c_file, names_code
 from bcnoise.config.settings import Algorithm
+from bcnoise.config.trust import names_c_file, names_code
 from bcnoise.core.errors import InputError, UnconfirmedCodeError
 from bcnoise.core.files import Json
 from bcnoise.core.notices import tell, warn
@@ -17,14 +17,14 @@ from bcnoise.core.policy import Policy
 from bcnoise.core.records import ExpertRecord
 from bcnoise.core.runs import POLICY
 from bcnoise.core.spaces import Spaces
-from bcnoise.envs.environment import Environment, family, version_that_fits
+from bcnoise.experts.controller import Controller
+from bcnoise.experts.onnx_policy import read_onnx
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.sb3_objects import BarePolicy, is_algorithm, read_algorithm, sb3_object, settles_its_statistics
 from bcnoise.experts.zoo_folder import find_agent
-from bcnoise.policies.controller import Controller
-from bcnoise.policies.files import read_header, read_policy
-from bcnoise.policies.fitting import fitted_to, mismatch
-from bcnoise.policies.onnx_policy import read_onnx
+from bcnoise.imitator.adapting import fitted_to, mismatch
+from bcnoise.imitator.files import read_header, read_policy
+from bcnoise.sim.environment import Environment, family, version_that_fits
 
 BUNDLED = "bundled"
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
@@ -44,7 +44,7 @@ class Expert:
     name: str  # short, for legends
     statistics: str | None = None  # the file that an SB3 agent's observations are normalised with
     scatter: float | None = None  # of its actions, if it has randomness of its own
-    doubts: tuple[str, ...] = ()  # the warnings from opening and checking it
+    warnings: tuple[str, ...] = ()  # the warnings from opening and checking it
 
     @property
     def record(self) -> ExpertRecord:
@@ -104,7 +104,8 @@ def open_expert(
 
 
 def open_policy(spec: str, request: Request) -> Expert:
-    role, env = request.role, request.env
+    role = request.role
+    env = request.env
     is_sb3 = is_agent(spec) or _sb3_object_named(spec) is not None
     if request.statistics and request.statistics.lower() != "none" and not is_sb3:
         raise InputError(f"--statistics is for Stable-Baselines3 agents, and the {role} {spec} is not one.")

@@ -150,7 +150,8 @@ def _contradicts(statistics: Statistics, data: Json) -> bool:
 
 
 def _distance(statistics: Statistics, raw: np.ndarray | None, data: Json) -> float | None:
-    seen, scaling = saved_observations(data.get("_last_obs")), statistics.scaling
+    seen = saved_observations(data.get("_last_obs"))
+    scaling = statistics.scaling
     if scaling is None or raw is None or seen is None or raw.size != seen.size or raw.size % len(scaling.scale):
         return None
     return float(np.abs(statistics.normalise(raw).ravel() - seen).max())

@@ -16,13 +16,13 @@ from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
-from bcnoise.envs.environment import Environment, version_that_fits
 from bcnoise.experts.normalisation import choose_statistics
 from bcnoise.experts.statistics import Statistics, read_statistics
 from bcnoise.experts.zoo_folder import UNSET, SavedAgent
-from bcnoise.policies.activations import ACTIVATIONS
-from bcnoise.policies.mlp import MLP, Layer
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.activations import ACTIVATIONS
+from bcnoise.imitator.mlp import MLP, Layer
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.sim.environment import Environment, version_that_fits
 
 # For the module of each policy class: where its actor's layers are, in order, and its default activation.
 _ON_POLICY = "stable_baselines3.common.policies"
@@ -70,7 +70,8 @@ def _actor(data: Json, weights: dict[str, Array]) -> list[Layer]:
 
 
 def _network(agent: SavedAgent, data: Json, layers: list[Layer], spaces: Spaces, choice: str | None) -> MLP:
-    module, options = data["policy_class"]["__module__"], data.get("policy_kwargs") or {}
+    module = data["policy_class"]["__module__"]
+    options = data.get("policy_kwargs") or {}
     places, default_activation = _ACTORS[module]
     activation = _activation(options.get("activation_fn"), default_activation)
     if module == _ON_POLICY:
@@ -80,7 +81,8 @@ def _network(agent: SavedAgent, data: Json, layers: list[Layer], spaces: Spaces,
         rescale = squash = bool(options.get("squash_output", "Linear" not in _class_name(data)))
     else:
         rescale = squash = True
-    low, high = spaces.low.astype(float), spaces.high.astype(float)
+    low = spaces.low.astype(float)
+    high = spaces.high.astype(float)
     outputs = Scaling((high + low) / 2, (high - low) / 2) if rescale else Scaling.identity(len(low))
     # With gSDE, SAC and TQC follow their last layer with a Hardtanh.
     clips_mean = "actor.latent_pi" in places and bool(data.get("use_sde")) and options.get("clip_mean", 2.0) > 0
@@ -88,7 +90,8 @@ def _network(agent: SavedAgent, data: Json, layers: list[Layer], spaces: Spaces,
 
     file = choose_statistics(agent, data, choice)
     statistics = read_statistics(file) if file else Statistics()
-    inputs, input_limit = statistics.scaling or Scaling.identity(spaces.observation_size), statistics.limit
+    inputs = statistics.scaling or Scaling.identity(spaces.observation_size)
+    input_limit = statistics.limit
     if len(inputs.scale) != spaces.observation_size:
         raise _UnsupportedError(f"has {spaces.observation_size} observations, and {file} has {len(inputs.scale)}")
     origin = {"env": agent.env_id, "algo": agent.arguments.get("algo"), "statistics": statistics.scaling and str(file)}
@@ -129,7 +132,8 @@ def _class_name(data: Json) -> str:
 
 
 def _check_policy_class(data: Json) -> None:
-    module, name = data["policy_class"].get("__module__", "?"), _class_name(data)
+    module = data["policy_class"].get("__module__", "?")
+    name = _class_name(data)
     extractor = str((data.get("policy_kwargs") or {}).get("features_extractor_class", "FlattenExtractor"))
     observations = data["observation_space"]
     if "recurrent" in module:
@@ -216,7 +220,8 @@ def _check_observation_box(agent: SavedAgent, data: Json, env: Environment, choi
         text = str(saved.get(key))
         ours, theirs = (np.where(np.abs(x) < 1e30, x, np.sign(x) * np.inf) for x in (bound, _saved_bound(text)))
         if "..." in text:  # NumPy prints only the ends of a long array
-            ours, theirs = ours[[0, -1]], theirs[[0, -1]]
+            ours = ours[[0, -1]]
+            theirs = theirs[[0, -1]]
         if ours.shape == theirs.shape and not np.allclose(ours, theirs, rtol=1e-4):
             # An exported imitator has no bounds either, and has taken no steps.
             was_trained = "gymnasium" in saved[":type:"] and data.get("num_timesteps")

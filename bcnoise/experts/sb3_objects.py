@@ -10,13 +10,13 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.fingerprints import fingerprint_of
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Spaces
-from bcnoise.envs.environment import Environment
+from bcnoise.experts.controller import Controller
 from bcnoise.experts.normalisation import CHOOSE, DECLINED
 from bcnoise.experts.sb3 import RECURRENT, read_agent
 from bcnoise.experts.statistics import Statistics, read_statistics
 from bcnoise.experts.zoo_folder import SavedAgent
-from bcnoise.policies.controller import Controller
-from bcnoise.policies.mlp import MLP
+from bcnoise.imitator.mlp import MLP
+from bcnoise.sim.environment import Environment
 
 
 def sb3_object(value: Any) -> Any:

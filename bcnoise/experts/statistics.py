@@ -12,7 +12,7 @@ import numpy as np
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MIB, check_file_size
 from bcnoise.core.spaces import Array
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.scaling import Scaling
 
 _MAX_BYTES = 64 * MIB
 
@@ -93,7 +93,8 @@ def read_statistics(path: Path) -> Statistics:
             raise InputError(f"{path} has statistics of Dict observations, which are not supported.")
         moments = saved["obs_rms"].state
         scale = np.sqrt(_numbers(moments["var"]) + _numbers(saved["epsilon"]))
-        limit, last = float(_numbers(saved["clip_obs"])[0]), saved.get("old_obs")
+        limit = float(_numbers(saved["clip_obs"])[0])
+        last = saved.get("old_obs")
         return Statistics(
             Scaling(_numbers(moments["mean"]), scale),
             limit if np.isfinite(limit) else None,

@@ -36,7 +36,8 @@ class SavedAgent:
 
 def find_agent(path: Path) -> SavedAgent:
     archive = _choose_archive(path) if path.is_dir() else path
-    folder, checkpoint = archive.parent, _CHECKPOINT.fullmatch(archive.stem)
+    folder = archive.parent
+    checkpoint = _CHECKPOINT.fullmatch(archive.stem)
     homes = [folder / archive.stem, folder]
     if checkpoint or archive.stem == "best_model":
         homes += [config.parent for config in folder.glob("*/config.yml")]

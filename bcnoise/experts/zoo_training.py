@@ -18,7 +18,7 @@ from bcnoise.core.errors import InputError, describe
 from bcnoise.core.files import write_file
 from bcnoise.core.notices import tell, warn
 from bcnoise.core.progress import progress
-from bcnoise.envs.environment import Environment, family
+from bcnoise.sim.environment import Environment, family
 
 _CHECKPOINTS = 20
 
@@ -26,7 +26,8 @@ _CHECKPOINTS = 20
 class _Progress(BaseCallback):
     def __init__(self, advance: Callable[[int], None]) -> None:
         super().__init__()
-        self._advance, self._shown = advance, 0
+        self._advance = advance
+        self._shown = 0
 
     def _on_step(self) -> bool:
         self._advance(self.num_timesteps - self._shown)

@@ -5,10 +5,12 @@ import numpy as np
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Frames
 from bcnoise.core.spaces import Array
-from bcnoise.policies.files import Network
-from bcnoise.policies.windowed import Windowed
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.windowed import Windowed
 
-_EPISODES, _STEPS, _STEPS_WITH_IMAGES = 10, 200, 10
+_EPISODES = 10
+_STEPS = 200
+_STEPS_WITH_IMAGES = 10
 
 
 def made_up_episodes(policy: Network) -> list[Episode]:
@@ -17,8 +19,12 @@ def made_up_episodes(policy: Network) -> list[Episode]:
     A policy with a history gets a random walk, whose steps are as large as those that it was trained on.
     Each column is as fine as it was in training, so that what an export's float32 loses shows as a difference.
     """
-    rng, spaces, size = np.random.default_rng(0), policy.spaces, policy.spaces.observation_size
-    steps, centre, scale = _STEPS_WITH_IMAGES if spaces.images else _STEPS, policy.inputs.centre, policy.inputs.scale
+    rng = np.random.default_rng(0)
+    spaces = policy.spaces
+    size = policy.spaces.observation_size
+    steps = _STEPS_WITH_IMAGES if spaces.images else _STEPS
+    centre = policy.inputs.centre
+    scale = policy.inputs.scale
     episodes = []
     for seed in range(_EPISODES):
         draws = 1.5 * rng.standard_normal((steps, size))

@@ -9,7 +9,7 @@ from bcnoise.core.errors import RunError
 from bcnoise.core.policy import Policy, replay
 from bcnoise.core.spaces import Array
 from bcnoise.export.checking import float64_columns
-from bcnoise.policies.files import Network
+from bcnoise.imitator.files import Network
 
 _TOLERANCE = 1e-3  # of each action's spread
 

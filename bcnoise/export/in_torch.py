@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from bcnoise.core.images import as_last
 from bcnoise.core.spaces import Array
-from bcnoise.models.mlp import MLPModel
-from bcnoise.policies.convolutions import Convolution
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.onnx_policy import image_input
-from bcnoise.policies.own_model import TorchPolicy
-from bcnoise.policies.windowed import Windowed
+from bcnoise.experts.onnx_policy import image_input
+from bcnoise.imitator.convolutions import Convolution
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.mlp_module import MLPModel
+from bcnoise.imitator.own_model import TorchPolicy
+from bcnoise.imitator.windowed import Windowed
 
 
 class InTorch(nn.Module):
@@ -22,12 +22,14 @@ class InTorch(nn.Module):
     def __init__(self, policy: TorchPolicy | Windowed) -> None:
         super().__init__()
         core = policy.core if isinstance(policy, Windowed) else policy
-        self.policy, self.takes_images = policy, isinstance(core, TorchPolicy)
+        self.policy = policy
+        self.takes_images = isinstance(core, TorchPolicy)
         self.core = MLPModel(core.layers, core.activation).float() if isinstance(core, MLP) else core.module
         self._names = list(self.example_inputs())
 
     def example_inputs(self) -> dict[str, Tensor]:
-        policy, spaces = self.policy, self.policy.spaces
+        policy = self.policy
+        spaces = self.policy.spaces
         typical = _constant(policy.inputs.centre[: spaces.observation_size])
         if not isinstance(policy, Windowed):
             return {"observations": typical.repeat(2, 1)}
@@ -44,7 +46,8 @@ class InTorch(nn.Module):
         return self._unscaled(self.core(self._scaled(inputs[0])))
 
     def _plan(self, policy: Windowed, inputs: dict[str, Tensor]) -> Tensor:
-        window, seen = policy.window, inputs.get("observations")
+        window = policy.window
+        seen = inputs.get("observations")
         frames = {part.name: inputs[image_input(part.name)].float() for part in policy.spaces.images}
         stacks = {name: batch.permute(0, 1, 4, 2, 3).flatten(1, 2) * (1 / 255) for name, batch in frames.items()}
         known = [_encoded(layers, stacks[name]) for name, layers in policy.encoders.items()]
@@ -67,7 +70,8 @@ class InTorch(nn.Module):
 
     def _scaled(self, raw: Tensor) -> Tensor:
         """The centre is taken off in two parts, since it can be far larger than the spread."""
-        centre, scale = self.policy.inputs.centre, self.policy.inputs.scale
+        centre = self.policy.inputs.centre
+        scale = self.policy.inputs.scale
         coarse = centre.astype(np.float32)
         return (raw - _constant(coarse) - _constant(centre - coarse)) / _constant(scale)
 

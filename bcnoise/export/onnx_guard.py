@@ -7,8 +7,8 @@ import numpy as np
 from bcnoise.core.errors import require
 from bcnoise.export.onnx_nodes import Nodes
 from bcnoise.export.safe_actions import action_box, mean_action
-from bcnoise.policies.files import Network
-from bcnoise.policies.windowed import Windowed
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.windowed import Windowed
 
 UNGUARDED = "unguarded"  # names the network's actions before any clipping, which would hide an overflow
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from bcnoise.core.spaces import Array, Spaces
-from bcnoise.policies.files import Network
-from bcnoise.policies.windowed import Windowed
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.windowed import Windowed
 
 LARGEST = float(np.finfo(np.float32).max)
 

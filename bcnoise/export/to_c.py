@@ -14,13 +14,13 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.column_names import key_of_each_value
+from bcnoise.experts.c_policy import MARKER, Description
 from bcnoise.export.safe_actions import LARGEST, action_box, mean_action
-from bcnoise.policies.c_policy import MARKER, Description
-from bcnoise.policies.files import Network
-from bcnoise.policies.mlp import MLP, Layer
-from bcnoise.policies.origin import Origin
-from bcnoise.policies.windowed import Windowed
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.mlp import MLP, Layer
+from bcnoise.imitator.origin import Origin
+from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.windows import Window
 
 # Of x[j]. For the first two, y[j] already holds the argument of tanh, within its limit.
 _FORMULAS = {
@@ -31,14 +31,17 @@ _FORMULAS = {
     "elu": "x[j] > 0.0f ? x[j] : expm1f(x[j])",
     "identity": "x[j]",
 }
-_TANH_LIMIT, _TANH_TERMS = 8, 13
+_TANH_LIMIT = 8
+_TANH_TERMS = 13
 
 
 def to_c(policy: Network, path: Path) -> dict[Path, str]:
     """The header, and then the source file at `path`. Their identifiers start with its name."""
     core, window = _checked(policy)
-    header, name = path.with_suffix(".h"), _identifier(path)
-    origin, layers = Origin.model_validate(policy.origin), _layers_that_are_run(core, window, policy.spaces.action_size)
+    header = path.with_suffix(".h")
+    name = _identifier(path)
+    origin = Origin.model_validate(policy.origin)
+    layers = _layers_that_are_run(core, window, policy.spaces.action_size)
     if policy.trained_range is None:
         warn("The policy does not record the range that it was trained on, so the C code never reports leaving it.")
     numerator, denominator = _tanh_as_a_ratio()
@@ -113,7 +116,10 @@ def _layers_that_are_run(core: MLP, window: Window, actions: int) -> list[Layer]
 
 
 def _arrays(policy: Network, layers: Sequence[Layer]) -> dict[str, Array]:
-    spaces, inputs, outputs, count = policy.spaces, policy.inputs, policy.outputs, len(layers[-1][1])
+    spaces = policy.spaces
+    inputs = policy.inputs
+    outputs = policy.outputs
+    count = len(layers[-1][1])
     everything = np.full(spaces.observation_size, LARGEST)
     low, high = policy.trained_range or (-everything, everything)
     action_low, action_high = action_box(spaces)
@@ -136,9 +142,13 @@ def _arrays(policy: Network, layers: Sequence[Layer]) -> dict[str, Array]:
 
 def _tanh_as_a_ratio() -> tuple[Array, Array]:
     """tanh x = x / (1 + s / (3 + s / (5 + ...))) with s = x², cut off and multiplied out to x P(s) / Q(s)."""
-    s, above, below = Polynomial([0, 1]), Polynomial([2 * _TANH_TERMS - 1]), Polynomial([1])
+    s = Polynomial([0, 1])
+    above = Polynomial([2 * _TANH_TERMS - 1])
+    below = Polynomial([1])
     for odd in range(2 * _TANH_TERMS - 3, 0, -2):
-        above, below = odd * above + s * below, above
+        deeper = odd * above + s * below
+        below = above
+        above = deeper
     return below.coef / above.coef[0], above.coef / above.coef[0]
 
 

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import InputError, require
+from bcnoise.experts.onnx_policy import PRECAUTIONS
 from bcnoise.export.onnx_guard import UNGUARDED, add_guard
 from bcnoise.export.onnx_nodes import Nodes
-from bcnoise.policies.files import Network
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.onnx_policy import PRECAUTIONS
-from bcnoise.policies.origin import precautions
-from bcnoise.policies.own_model import TorchPolicy
-from bcnoise.policies.windowed import Windowed
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.origin import precautions
+from bcnoise.imitator.own_model import TorchPolicy
+from bcnoise.imitator.windowed import Windowed
 
 _OPERATORS = {"tanh": "Tanh", "relu": "Relu", "elu": "Elu", "sigmoid": "Sigmoid", "leakyrelu": "LeakyRelu"}
-_OPSET, _IR_VERSION = 17, 8  # old enough for embedded runtimes
+_OPSET = 17  # old enough for embedded runtimes
+_IR_VERSION = 8
 
 
 def to_onnx(policy: Network) -> bytes:
@@ -77,7 +78,8 @@ def _traced(policy: TorchPolicy | Windowed) -> Any:
 
     from bcnoise.export.in_torch import InTorch
 
-    module, content = InTorch(policy).eval(), io.BytesIO()
+    module = InTorch(policy).eval()
+    content = io.BytesIO()
     examples = module.example_inputs()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(

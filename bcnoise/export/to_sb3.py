@@ -10,10 +10,10 @@ from stable_baselines3 import PPO
 
 from bcnoise.core.errors import InputError
 from bcnoise.core.spaces import Array
-from bcnoise.envs.environment import Environment
-from bcnoise.models.mlp import ACTIVATIONS
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.mlp_module import ACTIVATIONS
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.sim.environment import Environment
 
 _EXPLORATION = 0.1  # of the labels' spread; PPO's own σ of 1 would drown the imitator
 

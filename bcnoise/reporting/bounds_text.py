@@ -16,8 +16,11 @@ _WORTH_ADVICE = 0.1  # what one cause takes from the certified success rate
 
 def ladder(metrics: PolicyMetrics) -> list[Block]:
     """Each bound above the one gap that it bounds."""
-    noise, noisy = metrics.evaluation.noise, noisy_of(metrics)
-    theorem8, bounds, found = metrics.theorem8, metrics.bounds, metrics.certificate
+    noise = metrics.evaluation.noise
+    noisy = noisy_of(metrics)
+    theorem8 = metrics.theorem8
+    bounds = metrics.bounds
+    found = metrics.certificate
     if theorem8 is None:
         if noisy.expert and noisy.rmse is None:
             return ["There is no ε, bound or certificate: this policy asks for info or env, so it cannot be replayed."]
@@ -78,7 +81,8 @@ def _about_theorem8(theorem8: Theorem8, gap: Interval | None) -> str:
 
 def claim(metrics: PolicyMetrics) -> str | None:
     """The certificate as a sentence, if it says anything."""
-    found, claims = metrics.certificate, []
+    found = metrics.certificate
+    claims = []
     if found and (found.success_at_least or 0) >= _EMPTY_BELOW:
         deed = "succeeds" if found.success_return is None else f"reaches a return of {found.success_return:g}"
         claims.append(f"{deed} in at least {percent(found.success_at_least)} of episodes")
@@ -124,7 +128,9 @@ def certificate(metrics: PolicyMetrics, most_causes: int | None = None) -> list[
 
 def _advice(metrics: PolicyMetrics, found: Certificate) -> list[str]:
     """Four causes take the certified success rate below 1. Those that take much are named, the largest first."""
-    noisy, certified, count = found.expert_success or 0.0, found.success_at_least or 0.0, found.episodes
+    noisy = found.expert_success or 0.0
+    certified = found.success_at_least or 0.0
+    count = found.episodes
     outcome = metrics.outcomes.expert if metrics.outcomes else None
     clean = outcome.success.mean if outcome and outcome.success else None
     with_no_error = certified_score(np.arange(count) < round(noisy * count), np.zeros(count), DELTA)

@@ -138,7 +138,8 @@ def logarithmic(axes: Axes, which: str, values: Sequence[float] | None = None) -
 
 def legend_below(axes: Axes) -> None:
     """Outside the plot, where it hides no data, with the figure grown to hold it."""
-    figure, (handles, labels) = axes.get_figure(root=True), axes.get_legend_handles_labels()
+    figure = axes.get_figure(root=True)
+    (handles, labels) = axes.get_legend_handles_labels()
     if figure is None or not labels:
         return
     columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 8), 1), len(labels))

@@ -3,7 +3,6 @@
 import itertools
 
 from bcnoise.core.numbers import MISSING, interval, number, percent, plural, rounded_down, rounded_up, score
-from bcnoise.envs.environment import family
 from bcnoise.evaluation.ranking import trainings_among
 from bcnoise.evaluation.results import Comparison, Ranked
 from bcnoise.evaluation.verdict import both_counts
@@ -14,6 +13,7 @@ from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines, hel
 from bcnoise.reporting.outcome_text import decision, guard_caveat
 from bcnoise.reporting.parts import clean_of, noisy_of
 from bcnoise.reporting.run_text import changed_conditions, on_episodes, rate
+from bcnoise.sim.environment import family
 
 _MOST_ROWS = 6
 _AT_ONCE = "With 95% confidence each column holds for all policies at once, which lowers its figures."
@@ -55,7 +55,8 @@ def _error(run: Ranked) -> float | None:
 
 
 def _training(snapshots: list[Ranked]) -> str:
-    first, last = snapshots[0], snapshots[-1]
+    first = snapshots[0]
+    last = snapshots[-1]
     span = f"From update {first.settings['updates']:,} to {last.settings['updates']:,}, training"
     error = f"took the root MSE of the actions from {number(_error(first))} to {number(_error(last))}"
     if (change := last.since_first_snapshot) is None:
@@ -125,7 +126,8 @@ def _standing(run: Ranked, result: Comparison) -> str:
 
 
 def ranking(result: Comparison) -> list[Block]:
-    runs, paired = in_order(result), pairing(run.paired for run in result.runs)
+    runs = in_order(result)
+    paired = pairing(run.paired for run in result.runs)
     note = "Brackets are 95% intervals, each on its own."
     if len(trainings_among(runs)) == 1:
         header = [f"less the first's, {paired}"]
@@ -149,7 +151,8 @@ def ranking(result: Comparison) -> list[Block]:
 def outcomes(result: Comparison) -> list[Block]:
     rows = []
     for run in in_order(result):
-        alone, guarded = run.metrics.outcomes and run.metrics.outcomes.imitator, run.metrics.guarded
+        alone = run.metrics.outcomes and run.metrics.outcomes.imitator
+        guarded = run.metrics.guarded
         if counted := guarded or alone:
             counts = [counted.successes, guarded and guarded.takeovers, alone and alone.violations]
             successes, takeovers, violations = (
@@ -208,12 +211,16 @@ def footprints(result: Comparison) -> list[Block]:
 
 def bounds(result: Comparison) -> list[Block]:
     """The ladder, with a row for each policy."""
-    first, noise = result.runs[0].metrics, result.evaluation.noise
+    first = result.runs[0].metrics
+    noise = result.evaluation.noise
     if first.theorem8 is None:
         return ["Theorem 8 and the certificate need an expert and noise: see --expert and --sigma."]
-    estimates, guarantees = [], []
+    estimates = []
+    guarantees = []
     for run in in_order(result):
-        theorem8, tighter, found = run.metrics.theorem8, run.metrics.bounds, run.metrics.certificate
+        theorem8 = run.metrics.theorem8
+        tighter = run.metrics.bounds
+        found = run.metrics.certificate
         exact_tv = marked(tighter.exact_tv, tighter.exact_tv_vacuous) if tighter else MISSING
         by_kl = marked(tighter.episode_kl, tighter.episode_kl_vacuous) if tighter else MISSING
         gap = interval(noisy_of(run.metrics).discounted_gap)
@@ -253,12 +260,14 @@ def differences(result: Comparison) -> list[Block]:
 
 def brief(result: Comparison) -> list[Block]:
     """For one screen: the answer, and each policy's gap beside its error and its bound."""
-    rows, runs = [], in_order(result)
+    rows = []
+    runs = in_order(result)
     if len(runs) > _MOST_ROWS:  # of too many snapshots, some from each stage of one run, or else the first in rank
         evenly = [runs[at * (len(runs) - 1) // (_MOST_ROWS - 1)] for at in range(_MOST_ROWS)]
         runs = evenly if len(trainings_among(runs)) == 1 else result.runs[:_MOST_ROWS]
     for run in runs:
-        metrics, clean = run.metrics, clean_of(run.metrics)
+        metrics = run.metrics
+        clean = clean_of(run.metrics)
         returns = [_successes(run) or MISSING, MISSING if clean.gap else interval(clean.imitator), interval(clean.gap)]
         theory = [number(clean.epsilon), number(metrics.epsilon_alpha), marked_bound(metrics.theorem8)]
         guarantee = MISSING if clean.gap and not metrics.guarded else percent(metrics.guaranteed_success)

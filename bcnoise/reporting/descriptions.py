@@ -139,7 +139,8 @@ def _taken(result: ImportSummary) -> Table:
     def listed(names: list[str]) -> str:
         return ", ".join(f"{name} ({contents[name]})" if name in contents else name for name in names)
 
-    fields, observations = dict(taken.fields), result.observation_columns or taken.fields["observations"]
+    fields = dict(taken.fields)
+    observations = result.observation_columns or taken.fields["observations"]
     if taken.keys:
         fields["observations"] = [f"{name} as {key}" for name, key in zip(observations, taken.keys, strict=True)]
     rows = [(_FIELD_NAMES[field], listed(names)) for field, names in fields.items() if names]

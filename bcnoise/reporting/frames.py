@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import Array
-from bcnoise.policies.planning import Planning
+from bcnoise.imitator.planning import Planning
 from bcnoise.reporting.charts import COLUMN, Chart, short
 
 _FRAMES = 6

@@ -28,7 +28,8 @@ def against_baselines(held_out: HeldOut) -> str:
 def held_out_table(held_out: HeldOut | None, has_acted: bool = False) -> list[Block]:
     if held_out is None:
         return []
-    each, whole = held_out.baselines_by_action, held_out.baselines
+    each = held_out.baselines_by_action
+    whole = held_out.baselines
     previous = [number(x) for x in each.previous] if each.previous else len(each.mean) * [MISSING]
     columns = _names(held_out), map(number, held_out.by_action), map(number, each.mean), previous
     rows = [list(row) for row in zip(*columns, strict=True)]

@@ -2,11 +2,11 @@
 
 from bcnoise.core.numbers import MISSING, interval, number, percent, rounded_down
 from bcnoise.core.records import Interval, Requirement
-from bcnoise.envs.conditions import Conditions, in_words
 from bcnoise.evaluation.outcomes import DELTA
 from bcnoise.evaluation.results import Guarded, Outcome, Outcomes, PolicyMetrics
 from bcnoise.evaluation.verdict import both_counts
 from bcnoise.reporting.document import Block, filled_table
+from bcnoise.sim.conditions import Conditions, in_words
 from bcnoise.theory.gate import episodes_to_pass
 from bcnoise.theory.trials import episodes_to_show
 
@@ -116,11 +116,13 @@ def episodes_needed(metrics: PolicyMetrics) -> list[str]:
         return []
     if metrics.evaluation.gate or metrics.no_guarantee:
         return []
-    rate, sentences = counted.successes / counted.episodes, []
+    rate = counted.successes / counted.episodes
+    sentences = []
     for target in (0.95, 0.99):
         if (counted.success_at_least or 0) >= target:
             continue
-        fewest, needed = episodes_to_show(target, 1, DELTA), episodes_to_show(target, rate, DELTA)
+        fewest = episodes_to_show(target, 1, DELTA)
+        needed = episodes_to_show(target, rate, DELTA)
         sentences.append(f"To show {target:.0%} takes at least {fewest:,} new episodes, if none fails.")
         if rate < 1:
             outlook = f"it takes about {needed:,}" if needed else "no number of episodes would"

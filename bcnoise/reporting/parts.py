@@ -1,7 +1,7 @@
 """The parts of one imitator's metrics that several of its texts draw on."""
 
-from bcnoise.envs.conditions import all_in_words
 from bcnoise.evaluation.results import Clean, Noisy, PolicyMetrics
+from bcnoise.sim.conditions import all_in_words
 
 
 def clean_of(metrics: PolicyMetrics) -> Clean:

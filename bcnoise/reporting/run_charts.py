@@ -92,12 +92,11 @@ def snapshots(trainings: Sequence[Sequence[Ranked]]) -> list[Chart]:
     """The return and the error of each run's snapshots, in the order of their training."""
     if not trainings or (first := clean_of(trainings[0][0].metrics)).imitator is None:
         return []
-    returns, errors = (
-        panel("updates", "gap to the expert" if first.gap else "return"),
-        panel("updates", "action error ε"),
-    )
+    returns = panel("updates", "gap to the expert" if first.gap else "return")
+    errors = panel("updates", "action error ε")
     for at, runs in enumerate(trainings):
-        updates, parts = np.array([run.settings["updates"] for run in runs]), [clean_of(run.metrics) for run in runs]
+        updates = np.array([run.settings["updates"] for run in runs])
+        parts = [clean_of(run.metrics) for run in runs]
         style = series_style(at, label=short(runs[-1].name) if len(trainings) > 1 else "imitator")
         error_bars(returns, updates.tolist(), [x for part in parts if (x := part.gap or part.imitator)], **style)
         errors.plot(updates, [part.epsilon or 0 for part in parts], **style)
@@ -113,7 +112,8 @@ def snapshots(trainings: Sequence[Sequence[Ranked]]) -> list[Chart]:
 
 def gap_against_epsilon(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     parts = [clean_of(policy.metrics) for policy in policies]
-    errors, intervals = [part.epsilon or 0.0 for part in parts], [part.gap for part in parts if part.gap]
+    errors = [part.epsilon or 0.0 for part in parts]
+    intervals = [part.gap for part in parts if part.gap]
     if not intervals:
         return []
     axes = panel("action error ε, without noise", "gap in return, without noise")
@@ -123,9 +123,11 @@ def gap_against_epsilon(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     if len(policies) == 1 and (earlier := policies[0].curve("gap/mean")[1]):
         monitored = policies[0].curve("error/epsilon")[1]
         axes.plot(monitored, earlier, "o", color=GREY, fillstyle="none", label="snapshots, on a few episodes")
-        errors, gaps = errors + monitored, gaps + earlier
+        errors = errors + monitored
+        gaps = gaps + earlier
     caption = "The gap without noise against ε, with 95% intervals. An axis that reaches zero is linear near it."
-    alpha, positive = policies[0].metrics.alpha, [x for x in errors if x > 0]
+    alpha = policies[0].metrics.alpha
+    positive = [x for x in errors if x > 0]
     if alpha is not None and positive and (height := max(map(abs, gaps))):
         span = np.geomspace(min(positive) / 2, 2 * max(positive), 20)
         guide = height * (span / max(positive)) ** alpha.value
@@ -171,7 +173,8 @@ def learning_curves(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     if losses := [x for one in policies for tag in ("loss/training", "loss/validation") for x in one.curve(tag)[1]]:
         axes = panel("updates", "loss of scaled actions")
         for at, policy in enumerate(policies):
-            validation, style = policy.curve("loss/validation"), series_style(at, markevery=[-1])
+            validation = policy.curve("loss/validation")
+            style = series_style(at, markevery=[-1])
             if validation[0]:
                 axes.plot(*validation, label="validation" if alone else short(policy.name), **style)
             if (alone or not validation[0]) and (training := policy.curve("loss/training"))[0]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from bcnoise.core.numbers import MISSING, interval, number, rounded_up, score
-from bcnoise.envs.conditions import all_in_words
 from bcnoise.evaluation.results import Clean, Measured, Noisy, PolicyMetrics
 from bcnoise.reporting.bounds_text import certificate, claim, ladder, marked_bound
 from bcnoise.reporting.document import Block, filled_table, pairing
@@ -11,6 +10,7 @@ from bcnoise.reporting.footprint_text import footprint_text
 from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines
 from bcnoise.reporting.outcome_text import costs, decision, episodes_needed, guard_caveat, outcome_tables
 from bcnoise.reporting.parts import clean_of, noisy_of, own_conditions
+from bcnoise.sim.conditions import all_in_words
 
 
 def finding(metrics: PolicyMetrics) -> list[str]:
@@ -49,7 +49,8 @@ def changed_conditions(metrics: PolicyMetrics, name: str = "the run") -> str | N
 
 def on_episodes(metrics: PolicyMetrics) -> str:
     """The opening of a sentence about the episodes without noise."""
-    clean, episodes = clean_of(metrics), metrics.evaluation.episodes
+    clean = clean_of(metrics)
+    episodes = metrics.evaluation.episodes
     counted = f"{episodes:,} episodes" if metrics.evaluation.repeated else f"{episodes:,} new episodes"
     if clean.starts != 1:
         drawn = ", drawn as in a run's own evaluation" if metrics.evaluation.repeated else ""
@@ -93,7 +94,8 @@ def outcomes(metrics: PolicyMetrics) -> list[Block]:
 
 def results(metrics: PolicyMetrics) -> list[Block]:
     """Returns, gaps and errors, with and without noise."""
-    clean, noisy = clean_of(metrics), noisy_of(metrics)
+    clean = clean_of(metrics)
+    noisy = noisy_of(metrics)
     rows = [
         *_returns(metrics),
         ["Gap at most, with one unseen failure", rounded_up(clean.gap_at_most), MISSING],
@@ -147,7 +149,8 @@ def _about_alpha(metrics: PolicyMetrics) -> list[Block]:
 def _split(clean: Clean, noisy: Noisy) -> list[Block]:
     if not (clean.gap and clean.expert and clean.imitator and noisy.gap and noisy.expert and noisy.imitator):
         return []
-    cost, regained = clean.expert.mean - noisy.expert.mean, noisy.imitator.mean - clean.imitator.mean
+    cost = clean.expert.mean - noisy.expert.mean
+    regained = noisy.imitator.mean - clean.imitator.mean
     return [
         f"The gap without noise, {number(clean.gap.mean)}, is what noise costs the expert ({number(cost)}), plus "
         f"the gap with noise ({number(noisy.gap.mean)}), plus what noise changes for the imitator "
@@ -157,7 +160,8 @@ def _split(clean: Clean, noisy: Noisy) -> list[Block]:
 
 def brief(metrics: PolicyMetrics) -> list[Block]:
     """For one screen: the decision, the gap beside the error and the bound, and the certificate."""
-    theorem8, acted = metrics.theorem8, clean_of(metrics).imitator is not None
+    theorem8 = metrics.theorem8
+    acted = clean_of(metrics).imitator is not None
     rows = [
         *_returns(metrics),
         _row(metrics, "Action error ε", lambda part: number(part.epsilon)),

@@ -47,7 +47,8 @@ def estimate_of(arm: Arm, measure: str) -> Interval:
 def study_charts(result: Study) -> list[Chart]:
     if not (arms := result.arms):
         return []
-    measure, varied = measure_of(result), bool(arms[0].varied)
+    measure = measure_of(result)
+    varied = bool(arms[0].varied)
     expert = 1 if measure == "normalized_score" else result.expert_return.mean if result.expert_return else None
     caption = f"{_BARS} The dashed line is the expert without noise."
     charts = [_varied_chart(result)] if varied else []
@@ -104,7 +105,8 @@ def _varied_chart(result: Study) -> Chart:
 
 def _panels(arms: Sequence[Arm], measure: str, along: str, reference: float | None) -> list[Axes]:
     """A line for each method, and a panel for each value of the other settings."""
-    other, ticks = "episodes" if along == "sigma" else "sigma", sorted({getattr(arm, along) for arm in arms})
+    other = "episodes" if along == "sigma" else "sigma"
+    ticks = sorted({getattr(arm, along) for arm in arms})
     methods = [method for method in METHODS if any(arm.method == method for arm in arms)]
     by_title: dict[str, list[Arm]] = {}
     for arm in arms:

@@ -18,7 +18,9 @@ from bcnoise.reporting.tensorboard import Board
 def write_study_report(folder: Path, result: Study, settings: Json, command: str) -> None:
     write_csv(folder, [arm.model_dump(mode="json", by_alias=True, exclude={"runs"}) for arm in result.arms])
     with house_style(), Board(folder) as board:
-        charts, finding, measure = study_charts(result), study_finding(result), measure_of(result)
+        charts = study_charts(result)
+        finding = study_finding(result)
+        measure = measure_of(result)
         sections: Sections = {"Figures": charts, "Results": study_tables(result)}
         write_page(
             folder, f"Study of {result.env}", result.warnings, finding, sections, {"Settings": settings}, command

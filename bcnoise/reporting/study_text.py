@@ -38,7 +38,8 @@ def varied_in_words(varied: Json) -> str:
 def _smallest(result: Study) -> str | None:
     if result.requirement is None:
         return None
-    level, found = f"a success rate of {100 * result.requirement.success:g}%", result.smallest
+    level = f"a success rate of {100 * result.requirement.success:g}%"
+    found = result.smallest
     if found is None:
         tried = (
             f"Those that reached it on the study's episodes did not on new ones ({len(result.confirmations)} tried)."

@@ -19,7 +19,8 @@ def write_sweep_report(folder: Path, result: Sweep, settings: Json, command: str
     named = {"env", "expert", "name"}
     write_csv(folder, [c.model_dump(include=named) | point.to_json() for c in result.curves for point in c.points])
     with house_style(), Board(folder) as board:
-        chart, finding = sweep_chart(result), sweep_finding(result)
+        chart = sweep_chart(result)
+        finding = sweep_finding(result)
         sections: Sections = {"Return against noise": [chart], "Results": sweep_tables(result)}
         write_page(
             folder, "The expert under noise", result.warnings, finding, sections, {"Settings": settings}, command
@@ -55,7 +56,8 @@ def sweep_chart(result: Sweep) -> Chart:
 
 
 def _draw(axes: Axes, curve: Curve, keep: float, style: Json) -> None:
-    sigmas, (mean, low, high) = [p.sigma for p in curve.points], limits([p.return_ for p in curve.points])
+    sigmas = [p.sigma for p in curve.points]
+    (mean, low, high) = limits([p.return_ for p in curve.points])
     axes.plot(sigmas, mean, markersize=3, **style)
     axes.fill_between(sigmas, low, high, color=style["color"], alpha=0.18, linewidth=0)
     if (least := curve.return_that_keeps(keep)) is not None:

@@ -33,7 +33,8 @@ def sweep_finding(result: Sweep) -> list[str]:
         )
         return [unnamed, *incomplete(result.failed)]
     weakest = min(scored, key=lambda curve: -1 if curve.largest_sigma is None else curve.largest_sigma)
-    limit, highest = weakest.largest_sigma, max(point.sigma for curve in scored for point in curve.points)
+    limit = weakest.largest_sigma
+    highest = max(point.sigma for curve in scored for point in curve.points)
     if len(result.curves) == 1:
         answer = (
             f"On {weakest.env}, the expert keeps {share} {_reach(limit)}{', the largest tried' * (limit == highest)}."
@@ -43,14 +44,14 @@ def sweep_finding(result: Sweep) -> list[str]:
         answer = f"In {whole} of {len(result.curves)} cases, the expert keeps {share} up to σ = {highest:g}."
         if whole < len(scored):
             answer += f" The least tolerant, {weakest.name} on {weakest.env}, does so {_reach(limit)}."
-    doubts = [
+    warnings = [
         f"{f'for {name} on {curve.env} ' * (len(result.curves) > 1)}{_reach(sure)}"
         for curve, name in zip(result.curves, curve_names(result), strict=True)
         if (sure := curve.surely_keeps_up_to(result.keep)) != curve.largest_sigma
     ]
     support = "That goes by the mean returns."
-    if doubts:
-        support += f" With the 95% intervals of the drops, it is shown {'; '.join(doubts)}."
+    if warnings:
+        support += f" With the 95% intervals of the drops, it is shown {'; '.join(warnings)}."
     elif any(curve.largest_sigma for curve in scored):
         support += " The 95% intervals of the drops agree that it is kept that far."
     if result.failed:  # a level that is missing would read as one that the expert cannot take

@@ -42,7 +42,8 @@ class Glossary:
 
 def typeset(text: str, escape: Callable[[str], str], subscript: str, superscript: str) -> str:
     """`subscript` and `superscript` are templates for a letter and its index. All other text is escaped."""
-    pieces, end = [], 0
+    pieces = []
+    end = 0
     for match in _INDEXED.finditer(text):
         template, parts = (subscript, match.group(1, 2)) if match[1] else (superscript, match.group(3, 4))
         pieces += [escape(text[end : match.start()]), template.format(*map(escape, parts))]

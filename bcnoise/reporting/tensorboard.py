@@ -15,9 +15,9 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from bcnoise.core.files import Json
 from bcnoise.core.fingerprints import fingerprint_of
-from bcnoise.envs.environment import family
 from bcnoise.evaluation.results import Metrics
 from bcnoise.reporting.document import setting
+from bcnoise.sim.environment import family
 
 _CURVES = {
     "return/expert": "clean.expert.mean",
@@ -96,7 +96,8 @@ class Board:
     def __init__(self, folder: Path) -> None:
         shutil.rmtree(folder / "tensorboard", ignore_errors=True)
         # TensorBoard's own writer, since a sweep or a study would spend seconds on importing torch's.
-        self._folder, self._writer = folder, EventFileWriter(str(folder / "tensorboard"), flush_secs=5)
+        self._folder = folder
+        self._writer = EventFileWriter(str(folder / "tensorboard"), flush_secs=5)
 
     def __enter__(self) -> Self:
         return self

@@ -75,9 +75,12 @@ def _value_functions() -> Chart:
 
 def _gap_against_error(result: Theory) -> Chart:
     axes = panel("action error ε", "discounted gap", 2.7)
-    points, sigma = result.points, f"σ = {result.sigma:g}"
+    points = result.points
+    sigma = f"σ = {result.sigma:g}"
     errors = [point.epsilon for point in points]
-    clean, noisy, dashed = series_style(0), series_style(1), {"marker": "", "linestyle": "--"}
+    clean = series_style(0)
+    noisy = series_style(1)
+    dashed = {"marker": "", "linestyle": "--"}
     for label, values, style in (
         (f"gap without noise, slope {result.clean_slope:.2f}", [p.clean_gap for p in points], clean),
         (f"Theorem 7, α = {result.alpha:g}", [p.theorem7 for p in points], clean | dashed),

@@ -15,11 +15,11 @@ from bcnoise.core.errors import InputError, describe
 from bcnoise.core.notices import warn
 from bcnoise.core.policy import Actor, one_blas_thread
 from bcnoise.core.progress import progress
-from bcnoise.envs.camera import HOW_TO_RENDER, draw_without_a_display
-from bcnoise.envs.environment import Environment
 from bcnoise.evaluation.measurement import Measurement
-from bcnoise.rollout.loop import Rollout, run_frames
-from bcnoise.rollout.plan import EpisodePlan
+from bcnoise.sim.camera import HOW_TO_RENDER, draw_without_a_display
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.loop import Rollout, run_frames
+from bcnoise.sim.plan import EpisodePlan
 
 _MOST_FRAMES_PER_SECOND = 30
 _WIDTH = 480  # of each side
@@ -87,7 +87,8 @@ def _side_by_side(sides: Mapping[str, Iterator[Frame]]) -> Iterator[Image.Image]
 
 
 def _encode(path: Path, pictures: Iterator[Image.Image], rate: float) -> None:
-    partial, first = path.with_name(f".{path.name}.partial").absolute(), next(pictures)
+    partial = path.with_name(f".{path.name}.partial").absolute()
+    first = next(pictures)
     options = {"fps": rate, "macro_block_size": 2, "output_params": ["-f", "mp4"], "ffmpeg_log_level": "error"}
     with closing(imageio_ffmpeg.write_frames(str(partial), first.size, **options)) as encoder:
         encoder.send(None)

@@ -25,7 +25,9 @@ class Theorem4Env(gymnasium.Env[Array, Array]):
     def __init__(self, l_p: float = L_P, l_r: float = L_R) -> None:
         self.observation_space = gymnasium.spaces.Box(0, 1, (1,), np.float64)
         self.action_space = gymnasium.spaces.Box(0, 1, (1,), np.float64)
-        self._l_p, self._l_r, self._state = l_p, l_r, 0.0
+        self._l_p = l_p
+        self._l_r = l_r
+        self._state = 0.0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)

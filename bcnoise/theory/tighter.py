@@ -50,7 +50,8 @@ def lower_confidence_bound(log_samples: Array, delta: float) -> float:
     It is the m at which mean_λ Π (1 - λ + λ X_i / m) = 1 / δ. At the true mean each product is a
     nonnegative martingale, so Ville's inequality gives the coverage, whatever the tail of X.
     """
-    kept, staked = np.log1p(-_BETS)[:, None], np.log(_BETS)[:, None] + log_samples
+    kept = np.log1p(-_BETS)[:, None]
+    staked = np.log(_BETS)[:, None] + log_samples
 
     def excess_wealth(log_mean: float) -> float:
         wealth = np.logaddexp(kept, staked - log_mean).sum(axis=1)

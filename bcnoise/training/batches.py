@@ -13,14 +13,15 @@ import torch
 from torch import Tensor
 
 from bcnoise.core.seeds import generator
-from bcnoise.models.loss import Batch
+from bcnoise.imitator.loss import Batch
 from bcnoise.training.data import TrainingData
 from bcnoise.training.frames import Film, shifted
 from bcnoise.training.steps import Steps
 
 _MOST_UPDATES_PER_STEP = 250
 _EPOCHS = 30
-_VALIDATION_BATCH, _VALIDATION_BATCH_WITH_IMAGES = 2048, 64
+_VALIDATION_BATCH = 2048
+_VALIDATION_BATCH_WITH_IMAGES = 64
 
 
 class Loader:
@@ -30,7 +31,11 @@ class Loader:
     """
 
     def __init__(self, data: TrainingData, batch_size: int, seed: int, loads: int = 1, shift: int = 0) -> None:
-        self._data, self._batch_size, self._seed, self._loads, self._shift = data, batch_size, seed, loads, shift
+        self._data = data
+        self._batch_size = batch_size
+        self._seed = seed
+        self._loads = loads
+        self._shift = shift
         self._loaded: tuple[int, Tensor | Steps, Film | None] | None = None
         self._unpacker = ThreadPoolExecutor(1)
         self._ahead: dict[int, Future[Film]] = {}
@@ -53,7 +58,9 @@ class Loader:
         data = self._data
         if not data.validation:
             return []
-        table, film, size = torch.from_numpy(data.validation_table()), None, _VALIDATION_BATCH
+        table = torch.from_numpy(data.validation_table())
+        film = None
+        size = _VALIDATION_BATCH
         if data.spaces.images:
             film = Film.of(list(data.held_out()), data.spaces.images, data.window, data.validation_stride)
             size = _VALIDATION_BATCH_WITH_IMAGES
@@ -92,7 +99,9 @@ class Batches:
     """What one training step is given: a batch for each of its `updates`."""
 
     def __init__(self, loader: Loader, updates: range, load: int) -> None:
-        self.updates, self._loader, self._load = updates, loader, load
+        self.updates = updates
+        self._loader = loader
+        self._load = load
         self._device = torch.device("cpu")
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
@@ -106,7 +115,9 @@ class Batches:
 
 def plan_steps(loader: Loader, updates: range, loads: int, total: int) -> list[Batches]:
     """One round's share of `total` updates. The cuts do not depend on the snapshots, so watching changes nothing."""
-    size, first, count = _updates_per_step(total), updates.start, len(updates)
+    size = _updates_per_step(total)
+    first = updates.start
+    count = len(updates)
     regular = range(first - first % size + size, updates.stop, size)
     new_parts = {first + _divide_rounding_up(load * count, loads) for load in range(loads)}
     edges = sorted({*regular, *new_parts, updates.stop})
@@ -119,7 +130,8 @@ def group_into_epochs(steps: list[Batches], total: int, snapshots: Collection[in
     epochs: list[list[Batches]] = [[]]
     for step in steps:
         epochs[-1].append(step)
-        start, stop = step.updates.start, step.updates.stop
+        start = step.updates.start
+        stop = step.updates.stop
         if stop in snapshots or start // spacing != stop // spacing:
             epochs.append([])
     return [epoch for epoch in epochs if epoch]

@@ -38,7 +38,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
             raise ValueError("it is damaged or holds more than data") from error
         if missing := {"bcnoise", "state_dict", "optimizer_states"} - saved.keys():
             raise ValueError(f"it has no {missing.pop()}")
-        own, weights, optimizer = saved["bcnoise"], saved["state_dict"], saved["optimizer_states"][0]
+        own = saved["bcnoise"]
+        weights = saved["state_dict"]
+        optimizer = saved["optimizer_states"][0]
         CHECKPOINT.check(path, own.get("format", 1))
         if own.get("format", 1) == 1:
             weights, optimizer = _from_format_1(weights, optimizer)

@@ -11,13 +11,14 @@ from bcnoise.core.notices import warn
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.rounding import could_be_rounding, rounding_in
-from bcnoise.policies.origin import Origin
-from bcnoise.policies.scaling import Scaling
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.origin import Origin
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.imitator.windows import Window
 from bcnoise.training.steps import Steps
 
 VALIDATION_SHARE = 0.1
-_MOST_VALIDATION_ROWS, _MOST_VALIDATION_FRAMES = 50_000, 1024
+_MOST_VALIDATION_ROWS = 50_000
+_MOST_VALIDATION_FRAMES = 1024
 _VALIDATION_BUDGET = 1 / 8  # the share of the memory budget that the validation rows may take
 _PASSES = 4  # over a dataset that does not fit in memory
 _PIECES_PER_PART = 32
@@ -55,8 +56,11 @@ class _Moments:
     """A running mean and spread of columns, about the first row so that a large mean costs no precision."""
 
     def __init__(self, first: Array) -> None:
-        self._origin, self._resolution = first[0].astype(float), np.finfo(first.dtype).eps
-        self._count, self._sum, self._squares = 0, np.zeros(first.shape[1]), np.zeros(first.shape[1])
+        self._origin = first[0].astype(float)
+        self._resolution = np.finfo(first.dtype).eps
+        self._count = 0
+        self._sum = np.zeros(first.shape[1])
+        self._squares = np.zeros(first.shape[1])
 
     def add(self, rows: Array) -> None:
         shifted = rows - self._origin
@@ -67,7 +71,8 @@ class _Moments:
     def scaling(self) -> Scaling:
         """A column that varies by no more than its rounding is centred and left unscaled."""
         shift = self._sum / self._count
-        mean, spread = self._origin + shift, np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
+        mean = self._origin + shift
+        spread = np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
         return Scaling(mean, np.where(spread > 2 * self._resolution * np.abs(mean), spread, 1.0))
 
 
@@ -77,7 +82,8 @@ class _Range:
         self.high: Array = np.array(-np.inf)
 
     def add(self, rows: Array) -> None:
-        self.low, self.high = np.minimum(self.low, rows.min(axis=0)), np.maximum(self.high, rows.max(axis=0))
+        self.low = np.minimum(self.low, rows.min(axis=0))
+        self.high = np.maximum(self.high, rows.max(axis=0))
 
 
 class TrainingData:
@@ -97,11 +103,13 @@ class TrainingData:
         budget: int,
         window: Window | None = None,
     ) -> None:
-        self.spaces, self.window, self._episodes = spaces, window or Window(), episodes
+        self.spaces = spaces
+        self.window = window or Window()
+        self._episodes = episodes
         self.training, self.validation = split_episodes(episodes, count, seed)
         self.queried: Sequence[Episode] = ()
         self._survey()
-        self.doubts = self._leave_rounding_unscaled()
+        self.warnings = self._leave_rounding_unscaled()
         inputs, outputs = self.window.sizes(spaces)
         self.widths = [inputs, outputs, outputs] + [1] * (self.window.chunk > 1)
         self._budget = budget
@@ -113,8 +121,10 @@ class TrainingData:
         observed = _Moments(first.features(start))
         labelled = _Moments(first.targets(start))
         self._step_bytes = first.seen[0].nbytes + first.labels[0].nbytes
-        self._observed_range, self._label_range = _Range(), _Range()
-        self._label_sum, self._lengths = np.zeros(self.spaces.action_size), {}
+        self._observed_range = _Range()
+        self._label_range = _Range()
+        self._label_sum = np.zeros(self.spaces.action_size)
+        self._lengths = {}
         self._beyond_float32 = np.zeros(self.spaces.observation_size, bool)
         for at in self.training:
             steps = self._steps([self._episodes[at]])
@@ -126,7 +136,8 @@ class TrainingData:
             self._label_range.add(steps.labels)
             self._label_sum += steps.labels.sum(axis=0, dtype=float)
             self._lengths[at] = len(steps)
-        self.inputs, self.outputs = observed.scaling(), labelled.scaling()
+        self.inputs = observed.scaling()
+        self.outputs = labelled.scaling()
 
     def loads(self, draws: float = math.inf) -> int:
         """How many parts are loaded, one after another, in a fit that draws so many rows.
@@ -156,10 +167,12 @@ class TrainingData:
         return np.hstack([self.inputs.apply(steps.features(at)), lowest, highest, *steps_left], dtype=np.float32)
 
     def table(self, load: int) -> Array:
-        part, count = load % len(self._parts), len(self._parts)
+        part = load % len(self._parts)
+        count = len(self._parts)
         queried = [one.part(slice(part, None, count)) for one in self.queried if len(one) > part]
         size = sum(self._lengths[at] for at in self._parts[part]) + sum(map(len, queried))
-        table, start = np.empty((size, sum(self.widths)), np.float32), 0
+        table = np.empty((size, sum(self.widths)), np.float32)
+        start = 0
         for episode in itertools.chain(self.episodes_of(load), queried):
             table[start : start + len(episode)] = self._rows_of(episode)
             start += len(episode)
@@ -209,8 +222,11 @@ class TrainingData:
 
     def confined_spaces(self) -> Spaces:
         """With a bound a little beyond the labels, wherever the action box has none."""
-        low, high, spaces = self._label_range.low, self._label_range.high, self.spaces
-        margin, dtype = _MARGIN * (high - low), spaces.low.dtype
+        low = self._label_range.low
+        high = self._label_range.high
+        spaces = self.spaces
+        margin = _MARGIN * (high - low)
+        dtype = spaces.low.dtype
         return spaces.with_box(
             np.where(np.isinf(spaces.low), low - margin, spaces.low).astype(dtype),
             np.where(np.isinf(spaces.high), high + margin, spaces.high).astype(dtype),
@@ -234,7 +250,7 @@ class TrainingData:
         constant = suspect & (found.constant[list(self.spaces.columns)] if self.spaces.whole else found.constant)
         scale = np.where(np.tile(constant, self.window.history), 1.0, self.inputs.scale)
         self.inputs = Scaling(self.inputs.centre, scale)
-        return found.doubts
+        return found.warnings
 
     def _split_into_parts(self, rng: np.random.Generator) -> list[list[int]]:
         """Runs of neighbouring episodes, which share a shard, are shuffled and shared among the parts."""

@@ -30,10 +30,10 @@ from bcnoise.core.formats import CHECKPOINT
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.progress import progress
-from bcnoise.models.loss import Batch
-from bcnoise.models.mlp import MLPModel
-from bcnoise.policies.files import Network
-from bcnoise.policies.mlp import MLP
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.loss import Batch
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.mlp_module import MLPModel
 from bcnoise.training.batches import Batches, Loader, group_into_epochs, plan_steps
 from bcnoise.training.checkpoints import AtomicCheckpoints, Checkpoint
 from bcnoise.training.data import TrainingData
@@ -84,7 +84,8 @@ def fit(
     checkpoint: Checkpoint | None = None,
 ) -> Fit:
     """Make `updates`, starting from the `previous` round's imitator or going on from a `checkpoint`."""
-    settings, model = recipe.settings, _starting_model(data, recipe, previous).train()
+    settings = recipe.settings
+    model = _starting_model(data, recipe, previous).train()
     imitator = Imitator(model, settings, recipe.seed, updates, bool(recipe.callbacks), _mixed_precision(data, recipe))
     if checkpoint is not None:
         _restore(imitator, checkpoint)
@@ -94,10 +95,8 @@ def fit(
     steps = [step for step in steps if step.updates.start >= imitator.updates_done]
     epochs = group_into_epochs(steps, settings.steps, observer.snapshots if observer else ())
     candidates = {epoch[-1].updates.stop for epoch in group_into_epochs(steps, settings.steps, ())}
-    keeper, policy = (
-        KeepBest(imitator, candidates, checkpoint.best if checkpoint else None),
-        partial(policy_of, model, data, recipe),
-    )
+    keeper = KeepBest(imitator, candidates, checkpoint.best if checkpoint else None)
+    policy = partial(policy_of, model, data, recipe)
 
     if epochs:
         is_wanted = observer or recipe.callbacks or settings.select in ("auto", "best")
@@ -109,7 +108,9 @@ def fit(
             _train(imitator, _Data(epochs, validation), recipe, ours, observer)
     if imitator.updates_done < updates.stop:
         warn(f"A callback stopped training at update {imitator.updates_done:,} of {updates.stop:,}.")
-    last, weights, best = policy(), copy.deepcopy(model.state_dict()), keeper.best
+    last = policy()
+    weights = copy.deepcopy(model.state_dict())
+    best = keeper.best
     if best is not None:
         model.load_state_dict(best.weights)
     return Fit(last, imitator.updates_done, weights, best, policy() if best else None)
@@ -137,13 +138,15 @@ def _restore(imitator: Imitator, checkpoint: Checkpoint) -> None:
         imitator.load_state_dict(checkpoint.weights)
     except RuntimeError as error:
         raise InputError("The checkpoint does not fit the model. If its class has changed, restore it.") from error
-    imitator.optimizer_state, imitator.updates_done = checkpoint.optimizer, checkpoint.updates
+    imitator.optimizer_state = checkpoint.optimizer
+    imitator.updates_done = checkpoint.updates
 
 
 class _Data(LightningDataModule):
     def __init__(self, epochs: list[list[Batches]], validation: list[Batch]) -> None:
         super().__init__()
-        self.epochs, self.validation = epochs, validation
+        self.epochs = epochs
+        self.validation = validation
 
     def train_dataloader(self) -> "_Sized":
         assert self.trainer is not None
@@ -167,7 +170,8 @@ class _Sized:
 
 
 def _train(imitator: Imitator, data: _Data, recipe: Recipe, ours: list[Callback], observer: Observer | None) -> None:
-    device, theirs = device_for(recipe.settings.accelerator), recipe.callbacks
+    device = device_for(recipe.settings.accelerator)
+    theirs = recipe.callbacks
     # Not the current directory: under SLURM, Lightning resumes from any hpc_ckpt_N.ckpt in its root.
     root = nullcontext(str(observer.checkpoint.parent)) if observer else tempfile.TemporaryDirectory()
     with root as folder, _lightning(recipe.settings.threads), torch.random.fork_rng([0] if device == "cuda" else []):
@@ -202,8 +206,12 @@ class _Reporter(Callback):
         observer: Observer | None,
         advance: Callable[[int], None],
     ) -> None:
-        self._imitator, self._policy, self._observer, self._advance = imitator, policy, observer, advance
-        self._loss, self._saved_at = math.nan, time.monotonic()
+        self._imitator = imitator
+        self._policy = policy
+        self._observer = observer
+        self._advance = advance
+        self._loss = math.nan
+        self._saved_at = time.monotonic()
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Batches, batch_idx: int
@@ -216,7 +224,8 @@ class _Reporter(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._observer is None:
             return
-        done, validation = self._imitator.updates_done, trainer.callback_metrics.get("val_loss")
+        done = self._imitator.updates_done
+        validation = trainer.callback_metrics.get("val_loss")
         self._observer.on_losses(done, self._loss, None if validation is None else float(validation))
         if done in self._observer.snapshots:
             self._observer.on_snapshot(done, self._policy())
@@ -229,7 +238,8 @@ class _Reporter(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Json) -> None:
         if self._observer is not None:
-            round_, noise = self._observer.round, self._observer.noise.to_json()
+            round_ = self._observer.round
+            noise = self._observer.noise.to_json()
             checkpoint["bcnoise"] = {"format": CHECKPOINT.newest, "round": round_, "noise": noise}
             checkpoint["callbacks"] = {}  # a user's may keep more than data, and then the run could not resume
 
@@ -246,7 +256,8 @@ class _InterruptedError(Exception):
 def _lightning(threads: int) -> Iterator[None]:
     """Keep Lightning's advice off the terminal, and leave the process as it was found."""
     logger = logging.getLogger("lightning.pytorch.utilities.rank_zero")
-    level, threads_before = logger.level, torch.get_num_threads()
+    level = logger.level
+    threads_before = torch.get_num_threads()
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     logger.setLevel(logging.ERROR)
     torch.set_num_threads(threads)

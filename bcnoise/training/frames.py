@@ -11,7 +11,7 @@ from torch import Tensor
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Pixels, as_last, channels_last, resized
 from bcnoise.core.spaces import Part
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.windows import Window
 
 _LEAST_SIDE_TO_SHIFT = 48
 
@@ -24,7 +24,9 @@ class Film:
     @classmethod
     def of(cls, episodes: Sequence[Episode], images: Sequence[Part], window: Window, stride: int = 1) -> Self:
         """For every `stride`-th step of each episode."""
-        needed, past, start = [], [], 0
+        needed = []
+        past = []
+        start = 0
         for episode in episodes:
             seen = window.past(np.arange(0, len(episode), stride))
             steps, places = np.unique(seen, return_inverse=True)
@@ -44,7 +46,8 @@ class Film:
 
 
 def _unpacked(episodes: Sequence[Episode], needed: Sequence[np.ndarray], part: Part) -> Pixels:
-    frames, start = np.empty((sum(map(len, needed)), *as_last(part.shape)), np.uint8), 0
+    frames = np.empty((sum(map(len, needed)), *as_last(part.shape)), np.uint8)
+    start = 0
     for episode, steps in zip(episodes, needed, strict=True):
         for at, frame in enumerate(episode.images[part.name].at(steps), start):
             frames[at] = channels_last(resized(frame[None], part.shape))[0]

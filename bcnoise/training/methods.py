@@ -16,12 +16,12 @@ from bcnoise.core.policy import Actor, action_errors
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs.environment import Environment
-from bcnoise.policies.files import Network
-from bcnoise.policies.fitting import given_everything
-from bcnoise.rollout.loop import Rollout
-from bcnoise.rollout.parallel import stream
-from bcnoise.rollout.workers import Workers
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.files import Network
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.parallel import stream
+from bcnoise.sim.workers import Workers
 from bcnoise.training.checkpoints import Checkpoint
 from bcnoise.training.data import TrainingData, split_episodes
 from bcnoise.training.fit import Fit, Observer, fit
@@ -59,7 +59,8 @@ def clone(
     oracle: Oracle | None = None,
 ) -> Clone:
     """Fit an imitator to `episodes`, after collecting from `source` whatever they lack. `spaces` are its own."""
-    plan, fitted = plan_rounds(settings, first_release), None
+    plan = plan_rounds(settings, first_release)
+    fitted = None
     noise = checkpoint.noise if checkpoint else settings.noise_at(settings.sigma)
     plain_mlp = recipe.model is None and recipe.window.plain and not spaces.images
 
@@ -75,7 +76,8 @@ def clone(
         return oracle.labelled_near(episodes, training, plan[number].queries, settings.query_scale, rng)
 
     for number in range(checkpoint.round if checkpoint else 0, len(plan)):
-        current, imitator = plan[number], None if fitted is None else given_everything(fitted.policy)
+        current = plan[number]
+        imitator = None if fitted is None else given_everything(fitted.policy)
         if source is not None:
             rollout = Rollout(*source, settings.seed, "training", (), noise)  # BC: the expert acts, under noise
             if settings.method == "dart" and not noise and len(episodes) < plan[0].positions.stop:
@@ -95,11 +97,12 @@ def clone(
         data.queried = [queried_in(so_far) for so_far in range(number + 1) if plan[so_far].queries]
         if number > 0 and not plain_mlp:  # only its weights can be carried over to other scalings
             first = data_of(plan[0])
-            data.inputs, data.outputs = first.inputs, first.outputs
+            data.inputs = first.inputs
+            data.outputs = first.outputs
         fitted = fit(data, recipe, current.updates, fitted, observe(number, noise) if observe else None, checkpoint)
         checkpoint = None
     assert fitted is not None
-    warn_of_all(data.doubts)
+    warn_of_all(data.warnings)
     return Clone(fitted, noise, data)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bcnoise.config.settings import Fitting
 from bcnoise.core.seeds import derive_seed
-from bcnoise.models.loss import Batch, loss_of, validation_loss
+from bcnoise.imitator.loss import Batch, loss_of, validation_loss
 from bcnoise.training.batches import Batches
 from bcnoise.training.soap import SOAP
 
@@ -36,8 +36,13 @@ class Imitator(LightningModule):
     ) -> None:
         super().__init__()
         self.automatic_optimization = False  # a step makes many updates
-        self.model, self.settings, self.seed, self.updates = model, settings, seed, updates
-        self.lr, self.hooks, self.mixed = settings.lr, hooks, mixed
+        self.model = model
+        self.settings = settings
+        self.seed = seed
+        self.updates = updates
+        self.lr = settings.lr
+        self.hooks = hooks
+        self.mixed = mixed
         self.updates_done = updates.start
         self.optimizer_state: dict[str, Any] | None = None  # to resume from
 

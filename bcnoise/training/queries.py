@@ -12,8 +12,8 @@ from bcnoise.core.files import MIB
 from bcnoise.core.policy import Actor, Policy, Scene, one_blas_thread
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array
-from bcnoise.envs.environment import Environment
-from bcnoise.policies.controller import Controller
+from bcnoise.experts.controller import Controller
+from bcnoise.sim.environment import Environment
 from bcnoise.training.view import View
 
 _AT_ONCE = 1000
@@ -78,7 +78,10 @@ def _drawn_from(
 ) -> tuple[Array, Array]:
     """Observations of steps that are equally likely, and each column's spread. One episode is read at a time."""
     lengths = np.array([len(episodes[at]) for at in positions])
-    shares, drawn, means, variances = lengths / lengths.sum(), [], [], []
+    shares = lengths / lengths.sum()
+    drawn = []
+    means = []
+    variances = []
     for at, size in zip(positions, rng.multinomial(count, shares), strict=True):
         observations = episodes[at].observations
         drawn.append(observations[rng.integers(len(observations), size=size)])

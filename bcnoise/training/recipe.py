@@ -12,20 +12,21 @@ from bcnoise.config.settings import Fitting
 from bcnoise.core.errors import InputError, RunError
 from bcnoise.core.seeds import derive_seed
 from bcnoise.core.spaces import Spaces
-from bcnoise.models.cnn import CNNModel, Encoder
-from bcnoise.models.loss import Batch, loss_of
-from bcnoise.models.mlp import MLPModel, initial_layers
-from bcnoise.policies.files import Network
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.own_model import OwnModel, TorchPolicy, as_arguments, examples_for, packed
-from bcnoise.policies.scaling import Scaling
-from bcnoise.policies.windowed import Windowed, spaces_of_core
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.cnn_module import CNNModel, Encoder
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.loss import Batch, loss_of
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.mlp_module import MLPModel, initial_layers
+from bcnoise.imitator.own_model import OwnModel, TorchPolicy, as_arguments, examples_for, packed
+from bcnoise.imitator.scaling import Scaling
+from bcnoise.imitator.windowed import Windowed, spaces_of_core
+from bcnoise.imitator.windows import Window
 from bcnoise.training.data import TrainingData
 from bcnoise.training.frames import Film
 from bcnoise.training.view import View
 
-_SAMPLED_EPISODES, _SAMPLED_FRAMES = 16, 64
+_SAMPLED_EPISODES = 16
+_SAMPLED_FRAMES = 64
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,11 @@ def checked_model(name: str | None, view: View) -> OwnModel | None:
     """The user's model, refused before any long work if it cannot be made or trained."""
     if name is None:
         return None
-    model, spaces = OwnModel.named(name), spaces_of_core(view.window, view.spaces)
+    model = OwnModel.named(name)
+    spaces = spaces_of_core(view.window, view.spaces)
     model.check_repeatable(spaces)
-    module, labels = model.build(spaces).train(), torch.zeros(4, spaces.action_size)
+    module = model.build(spaces).train()
+    labels = torch.zeros(4, spaces.action_size)
     observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, spaces.observation_size)
     images = {camera: torch.from_numpy(stacks) for camera, stacks in examples_for(spaces, 4)[1].items()}
     if isinstance(getattr(module, "loss", None), nn.Module):
@@ -61,7 +64,8 @@ def checked_model(name: str | None, view: View) -> OwnModel | None:
 
 
 def new_module(data: TrainingData, recipe: Recipe) -> nn.Module:
-    spaces, seed = spaces_of_core(data.window, data.spaces), derive_seed(recipe.seed, "weights", 0)
+    spaces = spaces_of_core(data.window, data.spaces)
+    seed = derive_seed(recipe.seed, "weights", 0)
     if recipe.model is not None:
         return recipe.model.build(spaces, seed)
     with torch.random.fork_rng(devices=[]):
@@ -85,14 +89,17 @@ def policy_of(module: nn.Module, data: TrainingData, recipe: Recipe) -> Network:
     """With no window and no images, the network is a policy by itself, in a file that earlier releases open."""
     if not all(parameter.isfinite().all() for parameter in module.parameters()):
         raise RunError("Training diverged: the weights are not finite. Lower --lr.")
-    spaces, facts = data.confined_spaces() if recipe.confined else data.spaces, data.facts.to_json()
+    spaces = data.confined_spaces() if recipe.confined else data.spaces
+    facts = data.facts.to_json()
     if data.window.plain and not spaces.images:
         return replace(_network(module, recipe, spaces, data.inputs, data.outputs), origin=facts)
-    of_core, encoders = spaces_of_core(data.window, spaces), {}
+    of_core = spaces_of_core(data.window, spaces)
+    encoders = {}
     if isinstance(module, CNNModel):
         encoders = {name: encoder.layers() for name, encoder in module.encoders.items()}
         features = sum(encoder.features for encoder in module.encoders.values())
-        module, of_core = module.mlp, Spaces.unbounded(features + of_core.observation_size, of_core.action_size)
+        module = module.mlp
+        of_core = Spaces.unbounded(features + of_core.observation_size, of_core.action_size)
     core = _network(module, recipe, of_core, *map(Scaling.identity, of_core.sizes))
     return Windowed(core, data.window, data.inputs, data.outputs, spaces, encoders, facts)
 

@@ -40,12 +40,14 @@ def plan_rounds(settings: TrainSettings, first_release: bool = False) -> list[Ro
     leaves its last one for the next round to train on. The `first_release` held out one more instead, and its runs
     resume by that rule.
     """
-    rounds, total = settings.round_count, settings.episodes or DEFAULT_EPISODES
+    rounds = settings.round_count
+    total = settings.episodes or DEFAULT_EPISODES
     edges = [math.ceil(total * n / rounds) for n in range(rounds + 1)]
     indices: dict[Purpose, Iterator[int]] = {"training": itertools.count(), "validation": itertools.count()}
     plan = []
     for n, (start, stop) in enumerate(itertools.pairwise(edges)):
-        size, fits_noise = stop - start, settings.method == "dart" and n < rounds - 1
+        size = stop - start
+        fits_noise = settings.method == "dart" and n < rounds - 1
         held_out = _held_out_among(stop) - _held_out_among(start)
         if first_release:
             held_out = min(max(round(VALIDATION_SHARE * size), int(n == 0 or fits_noise)), size - 1)

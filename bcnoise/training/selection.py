@@ -23,10 +23,14 @@ class KeepBest(Callback):
     """Only the `candidates` count, and not the updates of snapshots too, so that watching changes nothing."""
 
     def __init__(self, imitator: Imitator, candidates: Collection[int], best: Best | None) -> None:
-        self._imitator, self._candidates, self.best = imitator, candidates, best
+        self._imitator = imitator
+        self._candidates = candidates
+        self.best = best
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loss, update, best = float(trainer.callback_metrics["val_loss"]), self._imitator.updates_done, self.best
+        loss = float(trainer.callback_metrics["val_loss"])
+        update = self._imitator.updates_done
+        best = self.best
         if update not in self._candidates or not math.isfinite(loss):
             return
         if best is None or loss <= best.loss:

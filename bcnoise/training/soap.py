@@ -32,7 +32,8 @@ class SOAP(torch.optim.Optimizer):
         return loss
 
     def _update(self, parameters: list[Any], lr: float, update: int) -> None:
-        states, gradients = [self.state[one] for one in parameters], []
+        states = [self.state[one] for one in parameters]
+        gradients = []
         for one, state in zip(parameters, states, strict=True):
             gradient = one.grad.reshape(len(one), -1) if one.ndim > 1 else one.grad
             if not state:

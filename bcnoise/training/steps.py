@@ -6,7 +6,7 @@ import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.spaces import Array, Spaces
-from bcnoise.policies.windows import Window
+from bcnoise.imitator.windows import Window
 
 _VALUES_AT_ONCE = 2**20
 

@@ -11,7 +11,7 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.images import with_side
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
 from bcnoise.datasets.column_names import matching
-from bcnoise.policies.windows import FLOW_STEPS, Window
+from bcnoise.imitator.windows import FLOW_STEPS, Window
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ def view_for(settings: Seeing, recorded: Spaces, column_names: Sequence[str] | N
     elif recorded.without_camera().images != recorded.images:
         columns, images = finder.find("--camera", [CAMERA])
     else:
-        columns, images = list(range(recorded.observation_size)), list(recorded.images)
+        columns = list(range(recorded.observation_size))
+        images = list(recorded.images)
     if not images and (settings.image_size or settings.random_shift):
         raise InputError("--image-size and --random-shift are for images, and the imitator sees none.")
     if settings.image_size:
@@ -48,7 +49,8 @@ class _Finder:
     """Columns and images, by their keys, their recorded names or their numbers."""
 
     def __init__(self, recorded: Spaces, column_names: Sequence[str]) -> None:
-        self.recorded, self._column_names = recorded, column_names
+        self.recorded = recorded
+        self._column_names = column_names
         positions = recorded.named(np.arange(recorded.observation_size)[None])
         self._keys: dict[str, list[int]] = {name or STATE: at.ravel().tolist() for name, at in positions.items()}
 
@@ -56,7 +58,8 @@ class _Finder:
         columns: list[int] = []
         pictured: set[Part] = set()
         for word in [piece.strip() for given in words for piece in self._pieces(given)]:
-            own_columns, own_images = self._columns(word), [p for p in self.recorded.images if _names(word, p.name)]
+            own_columns = self._columns(word)
+            own_images = [p for p in self.recorded.images if _names(word, p.name)]
             if not (own_columns or own_images):
                 raise InputError(f"{flag} {word}: there is no such observation. {self._choices()}")
             columns += own_columns
@@ -100,7 +103,8 @@ def _names(word: str, name: str) -> bool:
 def _anchors(finder: _Finder, words: Sequence[str], observed: list[int]) -> tuple[int, ...]:
     if not words:
         return ()
-    (columns, images), actions = finder.find("--relative-to", words), finder.recorded.action_size
+    (columns, images) = finder.find("--relative-to", words)
+    actions = finder.recorded.action_size
     if images or len(columns) != actions:
         given = "an image" if images else f"{len(columns)} numbers"
         raise InputError(f"--relative-to names {given}, and needs one number for each of the {actions} actions.")

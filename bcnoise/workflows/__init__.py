@@ -24,7 +24,7 @@ class Command:
 
     def run(self, flags: Mapping[str, Any], own_process: bool = False, **objects: Any) -> Result:
         """`objects` are the workflow's arguments that no flag can give."""
-        from bcnoise.envs.instances import keeping_one_instance
+        from bcnoise.sim.instances import keeping_one_instance
 
         chosen = resolve(self.model, flags)
         check_unused(getattr(chosen, "out", None))

@@ -1,14 +1,14 @@
 """`bcnoise collect`."""
 
 from bcnoise.config.settings import CollectSettings
-from bcnoise.datasets.doubts import warn_of_few_starts
+from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.datasets.store import MANIFEST, Dataset
 from bcnoise.datasets.summary import DatasetSummary, summarise
 from bcnoise.experts.loading import absolute_spec
-from bcnoise.rollout.environment_check import check_info_keys
-from bcnoise.rollout.loop import Rollout
-from bcnoise.rollout.parallel import stream
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.checks import check_info_keys
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.parallel import stream
+from bcnoise.sim.workers import Workers
 from bcnoise.workflows.steps.opening import (
     check_same_expert,
     checked_expert,

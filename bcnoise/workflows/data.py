@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.config.confirming import check_confirmed
 from bcnoise.config.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
+from bcnoise.config.trust import check_confirmed
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, require
 from bcnoise.core.files import check_unused, new_folder, working_in
@@ -15,8 +15,8 @@ from bcnoise.core.notices import warn, warn_of_all, warnings_so_far
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Part, Spaces
 from bcnoise.core.success import judged
+from bcnoise.datasets.audit import warn_of_actions_outside, warn_of_long_episodes
 from bcnoise.datasets.column_names import key_of_each_value, order_for
-from bcnoise.datasets.doubts import warn_of_actions_outside, warn_of_long_episodes
 from bcnoise.datasets.importers.minari_format import write_minari
 from bcnoise.datasets.importers.reading import read_recordings
 from bcnoise.datasets.importers.recordings import Recordings, check_draws, with_spaces
@@ -24,9 +24,9 @@ from bcnoise.datasets.rounding import rounding_in
 from bcnoise.datasets.staging import staged_dataset
 from bcnoise.datasets.store import Manifest, new_manifest, open_dataset
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, SourceKey, WhatWasTaken, summarise
-from bcnoise.envs.conditions import Conditions, all_in_words
-from bcnoise.envs.environment import Environment, family, find_environment, open_environment
 from bcnoise.evaluation.summaries import DatasetExport
+from bcnoise.sim.conditions import Conditions, all_in_words
+from bcnoise.sim.environment import Environment, family, find_environment, open_environment
 
 _LEROBOT_SUCCESS = "next.success"  # which LeRobot's own evaluation counts at any step
 
@@ -63,7 +63,7 @@ def import_data(settings: ImportSettings) -> ImportSummary:
         warn_of_long_episodes(map(len, dataset), manifest.max_episode_steps)
         dataset.manifest.warnings = warnings_so_far()
         rounding = rounding_in(dataset, range(len(dataset)))
-        warn_of_all(rounding.doubts)
+        warn_of_all(rounding.warnings)
 
     source = recordings.taken
     by_column = {"observations": manifest.observation_columns or []} if source.by_column else {}
@@ -131,7 +131,8 @@ def _with_limits(spaces: Spaces, settings: ImportSettings) -> Spaces:
 
 def _name_columns(manifest: Manifest, recordings: Recordings, own: Spaces) -> list[int] | None:
     """Record the source's names. Gives the order in which the environment's keys take its columns, if it has names."""
-    taken, spaces = recordings.taken, Spaces.from_json(manifest.spaces)
+    taken = recordings.taken
+    spaces = Spaces.from_json(manifest.spaces)
     manifest.action_names = taken.fields["labels"] if taken.by_column else recordings.action_names
     names = taken.fields["observations"] if taken.by_column else recordings.observation_names
     if not names:
@@ -149,7 +150,8 @@ def _manifest(recordings: Recordings, spaces: Spaces, settings: ImportSettings) 
     """The spaces and conditions are the source's own, except for what the user names."""
     recorded = recordings.conditions
     kept = Conditions() if settings.env and family(settings.env) != family(recorded.env or "") else recorded
-    arguments, limit = kept.env_kwargs | settings.env_kwargs, settings.max_episode_steps or kept.max_episode_steps
+    arguments = kept.env_kwargs | settings.env_kwargs
+    limit = settings.max_episode_steps or kept.max_episode_steps
     if settings.env is None:
         about = {"env": kept.env, "env_kwargs": arguments, "max_episode_steps": limit}
         if kept.env and (settings.action_low or settings.action_high):

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bcnoise.config.confirming import command_line
 from bcnoise.config.settings import EvalSettings
+from bcnoise.config.trust import command_line
 from bcnoise.config.yaml_files import CONFIG, python_objects, stored_settings, write_config
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import new_folder, working_in, write_json
@@ -20,7 +20,7 @@ from bcnoise.reporting.frames import frames_as_seen
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_comparison_report, write_run_report
 from bcnoise.reporting.video import film_pair
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.workers import Workers
 from bcnoise.workflows.steps.evaluation_source import EvaluationSource, open_source, with_room_for_the_gate
 from bcnoise.workflows.steps.evaluator import Evaluator
 from bcnoise.workflows.steps.given_policies import GivenPolicy, executing, open_policies
@@ -73,7 +73,8 @@ def _measured(source: EvaluationSource, workers: Workers) -> list[Measurement]:
 
 
 def _reported(given: GivenPolicy, measurement: Measurement, source: EvaluationSource) -> ReportedPolicy:
-    heading, episodes = source.heading, source.expert_episodes or measurement.first_episode
+    heading = source.heading
+    episodes = source.expert_episodes or measurement.first_episode
     changed = given.conditions().values_unlike(heading.conditions)
     if not given.knows_time_limit():
         changed.pop("max_episode_steps", None)
@@ -81,7 +82,8 @@ def _reported(given: GivenPolicy, measurement: Measurement, source: EvaluationSo
     heading = heading.replace(evaluation=heading.evaluation.replace(run_conditions=changed, run_sigma=own_sigma))
     measured = measurement.metrics
     if source.dataset is not None:
-        errors, labels = measurement.clean.errors or measurement.noisy.errors, [episode.labels for episode in episodes]
+        errors = measurement.clean.errors or measurement.noisy.errors
+        labels = [episode.labels for episode in episodes]
         held_out = held_out_error(errors, labels, given.origin.mean_action, source.dataset.manifest.action_names)
         was_chosen = given.origin.train is not None and given.origin.train.selected == "best"
         chose = was_chosen and any(is_among(episode, given.origin.validated_on) for episode in episodes)
@@ -119,7 +121,8 @@ def _report(
     varied: list[Variation] | None,
 ) -> RunResult | Comparison:
     write_config(folder, settings)
-    command, values = command_line("eval", "--config", folder / CONFIG, settings), stored_settings(settings)
+    command = command_line("eval", "--config", folder / CONFIG, settings)
+    values = stored_settings(settings)
     guarantees = [one.metrics.guaranteed_success for one in reported]
     outcomes = [row.outcomes.imitator for variation in varied or () for row in variation.rows]
     guarantees += [outcome.success_at_least for outcome in outcomes if outcome]

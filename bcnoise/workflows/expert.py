@@ -12,21 +12,21 @@ from bcnoise.config.settings import ExpertSettings
 from bcnoise.core.files import library_versions, new_folder, working_in, write_json
 from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.runs import METRICS, POLICY
-from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.envs.environment import Environment, open_environment
-from bcnoise.envs.instances import close_kept_instance
+from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, mean_interval
 from bcnoise.evaluation.samples import Returns
 from bcnoise.evaluation.summaries import TrainedExpert
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.experts.zoo_training import train_agent
-from bcnoise.policies.mlp import MLP
-from bcnoise.rollout.actors import IdleActor
-from bcnoise.rollout.environment_check import check_environment
-from bcnoise.rollout.parallel import gather
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.imitator.mlp import MLP
+from bcnoise.sim.actors import IdleActor
+from bcnoise.sim.checks import check_environment
+from bcnoise.sim.environment import Environment, open_environment
+from bcnoise.sim.instances import close_kept_instance
+from bcnoise.sim.parallel import gather
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 
 
 def train_expert(settings: ExpertSettings) -> TrainedExpert:

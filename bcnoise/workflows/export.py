@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.config.confirming import check_confirmed
 from bcnoise.config.settings import ExportSettings
+from bcnoise.config.trust import check_confirmed
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import new_folder, write_file
@@ -16,19 +16,19 @@ from bcnoise.core.notices import warn
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.core.stages import staged
-from bcnoise.envs.environment import Environment, open_environment
 from bcnoise.evaluation.footprint import footprint
 from bcnoise.evaluation.summaries import PolicyExport
+from bcnoise.experts.c_policy import compile_policy, find_compiler
+from bcnoise.experts.onnx_policy import OnnxPolicy, OnnxWindowed
 from bcnoise.export.checking import made_up_episodes
 from bcnoise.export.comparing import Comparison, actions_along, farthest_from_zero
 from bcnoise.export.to_c import to_c
 from bcnoise.export.to_onnx import to_onnx
-from bcnoise.policies.c_policy import compile_policy, find_compiler
-from bcnoise.policies.files import Network
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.onnx_policy import OnnxPolicy, OnnxWindowed
-from bcnoise.policies.own_model import OwnModel, TorchPolicy
-from bcnoise.policies.windowed import Windowed
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.own_model import OwnModel, TorchPolicy
+from bcnoise.imitator.windowed import Windowed
+from bcnoise.sim.environment import Environment, open_environment
 from bcnoise.workflows.steps.given_policies import GivenPolicy, open_policies
 
 _TRACING = "The export traces forward, so that must not branch on its data, and must use x.shape[0], not len(x)"
@@ -48,9 +48,11 @@ def export(settings: ExportSettings) -> PolicyExport:
         raise InputError(f"{settings.run} holds several policies: name one, such as {stored.spec}.")
     if (policy := stored.network) is None:
         raise InputError(f"{settings.run} is not a run or a policy file of bcnoise's, so it cannot be exported.")
-    suffix, out = _SUFFIXES[settings.format], settings.out
+    suffix = _SUFFIXES[settings.format]
+    out = settings.out
     file = out if out is not None and out.suffix.lower() == suffix and not out.is_dir() else None
-    name, episodes = file.name if file else f"policy{suffix}", made_up_episodes(policy)
+    name = file.name if file else f"policy{suffix}"
+    episodes = made_up_episodes(policy)
     if settings.format == "sb3":
         policy, converted = _for_sb3(_plain_mlp(policy), name, episodes, _environment(stored, settings))
     else:
@@ -75,7 +77,8 @@ def export(settings: ExportSettings) -> PolicyExport:
 
 
 def _for_onnx(policy: Network, name: str, episodes: list[Episode]) -> _Converted:
-    model, unclipped = _own_model(policy), Spaces.unbounded(*policy.spaces.sizes)
+    model = _own_model(policy)
+    unclipped = Spaces.unbounded(*policy.spaces.sizes)
     with model.blamed(f"as ONNX. {_TRACING}") if model else nullcontext():
         content = to_onnx(policy)
         running: OnnxPolicy | OnnxWindowed = OnnxPolicy(name, content, unclipped, "actions")

@@ -13,14 +13,14 @@ from bcnoise.core.records import Requirement
 from bcnoise.evaluation.results import Outcome
 from bcnoise.evaluation.summaries import Study
 from bcnoise.experts.loading import Expert, absolute_spec
-from bcnoise.policies.files import read_policy
-from bcnoise.policies.fitting import given_everything
-from bcnoise.policies.own_model import OwnModel
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.files import read_policy
+from bcnoise.imitator.own_model import OwnModel
 from bcnoise.reporting.study_report import write_study_report
-from bcnoise.rollout.actors import RandomActor
-from bcnoise.rollout.parallel import measure_returns
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.tasks import Task, run_tasks
+from bcnoise.sim.actors import RandomActor
+from bcnoise.sim.parallel import measure_returns
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.tasks import Task, run_tasks
 from bcnoise.training.devices import device_for
 from bcnoise.training.view import view_for
 from bcnoise.workflows.steps.arms import Treatment, treatments_of
@@ -56,7 +56,8 @@ def study(given: StudySettings) -> Study:
     models = [_checked(treatment, settings, plan) for treatment in treatments]
     for repeat in range(settings.seeds):
         for treatment, model in zip(treatments, models, strict=True):
-            own, name = treatment.settings(repeat, settings), treatment.task_name(repeat)
+            own = treatment.settings(repeat, settings)
+            name = treatment.task_name(repeat)
             sources = Sources(own, view_for(own, env.spaces), env, expert)
             sources.oracle()  # which refuses now what would fail in every task
             tasks[name] = partial(_train_one, name, sources, model, plan)
@@ -116,7 +117,8 @@ def _conclude(
     results: dict[str, Json],
     folder: Path,
 ) -> Study:
-    summary, level = summarise(plan.env, expert, treatments, settings, results), settings.require_success
+    summary = summarise(plan.env, expert, treatments, settings, results)
+    level = settings.require_success
     if level is None:
         return summary
     rule = rule_of(plan.env, settings, results)

@@ -10,17 +10,17 @@ import numpy as np
 from bcnoise.config.settings import SweepSettings
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
-from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.envs.conditions import Conditions
-from bcnoise.envs.environment import Environment, family
+from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, difference_interval, mean_interval, normalized_score
 from bcnoise.evaluation.summaries import Curve, Sweep, SweepEvaluation, SweepPoint
 from bcnoise.experts.loading import Expert, absolute_spec, recorded_environment
 from bcnoise.reporting.sweep_report import write_sweep_report
-from bcnoise.rollout.actors import RandomActor
-from bcnoise.rollout.loop import Rollout
-from bcnoise.rollout.parallel import measure_returns
-from bcnoise.rollout.tasks import Task
+from bcnoise.sim.actors import RandomActor
+from bcnoise.sim.conditions import Conditions
+from bcnoise.sim.environment import Environment, family
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.parallel import measure_returns
+from bcnoise.sim.tasks import Task
 from bcnoise.workflows.steps.experiments import Experiment, run_experiment, with_new_starts
 from bcnoise.workflows.steps.opening import checked_expert, environment_for
 
@@ -88,7 +88,8 @@ def _curve(number: int, cell: Cell, results: dict[str, Json], settings: SweepSet
         return Sample.of_tasks([results[name] for name in names]) if results.keys() >= set(names) else None
 
     env, expert = cell
-    clean, baseline = returns_at(0.0), results.get(f"curve{number}-random")
+    clean = returns_at(0.0)
+    baseline = results.get(f"curve{number}-random")
     if clean is not None:
         warn_of_few_starts(env.id, clean.starts, clean.courses)
     random = float(np.mean(baseline["returns"])) if baseline else None

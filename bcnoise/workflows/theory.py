@@ -8,17 +8,17 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.progress import progress
 from bcnoise.core.runs import METRICS
-from bcnoise.envs.environment import THEOREM4, Environment, open_environment
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval
 from bcnoise.evaluation.measurement import Reference
 from bcnoise.evaluation.results import Metrics
 from bcnoise.evaluation.summaries import Theory, TheoryPoint
-from bcnoise.policies.mlp import MLP
-from bcnoise.policies.scaling import Scaling
+from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.scaling import Scaling
 from bcnoise.reporting.theory_report import write_theory_report
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.environment import THEOREM4, Environment, open_environment
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from bcnoise.theory import paper
 from bcnoise.theory.examples import GAMMA, L_P, L_R
 from bcnoise.workflows.steps.evaluator import Evaluator
@@ -68,7 +68,8 @@ def theory(settings: TheorySettings) -> Theory:
 
 
 def _point(metrics: Metrics) -> TheoryPoint:
-    clean, noisy = metrics.clean, metrics.noisy
+    clean = metrics.clean
+    noisy = metrics.noisy
     assert clean and clean.epsilon and clean.discounted_gap and noisy and noisy.discounted_gap
     assert metrics.theorem8 and metrics.bounds
     holder = paper.holder_q_constant(L_R, L_P, 0, GAMMA, ALPHA, _DIAMETER)

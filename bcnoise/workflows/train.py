@@ -7,9 +7,9 @@ from pathlib import Path
 
 from lightning.pytorch import Callback
 
-from bcnoise.config.confirming import code_flags, command_line
 from bcnoise.config.merging import Repeated
 from bcnoise.config.settings import Fitting, TrainSettings
+from bcnoise.config.trust import code_flags, command_line
 from bcnoise.config.yaml_files import CONFIG, python_objects, stored_settings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
@@ -27,15 +27,15 @@ from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
 from bcnoise.evaluation.results import HeldOut, PolicyMetrics, RunResult
 from bcnoise.evaluation.samples import rmse
 from bcnoise.evaluation.verdict import with_held_out
-from bcnoise.policies.files import Network
-from bcnoise.policies.fitting import given_everything
-from bcnoise.policies.origin import Origin
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.files import Network
+from bcnoise.imitator.origin import Origin
 from bcnoise.reporting.frames import frames_as_seen
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_run_report
 from bcnoise.reporting.tensorboard import Board
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from bcnoise.training.checkpoints import Checkpoint, read_checkpoint
 from bcnoise.training.data import with_its_end_held_out
 from bcnoise.training.devices import device_for
@@ -126,7 +126,9 @@ def _collect_and_fit(
     if sources.stored is not None and settings.episodes == 1 and not first_release:
         episodes = with_its_end_held_out(dataset[0])
         settings = settings.model_copy(update={"episodes": len(episodes)})
-    collector, observe, oracle = sources.collector, monitor.observer, sources.oracle()
+    collector = sources.collector
+    observe = monitor.observer
+    oracle = sources.oracle()
     cloned = clone(
         settings, recipe, sources.view.spaces, episodes, collector, workers, observe, checkpoint, first_release, oracle
     )
@@ -149,7 +151,8 @@ def _save(run: Run, cloned: Clone, selected: str, sources: Sources, dataset: Dat
 def _with_its_error(
     imitator: Network, origin: Origin, which: str, cloned: Clone, dataset: Dataset
 ) -> tuple[Network, HeldOut | None]:
-    held_out, best = None, cloned.fit.best
+    held_out = None
+    best = cloned.fit.best
     if errors := action_errors(given_everything(imitator), cloned.data.held_out()):
         labels = [episode.labels for episode in cloned.data.held_out()]
         held_out = held_out_error(errors, labels, origin.mean_action, dataset.manifest.action_names)
@@ -167,14 +170,16 @@ def _with_its_error(
 def _evaluate(
     run: Run, cloned: Clone, imitator: Network, held_out: HeldOut | None, sources: Sources, workers: Workers
 ) -> ReportedPolicy:
-    settings, origin = sources.settings, Origin.model_validate(imitator.origin)
+    settings = sources.settings
+    origin = Origin.model_validate(imitator.origin)
     sample = next(iter(cloned.data.episodes_of(0)))
     try:
         evaluator = _evaluator(sources, "evaluation", settings.eval_episodes, workers, origin.starts)
         # The end of a single episode is no episode, and ε is about whole ones.
         if sources.expert is None and settings.episodes != 1:
             evaluator = _on_validation_episodes(evaluator, list(cloned.data.held_out()), sources)
-        acting, expert = given_everything(imitator), sources.expert.policy if sources.expert else None
+        acting = given_everything(imitator)
+        expert = sources.expert.policy if sources.expert else None
         (measurement,) = evaluator.with_footprints([evaluator.measure(acting, workers)], [acting], expert, [sample])
     except InputError as error:
         words = shlex.join([str(run.folder), *code_flags(stored_settings(settings))])
@@ -197,7 +202,9 @@ def _evaluate(
 def _evaluator(
     sources: Sources, purpose: Purpose, episodes: int, workers: Workers, trained_on: Sequence[str] = ()
 ) -> Evaluator:
-    settings, env, expert = sources.settings, sources.env, sources.expert
+    settings = sources.settings
+    env = sources.env
+    expert = sources.expert
     noise = settings.noise_at(settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
     if env is None:
         return Evaluator(Reference(premises_for(settings, None, None, None), noise, settings.alpha))
@@ -229,7 +236,8 @@ def _monitoring_evaluator(sources: Sources, workers: Workers, resumed: bool) -> 
 
 def _on_validation_episodes(evaluator: Evaluator, held_out: list[Episode], sources: Sources) -> Evaluator:
     """With no expert to ask, the error is measured on these, under the noise that they have."""
-    reference, floor = evaluator.reference, None if sources.stored is None else sources.stored.manifest.expert_scatter
+    reference = evaluator.reference
+    floor = None if sources.stored is None else sources.stored.manifest.expert_scatter
     if all(episode.undisturbed for episode in held_out):
         return evaluator.with_reference(replace(reference, clean=ExpertEpisodes(held_out, floor=floor)))
     if reference.noise and sources.stored_noise == reference.noise:

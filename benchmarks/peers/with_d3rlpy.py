@@ -34,15 +34,19 @@ def updates(count: int) -> float:
 def cloning(env_id: str, seed: int, episodes: int, steps: int, width: int = 128, lr: float = 3e-3) -> dict[str, object]:
     """d3rlpy runs no outside expert, so a plain loop collects. It has a scaler and a cosine schedule of its own."""
     d3rlpy.seed(seed)
-    env, expert, rows = gymnasium.make(env_id), numpy_expert(), []
+    env = gymnasium.make(env_id)
+    expert = numpy_expert()
+    rows = []
     for number in range(episodes):
-        observation, ended = env.reset(seed=1000 * seed + number)[0], False
+        observation = env.reset(seed=1000 * seed + number)[0]
+        ended = False
         while not ended:
             following, _, terminated, truncated, _ = env.step(action := expert(observation))
             rows.append((np.float32(observation), action, ended := terminated or truncated))
             observation = following
     observations, actions, ends = map(np.array, zip(*rows, strict=True))
-    mean, spread = observations.mean(axis=0), observations.std(axis=0)
+    mean = observations.mean(axis=0)
+    spread = observations.std(axis=0)
     scaler = d3rlpy.preprocessing.StandardObservationScaler(mean, spread)
     adam = d3rlpy.optimizers.AdamFactory(lr_scheduler_factory=d3rlpy.optimizers.CosineAnnealingLRFactory(steps))
     learner, fit = _learner(

@@ -43,7 +43,8 @@ def _environments(env_id: str, count: int, seed: int = 0) -> Any:
 
 
 def _demonstrations(envs: Any, episodes: int) -> Any:
-    expert, until = numpy_expert(), rollout.make_min_episodes(episodes)
+    expert = numpy_expert()
+    until = rollout.make_min_episodes(episodes)
     return rollout.generate_trajectories(lambda x, state, _: (expert(x), state), envs, until, np.random.default_rng(0))
 
 

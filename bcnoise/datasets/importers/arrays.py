@@ -104,7 +104,8 @@ def _key(name: str, header: Declared) -> Key:
 def _from_arrays(
     path: Path, headers: Mapping[str, Declared], read: Callable[[str], Any], settings: ImportSettings
 ) -> Recordings:
-    keys, usual = [_key(name, header) for name, header in headers.items()], _find(list(headers))
+    keys = [_key(name, header) for name, header in headers.items()]
+    usual = _find(list(headers))
     observations, actions = choose_keys(path, keys, settings, usual_observations(keys), usual_actions(keys))
     plain = [key.name for key in observations] == [usual.get("observations")]
     names = usual | {"observations": observations[0].name, "labels": actions[0].name}
@@ -122,7 +123,8 @@ def _from_arrays(
         if len(observations) > 1 or len(actions) > 1:
             raise InputError(f"{path} has arrays of episodes × steps. Of those, choose one for each flag.")
         if mask := next((name for name in headers if name.lower() in _MASKS), None):
-            names["mask"], arrays["mask"] = mask, np.asarray(read(mask))
+            names["mask"] = mask
+            arrays["mask"] = np.asarray(read(mask))
         arrays, ends = as_rows(path, arrays, settings.max_episode_steps)
         observations = [replace(observations[0], shape=arrays["observations"].shape[1:], image=False)]
         actions = [replace(actions[0], shape=arrays["labels"].shape[1:])]
@@ -182,7 +184,8 @@ def _with_marks(path: Path, ends: Ends, arrays: dict[str, Array], names: dict[st
     marks = {role: as_floats(path, names[role], arrays[role]).ravel() for role in _MARKS if role in arrays}
     if "indices" in arrays and len(marks.get("terminals", ())) == ends.last_steps.sum():
         # The imitation library's older form has one `terminal` for each episode.
-        per_episode, marks["terminals"] = marks["terminals"], np.zeros(len(ends.last_steps))
+        per_episode = marks["terminals"]
+        marks["terminals"] = np.zeros(len(ends.last_steps))
         marks["terminals"][ends.last_steps] = per_episode
     marked = ends_from_marks(path, marks, names, len(arrays["labels"]))
     return Ends(ends.last_steps | marked.last_steps, ends.found_by + marked.found_by), terminations(marks)
@@ -222,7 +225,8 @@ def _steps_in(arrays: dict[str, Array]) -> int:
 
 
 def _check_rows(path: Path, arrays: dict[str, Array]) -> None:
-    observations, labels = arrays["observations"], arrays["labels"]
+    observations = arrays["observations"]
+    labels = arrays["labels"]
     if labels.ndim > 2:
         raise InputError(
             f"{path}: actions has the shape {labels.shape}, and the rewards or flags are not of episodes × steps. "
@@ -239,7 +243,8 @@ def _check_rows(path: Path, arrays: dict[str, Array]) -> None:
 
 def _ends_from_extents(path: Path, arrays: dict[str, Array], names: dict[str, str]) -> Ends:
     steps = len(as_floats(path, names["labels"], arrays["labels"]))
-    ends, found_by = np.zeros(steps, bool), []
+    ends = np.zeros(steps, bool)
+    found_by = []
     for role in (role for role in _EXTENTS if role in arrays):
         stops = np.asarray(np.cumsum(arrays[role]) if role == "lengths" else arrays[role], int).ravel()
         if len(stops) == steps and set(stops.tolist()) <= {0, 1}:  # a flag for each step after all

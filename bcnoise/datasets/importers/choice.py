@@ -34,7 +34,8 @@ class Choice:
         self.vectors = [key for key in observations if not key.image]
         self.images = [key for key in observations if key.image]
         self.actions = list(actions)
-        self._image_size, self._plain = image_size, plain
+        self._image_size = image_size
+        self._plain = plain
         self._array_frames = {key.name: ArrayFrames() for key in self.images}
         if len({key.short_name for key in observations}) < len(observations):
             raise InputError(f"Two of {', '.join(key.name for key in observations)} would have the same key.")
@@ -85,7 +86,8 @@ class Choice:
         """An array of frames has as many `rows` as the vectors had, which may be one more than the steps."""
         images = {}
         for key in self.images:
-            part, values = self._image_part(key), read(key)
+            part = self._image_part(key)
+            values = read(key)
             if not isinstance(values, Iterator):
                 if len(values) not in ((rows,) if rows else (len(episode), len(episode) + 1)):
                     raise InputError(f"{where}: {key.name} has {len(values)} frames for {len(episode)} steps.")

@@ -48,7 +48,8 @@ def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
 
 def check_columns(header: Sequence[str], columns: Columns, settings: ImportSettings) -> None:
     """Raises ValueError where the header could be read in more than one way."""
-    names, requested = [name.strip().lower() for name in header], requested_columns(settings)
+    names = [name.strip().lower() for name in header]
+    requested = requested_columns(settings)
     for pattern in (pattern for patterns in requested.values() for pattern in patterns):
         if not matching(names, pattern):
             raise ValueError(f"no column matches {pattern!r}; the columns are {', '.join(header)}")

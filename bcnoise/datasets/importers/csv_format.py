@@ -204,7 +204,11 @@ def _read_cells(
     numbers: _Numbers,
 ) -> _Sheet:
     used = [(at, role in optional) for role, positions in columns.items() for at in positions]
-    values, starts, lines, unnamed, units = array("d"), array("b"), array("q"), array("q"), array("q")
+    values = array("d")
+    starts = array("b")
+    lines = array("q")
+    unnamed = array("q")
+    units = array("q")
     named = max(at for at, name in enumerate(header) if name) + 1
     unasked = [(role, at) for role in ("final_observation", *OUTCOMES) for at in columns.get(role, ())]
     unreadable: set[str] = set()

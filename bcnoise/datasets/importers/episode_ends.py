@@ -22,7 +22,8 @@ class Ends:
 
 def ends_from_marks(source: object, marks: Mapping[str, Array], names: Mapping[str, str], steps: int) -> Ends:
     """`marks` has a value for each step, by role. `names` are the file's own for those roles."""
-    ends, found_by = np.zeros(steps, bool), []
+    ends = np.zeros(steps, bool)
+    found_by = []
     for role, values in marks.items():
         if len(values) != steps:
             raise InputError(f"{source}: there are {len(values)} values of {names[role]} for {steps} actions.")
@@ -78,7 +79,8 @@ def as_rows(source: object, arrays: Mapping[str, Array], time_limit: int | None)
     grids = {role: array for role, array in arrays.items() if role != "lengths"}
     shape = "episodes × steps"
     if _steps_come_first(source, arrays, time_limit):
-        grids, shape = {role: array.swapaxes(0, 1) for role, array in grids.items()}, "steps × episodes"
+        grids = {role: array.swapaxes(0, 1) for role, array in grids.items()}
+        shape = "steps × episodes"
     count, steps = grids["labels"].shape[:2]
     if one_more := grids["observations"].shape[1] == steps + 1:
         observations = grids["observations"]
@@ -92,14 +94,16 @@ def as_rows(source: object, arrays: Mapping[str, Array], time_limit: int | None)
         )
     if lengths.shape != (count,) or lengths.max() > steps:
         raise InputError(f"{source}: the lengths do not fit {count} episodes of up to {steps} steps.")
-    kept, last = np.arange(steps) < lengths[:, None], np.arange(steps) == lengths[:, None] - 1
+    kept = np.arange(steps) < lengths[:, None]
+    last = np.arange(steps) == lengths[:, None] - 1
     padding = f", less {(~kept).sum():,} steps of padding" if not kept.all() else ""
     return {role: array[kept] for role, array in grids.items()}, Ends(last[kept], [f"arrays of {shape}{padding}"])
 
 
 def _steps_come_first(source: object, arrays: Mapping[str, Array], time_limit: int | None) -> bool:
     """A vectorised collector saves steps × environments. The arrays' own evidence goes before any guess."""
-    observations, shape = arrays["observations"], arrays["labels"].shape[:2]
+    observations = arrays["observations"]
+    shape = arrays["labels"].shape[:2]
     if observations.shape[:2] != shape:
         return bool(len(observations) == shape[0] + 1)
     if min(shape) == 1:
@@ -109,7 +113,8 @@ def _steps_come_first(source: object, arrays: Mapping[str, Array], time_limit: i
     # For each kind of evidence: whether it fits steps along the first axis, and along the second.
     evidence = []
     if (following := arrays.get("final_observation")) is not None and following.shape == observations.shape:
-        down, across = np.mean(following[:-1] == observations[1:]), np.mean(following[:, :-1] == observations[:, 1:])
+        down = np.mean(following[:-1] == observations[1:])
+        across = np.mean(following[:, :-1] == observations[:, 1:])
         evidence.append((down > 2 * across, across > 2 * down))
     if flags := [arrays[role].reshape(shape) == 1 for role in _END_FLAGS if role in arrays]:
         ended = np.any(flags, axis=0)
@@ -130,10 +135,8 @@ def _steps_come_first(source: object, arrays: Mapping[str, Array], time_limit: i
 
 def _changes_smoothly(sample: Array) -> bool:
     """Along time, neighbours are more alike than rows that are far apart. Along episodes, order means nothing."""
-    near, far = (
-        np.abs(np.diff(sample, axis=0)).mean(),
-        np.abs(sample - np.roll(sample, len(sample) // 2, axis=0)).mean(),
-    )
+    near = np.abs(np.diff(sample, axis=0)).mean()
+    far = np.abs(sample - np.roll(sample, len(sample) // 2, axis=0)).mean()
     return bool(len(sample) >= 4 and near < 0.6 * far)
 
 

@@ -22,7 +22,8 @@ def open_hdf5(path: Path) -> Iterator[Any]:
 
 def check_hdf5(path: Path, file: Any) -> None:
     """An HDF5 file can declare any size, and can point into other files on the reader's disk."""
-    h5py, sizes = require("h5py", "recordings"), [0]
+    h5py = require("h5py", "recordings")
+    sizes = [0]
 
     def visit(name: str, link: Any) -> str | None:
         if isinstance(link, h5py.ExternalLink):
@@ -39,6 +40,7 @@ def check_hdf5(path: Path, file: Any) -> None:
 
 def arrays_in(group: Any) -> dict[str, Any]:
     """Each array under a group, by its path from there. None of them is read yet."""
-    h5py, names = require("h5py", "recordings"), list[str]()
+    h5py = require("h5py", "recordings")
+    names = list[str]()
     group.visit_links(names.append)
     return {name: item for name in names if isinstance(item := group.get(name), h5py.Dataset)}

@@ -34,7 +34,8 @@ def store_episodes(given: Sequence[Any], noise: Noise, keyed: bool) -> Path:
     if len(layouts) > 1:
         raise InputError("data mixes episodes whose observations have different keys or shapes.")
     spaces, checked = with_spaces("data", [episode for episode, _ in read], None)
-    episodes, ((parts, images),) = list(checked), layouts
+    episodes = list(checked)
+    ((parts, images),) = layouts
     vectors = parts if (parts and keyed) or not spaces.observation_size else spaces.parts
     manifest = new_manifest(Spaces(vectors, spaces.low, spaces.high, images))
     if parts and not keyed:
@@ -83,7 +84,8 @@ def _read(source: str, given: Any) -> tuple[Episode, tuple[Part, ...]]:
     arrays.pop("final_observation", None)
     if getattr(arrays["labels"], "ndim", 0) > 2:
         raise InputError(f"{source} has actions of shape {arrays['labels'].shape}. Give a dict for each episode.")
-    observations, labels = arrays.pop("observations"), arrays.pop("labels")
+    observations = arrays.pop("observations")
+    labels = arrays.pop("labels")
     has_keys = isinstance(observations, Mapping)
     try:
         leaves = _leaves(observations, ()) if has_keys else [((), observations)]

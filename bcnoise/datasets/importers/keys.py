@@ -34,7 +34,8 @@ class Key:
     @classmethod
     def of_array(cls, name: str, shape: Shape, dtype: Any, float_images: bool = False) -> Self:
         """`shape` begins with the steps. With `float_images`, floats in three channels are a picture too."""
-        dtype, of_a_step = np.dtype(dtype), tuple(map(int, shape[1:]))
+        dtype = np.dtype(dtype)
+        of_a_step = tuple(map(int, shape[1:]))
         if dtype.kind not in "fiub":
             return cls(name, of_a_step, fault="does not hold numbers")
         if not shape or 0 in of_a_step:

@@ -19,7 +19,9 @@ from bcnoise.datasets.importers.parquet_columns import tables_of, values_of, who
 from bcnoise.datasets.importers.pictures import frames_in_video, video_frames
 from bcnoise.datasets.importers.recordings import Recordings, as_floats, check_downloaded
 
-_EPISODE, _STEP, _TIME = "episode_index", "frame_index", "timestamp"
+_EPISODE = "episode_index"
+_STEP = "frame_index"
+_TIME = "timestamp"
 _FURTHER_FIELDS = {"rewards": "next.reward", "success": "next.success"}
 
 
@@ -73,7 +75,8 @@ def _listed_episodes(
     meta: Metadata, files: Sequence[Path], columns: Sequence[str]
 ) -> Iterator[tuple[Path, int, Mapping[str, Any]]]:
     """The file, number and rows of each, checked against the dataset's list."""
-    awaited, unlisted = dict(meta.lengths), []
+    awaited = dict(meta.lengths)
+    unlisted = []
     for path in files:
         indices, lengths = _episodes_in(path)
         for index, length, table in zip(indices, lengths, tables_of([path], columns, lengths), strict=True):

@@ -69,7 +69,8 @@ class Metadata:
                     "Convert it with LeRobot."
                 )
             self._info = _Info.model_validate(record)
-        self.version, self.fps = self._info.codebase_version, self._info.fps
+        self.version = self._info.codebase_version
+        self.fps = self._info.fps
         self._shares_files = self.version == "v3.0"  # before that, each episode had files of its own
         self.keys = [_key(name, feature) for name, feature in self._info.features.items()]
         records = self._listed_in_parquet() if self._shares_files else self._listed_in_json()
@@ -91,7 +92,8 @@ class Metadata:
 
     def clips(self, key: Key) -> dict[int, Clip]:
         """One camera's, by episode."""
-        prefix, clips = f"videos/{key.name}", {}
+        prefix = f"videos/{key.name}"
+        clips = {}
         for episode, record in self._episodes.items():
             path = self._path(self._info.video_path or "", self._numbers(episode, prefix) | {"video_key": key.name})
             times = [record[f"{prefix}/{name}_timestamp"] for name in ("from", "to")] if self._shares_files else []

@@ -14,8 +14,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from bcnoise.config.confirming import names_module
 from bcnoise.config.settings import ImportSettings
+from bcnoise.config.trust import names_module
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_JSON_BYTES, Json, check_file_size
@@ -27,8 +27,8 @@ from bcnoise.datasets.importers.keys import Key, choose_keys
 from bcnoise.datasets.importers.minari_sizes import check_episodes
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs.conditions import Conditions, own_arguments
-from bcnoise.envs.environment import describe_spaces, family
+from bcnoise.sim.conditions import Conditions, own_arguments
+from bcnoise.sim.environment import describe_spaces, family
 
 _INFOS = {"executed": "executed_action", "noise": "noise"}
 _HARMLESS = ("RecordEpisodeStatistics", "RecordVideo", "ClipAction", "OrderEnforcing", "PassiveEnvChecker")
@@ -50,7 +50,8 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
         keys = [*observations, actions, *_info_keys(first)]
         chosen = choose_keys(folder, keys, settings, observations, [actions], images_unasked=True)
         plain = not spaces.keyed and chosen[0] == observations
-        choice, filled = Choice(*chosen, settings.image_size, plain), metadata.get(_FILLED, [])
+        choice = Choice(*chosen, settings.image_size, plain)
+        filled = metadata.get(_FILLED, [])
         # The noise and the box are those of the recorded actions, and of no other key.
         infos = _OUTCOMES | ({key: name for name, key in _INFOS.items()} if choice.actions == [actions] else {})
         own = choice.spaces.with_box(spaces.low, spaces.high) if choice.actions == [actions] else choice.spaces
@@ -63,7 +64,8 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a Minari dataset"):
             for index in range(storage.total_episodes):
-                (raw,), (about,) = storage.get_episodes([index]), storage.get_episode_metadata([index])
+                (raw,) = storage.get_episodes([index])
+                (about,) = storage.get_episode_metadata([index])
                 episode = _episode(f"{folder}, episode {index}", raw, choice, infos, filled)
                 yield replace(episode, seed=about.get("seed"))
 
@@ -112,7 +114,8 @@ def _info_keys(raw: Json) -> list[Key]:
 
 def _episode(where: str, raw: Json, choice: Choice, fields: Mapping[str, str], filled: list[str]) -> Episode:
     """`fields` gives the episode's field for some keys of `infos`."""
-    steps, infos = len(raw["actions"]), raw["infos"] or {}
+    steps = len(raw["actions"])
+    infos = raw["infos"] or {}
 
     def read(key: Key) -> Any:
         group, _, name = key.name.partition(".")

@@ -30,7 +30,8 @@ class ArrayFrames:
             yield from block if block.dtype == np.uint8 else self._as_pixels(what, block)
 
     def _as_pixels(self, what: str, block: Array) -> Pixels:
-        lowest, highest = block.min(), block.max()
+        lowest = block.min()
+        highest = block.max()
         if self._factor is None and highest > 0:
             self._factor = 255 if highest <= 1 else 1
         scaled = block * (self._factor or 1)

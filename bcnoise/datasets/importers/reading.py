@@ -117,7 +117,8 @@ def _named_parts(file: Recordings) -> list[Part]:
 def _in_order(file: Recordings, first: Taken) -> Iterable[Episode]:
     episodes = file.episodes
     for field in ("observations", "labels", "executed", "noise"):
-        own, wanted = file.taken.fields.get(field, []), first.fields.get(field, [])
+        own = file.taken.fields.get(field, [])
+        wanted = first.fields.get(field, [])
         if not (file.taken.by_column and first.by_column and 1 < len(own) == len(wanted)):
             continue
         order = in_order_of(own, wanted)

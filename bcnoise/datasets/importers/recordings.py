@@ -16,7 +16,7 @@ from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.importers.keys import Key
 from bcnoise.datasets.importers.sizes import check_as_floats
-from bcnoise.envs.conditions import Conditions
+from bcnoise.sim.conditions import Conditions
 
 OUTCOMES = ("success", "cost")
 _GIT_POINTER = b"version https://git-lfs"
@@ -94,7 +94,8 @@ def as_floats(source: object, name: str, values: Any) -> Array:
 def narrowed(table: Array) -> Array:
     """float32, unless its rounding would show against the spread of some column."""
     with np.errstate(over="ignore", invalid="ignore"):
-        narrow, spread = table.astype(np.float32), np.ptp(table, axis=0)
+        narrow = table.astype(np.float32)
+        spread = np.ptp(table, axis=0)
         lost = np.abs(narrow - table).max(axis=0)
     return narrow if np.all(lost <= np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))) else table
 
@@ -118,7 +119,8 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
     steps = len(found["labels"])
     observations = found.setdefault("observations", np.zeros((steps, 0), np.float32))
     if len(observations) == steps + 1:
-        found["observations"], found["final_observation"] = observations[:-1], observations[-1:]
+        found["observations"] = observations[:-1]
+        found["final_observation"] = observations[-1:]
     for name, array in found.items():
         if name != "final_observation" and len(array) != steps:
             raise InputError(f"{source}: there are {len(array)} rows of {name} for {steps} actions.")

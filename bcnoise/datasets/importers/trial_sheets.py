@@ -104,7 +104,8 @@ def _listed(cells: Sequence[str]) -> str:
 
 
 def _trials(path: Path, rows: Iterator[Row], header: list[str], columns: dict[str, int]) -> list[Trial]:
-    body, at = list(rows), columns.get("success", len(header))
+    body = list(rows)
+    at = columns.get("success", len(header))
     has_flags = "score" not in columns or any(cell.strip() for _, cells in body for cell in cells[at : at + 1])
     measure = "success" if "success" in columns and has_flags else "score"
     trials: list[Trial] = []

@@ -28,7 +28,9 @@ WITHOUT_A_SIMULATOR: Json = {"select": "best"}
 
 _JOINTS = "observation.state"  # as LeRobot names them
 # At the usual rate and length, a few demonstrations are memorised before the first validation.
-_LR_FOR_JOINTS, _PASSES_FOR_JOINTS, _FEWEST_STEPS = 0.001, 100, 1000
+_LR_FOR_JOINTS = 0.001
+_PASSES_FOR_JOINTS = 100
+_FEWEST_STEPS = 1000
 _SAMPLED_EPISODES = 20
 
 

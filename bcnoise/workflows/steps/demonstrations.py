@@ -4,9 +4,9 @@ import itertools
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bcnoise.config.confirming import check_confirmed
 from bcnoise.config.conflicts import without_overruled_success
 from bcnoise.config.settings import DEFAULT_EPISODES, TrainSettings
+from bcnoise.config.trust import check_confirmed
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json, check_writable
@@ -15,13 +15,13 @@ from bcnoise.core.notices import warn, warn_of_all
 from bcnoise.core.policy import Actor
 from bcnoise.core.records import ExpertRecord
 from bcnoise.core.spaces import CAMERA
-from bcnoise.datasets.doubts import warn_of_actions_outside, warn_of_long_episodes
+from bcnoise.datasets.audit import warn_of_actions_outside, warn_of_long_episodes
 from bcnoise.datasets.store import MANIFEST, Dataset, Manifest, open_dataset
-from bcnoise.envs.conditions import Conditions, all_in_words
-from bcnoise.envs.environment import Environment, family
 from bcnoise.experts.loading import Expert, absolute_spec
-from bcnoise.rollout.actors import IdleActor
-from bcnoise.rollout.environment_check import check_environment
+from bcnoise.sim.actors import IdleActor
+from bcnoise.sim.checks import check_environment
+from bcnoise.sim.conditions import Conditions, all_in_words
+from bcnoise.sim.environment import Environment, family
 from bcnoise.training.queries import Oracle, oracle_for
 from bcnoise.training.view import View, view_for
 from bcnoise.workflows.steps.defaults import with_defaults, with_defaults_for_joint_targets

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.config.confirming import names_c_file, names_module
 from bcnoise.config.settings import MAX_EVALUATION_EPISODES, EvalSettings
+from bcnoise.config.trust import names_c_file, names_module
 from bcnoise.config.validation import flag
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
@@ -19,9 +19,6 @@ from bcnoise.core.spaces import CAMERA
 from bcnoise.core.success import judged
 from bcnoise.datasets.column_names import order_for
 from bcnoise.datasets.store import Dataset, open_dataset
-from bcnoise.envs.conditions import Conditions
-from bcnoise.envs.environment import Environment
-from bcnoise.envs.outcomes import NONE
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.certifiable import certifiable_noise
 from bcnoise.evaluation.measurement import ExpertEpisodes, Reference
@@ -29,15 +26,18 @@ from bcnoise.evaluation.outcomes import DELTA, SuccessChoice
 from bcnoise.evaluation.results import Heading
 from bcnoise.evaluation.samples import Returns
 from bcnoise.evaluation.sampling import Sampling
+from bcnoise.experts.c_policy import compile_policy
+from bcnoise.experts.checks import check_along, check_expert
+from bcnoise.experts.controller import Controller
 from bcnoise.experts.loading import Expert, Request, absolute_spec, has_bundled_expert, is_agent, open_policy
-from bcnoise.policies.c_policy import compile_policy
-from bcnoise.policies.controller import Controller
-from bcnoise.policies.fitting import fitted_to, mismatch
+from bcnoise.imitator.adapting import fitted_to, mismatch
 from bcnoise.reporting.video import check_renders
-from bcnoise.rollout.expert_check import check_along, check_expert
-from bcnoise.rollout.loop import Rollout, run_episodes
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.conditions import Conditions
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.info import NONE
+from bcnoise.sim.loop import Rollout, run_episodes
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from bcnoise.theory.gate import episodes_to_pass
 from bcnoise.workflows.steps.evaluator import Evaluator
 from bcnoise.workflows.steps.given_policies import GivenPolicy
@@ -187,7 +187,8 @@ def _open(given: GivenPolicy, request: Request, columns: list[str] | None = None
     recorded = network.spaces.recorded
     if difference := mismatch(network.spaces, spaces) if request.env else recorded.mismatch(spaces):
         raise InputError(f"{given.name} does not fit {request.owner}: it has {difference}.")
-    own, order = given.origin.observation_columns, None
+    own = given.origin.observation_columns
+    order = None
     if columns:
         order = order_for(columns, recorded, own)
     elif own and not recorded.keyed:
@@ -201,7 +202,8 @@ def _from_data(named: EvalSettings, settings: EvalSettings, given: list[GivenPol
     assert settings.data is not None
     dataset = open_dataset(settings.data)
     dataset.check_undamaged()
-    manifest, explicit = dataset.manifest, named.model_fields_set
+    manifest = dataset.manifest
+    explicit = named.model_fields_set
     if first := next((one for one in given if one.network), None):
         assert first.network is not None
         first.network.spaces.recorded.check_fit(first.name, dataset.spaces, dataset.folder)

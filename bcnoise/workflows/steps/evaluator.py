@@ -20,13 +20,13 @@ from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, SuccessRule
 from bcnoise.evaluation.results import Evaluation
 from bcnoise.evaluation.samples import Returns
 from bcnoise.evaluation.sampling import Sampling
-from bcnoise.rollout.environment_check import check_info_keys
-from bcnoise.rollout.expert_check import scatter
-from bcnoise.rollout.loop import Rollout, run_episodes
-from bcnoise.rollout.nudges import nudged_replays
-from bcnoise.rollout.parallel import gather
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.experts.checks import scatter
+from bcnoise.sim.checks import check_info_keys
+from bcnoise.sim.loop import Rollout, run_episodes
+from bcnoise.sim.nudges import nudged_replays
+from bcnoise.sim.parallel import gather
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 
 _STEPS_FOR_SCATTER = 5000
 
@@ -90,7 +90,8 @@ class Evaluator:
 
         Where nothing may act open loop, there is no random baseline and no estimate of α.
         """
-        plan, reference = self.plan, self.reference
+        plan = self.plan
+        reference = self.reference
         assert plan is not None
         can_be_asked = random and isinstance(expert, Policy) and expert.replayable
 
@@ -172,7 +173,8 @@ class Evaluator:
 
     @property
     def record(self) -> Evaluation:
-        plan, reference = self.plan, self.reference
+        plan = self.plan
+        reference = self.reference
         if plan is None:
             return Evaluation(
                 noise=reference.noise, episodes=len(reference.clean.episodes) + len(reference.noisy.episodes)

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from bcnoise.config.confirming import command_line
 from bcnoise.config.settings import StudySettings, SweepSettings
+from bcnoise.config.trust import command_line
 from bcnoise.config.yaml_files import CONFIG, stored_settings
 from bcnoise.core.errors import reading
 from bcnoise.core.files import Json, read_json, write_json
 from bcnoise.core.formats import TASK
 from bcnoise.core.notices import warn, warnings_so_far
 from bcnoise.core.runs import METRICS
-from bcnoise.envs.environment import Environment
-from bcnoise.envs.used_starts import UsedStarts
 from bcnoise.evaluation.summaries import Study, Sweep
 from bcnoise.experts.loading import Expert
-from bcnoise.rollout.tasks import Task, connect, run_tasks
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.tasks import Task, connect, run_tasks
+from bcnoise.sim.used_starts import UsedStarts
 from bcnoise.workflows.steps.opening import check_same_expert, resumable_folder
 
 R = TypeVar("R", Sweep, Study)
@@ -37,11 +37,13 @@ class Experiment(Generic[R]):
 
 
 def run_experiment(experiment: Experiment[R], settings: SweepSettings | StudySettings) -> R:
-    workers, scheduler = settings.workers, settings.scheduler
+    workers = settings.workers
+    scheduler = settings.scheduler
     if any(env.serial for env in experiment.envs):
         if scheduler:
             warn("The episodes run one at a time, so the tasks run here and not on the cluster.")
-        workers, scheduler = 1, None
+        workers = 1
+        scheduler = None
     if scheduler:  # one that cannot be reached is refused before a folder is made
         connect(scheduler).close()
     with resumable_folder(experiment.command, settings, "checkpoints", experiment.name) as folder:
@@ -69,7 +71,8 @@ def with_new_starts(env: Environment, resumed: Path | None, episodes: int) -> En
 
 
 def _pin_experts(folder: Path, experts: Sequence[Expert]) -> None:
-    record, fingerprints = folder / "tasks" / "experts.json", [expert.fingerprint for expert in experts]
+    record = folder / "tasks" / "experts.json"
+    fingerprints = [expert.fingerprint for expert in experts]
     if record.exists():
         check_same_expert(folder, read_json(record, TASK).get("fingerprints"), fingerprints)
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium
 
-from bcnoise.config.confirming import names_c_file, names_policy_code
+from bcnoise.config.trust import names_c_file, names_policy_code
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import Json
 from bcnoise.core.formats import POLICY_FILE
@@ -15,13 +15,13 @@ from bcnoise.core.objects import is_label, labelled_object, short_name
 from bcnoise.core.runs import POLICY, Run, policy_file
 from bcnoise.core.spaces import Spaces
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs.conditions import Conditions
+from bcnoise.experts.c_policy import read_description
 from bcnoise.experts.loading import is_path
-from bcnoise.policies.c_policy import read_description
-from bcnoise.policies.files import Network, read_policy
-from bcnoise.policies.onnx_policy import declared_precautions, declared_spaces
-from bcnoise.policies.origin import Origin
-from bcnoise.policies.windowed import Windowed
+from bcnoise.experts.onnx_policy import declared_precautions, declared_spaces
+from bcnoise.imitator.files import Network, read_policy
+from bcnoise.imitator.origin import Origin
+from bcnoise.imitator.windowed import Windowed
+from bcnoise.sim.conditions import Conditions
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,8 @@ def _names(sources: Sequence[Path | str]) -> list[str]:
         path = source.resolve()
         return (path.parent if path.name == POLICY else path.with_suffix("") if _is_own_file(path) else path).parts
 
-    labels, depth = [parts(source) for source in sources], 1
+    labels = [parts(source) for source in sources]
+    depth = 1
     while len({label[-depth:] for label in labels}) < len(set(labels)):
         depth += 1
     return [

@@ -13,13 +13,13 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import Json
 from bcnoise.core.notices import warn
+from bcnoise.datasets import copies
+from bcnoise.datasets.copies import census
 from bcnoise.datasets.store import Dataset
-from bcnoise.envs.conditions import Conditions, all_in_words, in_words, own_arguments
-from bcnoise.envs.environment import family
-from bcnoise.evaluation import copies
 from bcnoise.evaluation.certifiable import TrainedOn, is_among
-from bcnoise.evaluation.copies import census
 from bcnoise.evaluation.sampling import replayed_prefix
+from bcnoise.sim.conditions import Conditions, all_in_words, in_words, own_arguments
+from bcnoise.sim.environment import family
 from bcnoise.workflows.steps.given_policies import GivenPolicy
 
 

@@ -1,13 +1,13 @@
 """The settings that `eval` takes from the runs that it is given."""
 
-from bcnoise.config.confirming import check_confirmed
 from bcnoise.config.conflicts import with_one_definition_of_success, without_overruled_success
 from bcnoise.config.settings import Assumptions, EvalSettings
+from bcnoise.config.trust import check_confirmed
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
-from bcnoise.envs.environment import family
 from bcnoise.experts.loading import absolute_spec
+from bcnoise.sim.environment import family
 from bcnoise.workflows.steps.given_policies import GivenPolicy
 
 _OF_THE_ENVIRONMENT = (

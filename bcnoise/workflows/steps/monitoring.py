@@ -9,10 +9,10 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.runs import Run
 from bcnoise.datasets.store import Dataset
-from bcnoise.policies.files import Network
-from bcnoise.policies.fitting import given_everything
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.files import Network
 from bcnoise.reporting.tensorboard import Board, curve_values
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.workers import Workers
 from bcnoise.training.batches import snapshot_updates
 from bcnoise.training.fit import Observer
 from bcnoise.workflows.steps.demonstrations import Sources
@@ -33,8 +33,12 @@ class Monitor:
         evaluator: Evaluator | None,
         workers: Workers,
     ) -> None:
-        self._run, self._board, self._sources, self._dataset = run, board, sources, dataset
-        self._evaluator, self._workers = evaluator, workers
+        self._run = run
+        self._board = board
+        self._sources = sources
+        self._dataset = dataset
+        self._evaluator = evaluator
+        self._workers = workers
         self._record = run.read_record()
         # What came after the checkpoint is about to be done again.
         self._record["history"] = [entry for entry in run.history() if entry["update"] <= done]

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from bcnoise.config.confirming import command_line
 from bcnoise.config.settings import Output, Simulation
+from bcnoise.config.trust import command_line
 from bcnoise.config.yaml_files import python_objects, stored_settings, write_config
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import new_folder, working_in
 from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.runs import Run
 from bcnoise.datasets.store import MANIFEST, Dataset, Manifest, new_manifest
-from bcnoise.envs.environment import Environment, open_environment
-from bcnoise.envs.outcomes import InfoKeys
+from bcnoise.experts.checks import check_expert
 from bcnoise.experts.loading import Expert, open_expert
-from bcnoise.rollout.expert_check import check_expert
+from bcnoise.sim.environment import Environment, open_environment
+from bcnoise.sim.info import InfoKeys
 
 
 def environment_for(env_id: str, settings: Simulation, filmed: bool = False, camera: int | None = None) -> Environment:
@@ -52,14 +52,14 @@ def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> 
     env, expert = check_expert(
         env, open_expert(spec, env, settings.statistics, models), settings.workers, settings.parallel_episodes == 1
     )
-    return env, replace(expert, doubts=tuple(warnings_so_far()[earlier:]))
+    return env, replace(expert, warnings=tuple(warnings_so_far()[earlier:]))
 
 
 def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Manifest:
     about = settings.model_dump(include={"parallel_episodes", "statistics", "success_key", "cost_key"})
     if settings.sigma_scale and settings.noise == "uniform":
         about["format"] = 2
-    about |= {"expert_scatter": expert.scatter, "warnings": list(expert.doubts), "camera": env.camera}
+    about |= {"expert_scatter": expert.scatter, "warnings": list(expert.warnings), "camera": env.camera}
     about |= {"success_when": settings.success_when, "used_starts": env.used_starts}
     return new_manifest(env.spaces, env, expert.record).model_copy(update=about)
 

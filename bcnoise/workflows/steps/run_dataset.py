@@ -16,11 +16,11 @@ from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.runs import Run
 from bcnoise.core.seeds import derive_seed
+from bcnoise.datasets.copies import census, census_of
 from bcnoise.datasets.store import MANIFEST, Dataset
-from bcnoise.envs.used_starts import UsedStarts
-from bcnoise.evaluation.copies import census, census_of
-from bcnoise.policies.files import Network, read_header
-from bcnoise.policies.origin import Origin, Training
+from bcnoise.imitator.files import Network, read_header
+from bcnoise.imitator.origin import Origin, Training
+from bcnoise.sim.used_starts import UsedStarts
 from bcnoise.training.checkpoints import Checkpoint
 from bcnoise.training.data import split_episodes
 from bcnoise.training.devices import device_for
@@ -40,7 +40,8 @@ def dataset_of(run: Run, sources: Sources, name: str, checkpoint: Checkpoint | N
     run.snapshots.mkdir(exist_ok=True)
     record = run.read_record() if run.record.exists() else {"hold_out": HOLD_OUT}
     expert = sources.expert_record.to_json() if sources.expert_record else None
-    dataset, resumed = sources.stored, "dataset" in record
+    dataset = sources.stored
+    resumed = "dataset" in record
     if resumed:
         check_same_expert(run.folder, record.get("expert"), expert)
     if dataset is not None:
@@ -106,7 +107,8 @@ def with_new_starts(run: Run, sources: Sources, dataset: Dataset) -> Sources:
 
 def origin_of(imitator: Network, sources: Sources, episodes: Sequence[Episode], noise: Noise, updates: int) -> Origin:
     """`episodes` are the run's dataset, or those of a study's run, which are not stored."""
-    settings, dataset = sources.settings, episodes if isinstance(episodes, Dataset) else None
+    settings = sources.settings
+    dataset = episodes if isinstance(episodes, Dataset) else None
     count = min(len(episodes), settings.episodes or 0)
     counted = census_of(episodes, count) if dataset is None else census(dataset, count)
     rounds = plan_rounds(settings) if settings.queries else []
@@ -157,7 +159,9 @@ def _own_dataset(run: Run, record: Json, sources: Sources, checkpoint: Checkpoin
 
 def _fits(run: Run, dataset: Dataset, sources: Sources) -> bool:
     """Datasets of the first release have no id, so they must hold what this run would have collected."""
-    settings, manifest, expected = sources.settings, dataset.manifest, sources.new_manifest()
+    settings = sources.settings
+    manifest = dataset.manifest
+    expected = sources.new_manifest()
     plan = plan_rounds(settings, first_release=follows_first_release(run))
     slots = [slot for round_ in plan for slot in round_.slots]
     same_source = manifest.expert and expected.expert and manifest.expert.fingerprint == expected.expert.fingerprint

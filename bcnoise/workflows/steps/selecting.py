@@ -4,11 +4,11 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.evaluation.outcomes import SuccessChoice
 from bcnoise.evaluation.verdict import Contest, Side
-from bcnoise.policies.files import Network
-from bcnoise.policies.fitting import given_everything
-from bcnoise.rollout.loop import Rollout
-from bcnoise.rollout.parallel import gather
-from bcnoise.rollout.workers import Workers
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.files import Network
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.parallel import gather
+from bcnoise.sim.workers import Workers
 from bcnoise.training.fit import Fit
 from bcnoise.workflows.steps.demonstrations import Sources
 

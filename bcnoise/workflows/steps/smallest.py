@@ -8,9 +8,9 @@ from bcnoise.evaluation.outcomes import DELTA, SuccessRule, outcome
 from bcnoise.evaluation.results import Outcome
 from bcnoise.evaluation.sampling import Sampling
 from bcnoise.evaluation.summaries import Arm, Confirmation, StudyRun
-from bcnoise.rollout.loop import Rollout
-from bcnoise.rollout.parallel import gather
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.parallel import gather
+from bcnoise.sim.workers import Workers
 from bcnoise.theory.trials import episodes_to_show
 
 MOST_TRIES = 3  # they share the chance of error

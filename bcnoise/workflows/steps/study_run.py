@@ -10,11 +10,11 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.files import Json
 from bcnoise.evaluation.footprint import footprint
 from bcnoise.evaluation.summaries import StudyRun
-from bcnoise.policies.fitting import given_everything
-from bcnoise.policies.own_model import OwnModel
-from bcnoise.rollout.parallel import measure_returns
-from bcnoise.rollout.plan import EpisodePlan
-from bcnoise.rollout.workers import Workers
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.own_model import OwnModel
+from bcnoise.sim.parallel import measure_returns
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.workers import Workers
 from bcnoise.training.devices import device_for
 from bcnoise.training.methods import clone
 from bcnoise.training.recipe import Recipe
@@ -25,7 +25,9 @@ from bcnoise.workflows.steps.selecting import selected_checkpoint
 
 
 def train_one(name: str, sources: Sources, model: OwnModel | None, plan: EpisodePlan) -> Json:
-    settings, view, file = sources.settings, sources.view, f"policies/{name}.safetensors"
+    settings = sources.settings
+    view = sources.view
+    file = f"policies/{name}.safetensors"
     episodes: list[Episode] = []
     recipe = Recipe(settings, settings.seed, model, window=view.window)
     cloned = clone(settings, recipe, view.spaces, episodes, sources.collector, Workers(1), oracle=sources.oracle())

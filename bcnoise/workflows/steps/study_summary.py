@@ -7,13 +7,13 @@ from bcnoise.core.files import Json
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.doubts import warn_of_few_starts
-from bcnoise.envs.environment import Environment
+from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, mean_interval, normalized_score, student_interval, within
 from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, SuccessRule
 from bcnoise.evaluation.ranking import difference_by_seed, success_by_seed
 from bcnoise.evaluation.summaries import Arm, Study, StudyEvaluation, StudyRun
 from bcnoise.experts.loading import Expert
+from bcnoise.sim.environment import Environment
 from bcnoise.theory.trials import success_at_least
 from bcnoise.training.rounds import plan_rounds
 from bcnoise.workflows.steps.arms import Treatment
@@ -34,7 +34,8 @@ def successes_in(measured: Json, rule: SuccessRule) -> Array:
 def summarise(
     env: Environment, expert: Expert, treatments: list[Treatment], settings: StudySettings, results: dict[str, Json]
 ) -> Study:
-    expert_return, rule = None, rule_of(env, settings, results)
+    expert_return = None
+    rule = rule_of(env, settings, results)
     if "expert" in results:
         sample = Sample.of_tasks([results["expert"]])
         warn_of_few_starts(env.id, sample.starts, sample.courses)

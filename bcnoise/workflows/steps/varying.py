@@ -11,11 +11,11 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Policy
 from bcnoise.core.progress import progress
-from bcnoise.envs.environment import Environment, open_environment
 from bcnoise.evaluation.measurement import Measurement, Reference
 from bcnoise.evaluation.results import Variation, VariationRow
 from bcnoise.evaluation.verdict import Contest, Side
-from bcnoise.rollout.workers import Workers
+from bcnoise.sim.environment import Environment, open_environment
+from bcnoise.sim.workers import Workers
 from bcnoise.workflows.steps.evaluator import Evaluator
 
 _DISTURBANCES = {"observation-noise": "observation_noise", "action-delay": "action_delay"}

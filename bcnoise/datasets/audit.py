@@ -1,0 +1,61 @@
+"""Warnings about episodes that can be used, and may not mean what the user thinks."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.notices import warn
+from bcnoise.core.spaces import Spaces
+
+_ROUNDING = 1e-4  # of a bound, by which a printed action may pass it
+
+
+def warn_of_actions_outside(episodes: Iterable[Episode], spaces: Spaces) -> None:
+    slack = _ROUNDING * np.where(np.isfinite(spaces.low), np.abs(spaces.low), 0).astype(float)
+    slack = np.maximum(slack, _ROUNDING * np.where(np.isfinite(spaces.high), np.abs(spaces.high), 0))
+    outside = 0
+    steps = 0
+    lowest = np.inf
+    highest = -np.inf
+    for episode in episodes:
+        outside += int((np.abs(episode.labels - spaces.clip(episode.labels)) > slack + 1e-6).any(axis=1).sum())
+        steps += len(episode)
+        lowest = min(lowest, episode.labels.min())
+        highest = max(highest, episode.labels.max())
+    if outside and np.isfinite([spaces.low, spaces.high]).any():
+        warn(
+            f"{100 * outside / steps:.3g}% of the actions lie outside the action box [{spaces.low.min():g}, "
+            f"{spaces.high.max():g}]: they range from {lowest:g} to {highest:g}. Training clips them to the box. "
+            "If they are in other units, convert them and import them again."
+        )
+
+
+def warn_of_long_episodes(lengths: Iterable[int], time_limit: int | None) -> None:
+    too_long = [length for length in lengths if time_limit and length > time_limit]
+    if too_long:
+        warn(
+            f"An episode of {max(too_long):,} steps exceeds the time limit of {time_limit:,} ({len(too_long):,} in "
+            "all do), so several may have been joined, and their returns added. Mark their ends with timeouts or an "
+            "episode column, or give the recordings' own --max-episode-steps."
+        )
+
+
+def warn_of_few_starts(env_id: str | None, starts: Iterable[str], courses: Iterable[str]) -> None:
+    """Takes each episode's digests. Give episodes without noise where there are any: only those can be identical."""
+    starts = list(starts)
+    name = env_id or "the recordings"
+    distinct_starts = len(set(starts))
+    if distinct_starts == len(starts):
+        return
+    distinct = len(set(courses))
+    if distinct_starts == 1:
+        text = f"Every episode of {name} has the same start, so the results are about that one start."
+        if distinct == 1:
+            text += " Without noise the episodes are identical: they count as one, which has no interval."
+        warn(text)
+    elif distinct_starts <= len(starts) / 2:
+        warn(
+            f"The {len(starts):,} episodes of {name} have only {distinct_starts:,} distinct starts, so the results "
+            "are about those few."
+        )

@@ -1,1 +1,0 @@
-"""Making environments, and stepping blocks of them."""

@@ -1,0 +1,213 @@
+"""Find out whether a user's controller is random, or keeps state that one episode passes to another."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Actor, Policy, replay, replay_together
+from bcnoise.core.spaces import Array
+from bcnoise.experts.controller import Controller
+from bcnoise.experts.loading import Expert
+from bcnoise.sim.actors import IdleActor
+from bcnoise.sim.checks import check_environment, check_info_keys, in_turn, repeats, trial
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.loop import run_episodes
+
+_TOLERANCE = 1e-4  # of the largest action: a warm-started solver's answers differ by less
+_QUESTIONS = 3
+_LOOK_BACK = 8
+_RECORDED_STEPS = 200
+_RERUN_EPISODES = 3
+_RERUN_STEPS = 16
+_FEWEST_CALLS = 80
+_MOST_CALLS = 600
+_CALLING_SECONDS = 1.0
+_EXPLAINED_SHARE = 0.3
+_SIGNIFICANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class _Diagnosis:
+    leaks: bool = False  # an episode's actions depend on the episodes before it
+    mixes: bool = False  # they depend on the episodes beside it
+    scatter: float | None = None
+
+
+def check_expert(
+    env: Environment, expert: Expert, workers: int | None, asked_for_one: bool, role: str = "expert"
+) -> tuple[Environment, Expert]:
+    """The environment and the expert, or any other policy from outside, as they can safely be run together."""
+    privileged = not expert.policy.replayable
+    if privileged:
+        env, episodes = _tried_with_privileges(env, expert.policy, workers)
+    else:
+        env, episodes = check_environment(env, expert.policy, workers, at_length=isinstance(expert.policy, Controller))
+    whole = any(len(episode) == env.horizon or episode.terminated for episode in episodes)  # a flag may come last
+    if role == "expert" and (whole or env.well_known):
+        check_info_keys(replace(env, info_keys=replace(env.info_keys, cost=None)), episodes)
+    if not isinstance(expert.policy, Controller):
+        return env, expert
+    if privileged:
+        controller, found = _examine_by_running(env, expert.policy, episodes)
+    else:
+        controller, found = _examine(expert.policy, episodes, [e.labels for e in episodes], env.serial)
+    if found.mixes and not env.serial:
+        warn(
+            f"The {controller.role} {controller.spec} keeps state that episodes would share if they ran side by side. "
+            "So they run one at a time."
+        )
+        env, _ = in_turn(env, controller)
+    if found.leaks:
+        env = replace(env, leaking=env.leaking | {"expert" if role == "expert" else "imitator"})
+    return env, replace(expert, policy=_reported(controller, found, asked_for_one), scatter=found.scatter)
+
+
+def check_along(policy: Policy, episodes: Sequence[Episode]) -> Policy:
+    """The same check for a policy that will only be replayed, along the first steps of recorded episodes."""
+    if not isinstance(policy, Controller):
+        return policy
+    if not policy.replayable:
+        raise InputError(f"The policy {policy.spec} asks for info or env, so it cannot be replayed along recordings.")
+    short = [episode.part(slice(_RECORDED_STEPS)) for episode in episodes[:3]]
+    controller, found = _examine(policy, short, [replay(policy, episode) for episode in short], alone=True)
+    return _reported(controller, found, asked_for_one=False)
+
+
+def _tried_with_privileges(env: Environment, actor: Policy, workers: int | None) -> tuple[Environment, list[Episode]]:
+    """The environment is judged without the controller, which may be what keeps an episode from repeating."""
+    if env.engine == "envpool" and isinstance(actor, Controller) and "env" in actor.asks:
+        raise InputError(
+            f"{actor.spec} asks for env, and EnvPool has no instance for an episode. Use --engine gymnasium."
+        )
+    env, _ = check_environment(env, actor if env.one_instance or env.supervised else IdleActor(env.spaces), workers)
+    return env, [_run_briefly(env, actor, [number])[0] for number in range(_RERUN_EPISODES)]
+
+
+def _run_briefly(env: Environment, actor: Actor, indices: Sequence[int]) -> list[Episode]:
+    return run_episodes(trial(env.limited_to(_RERUN_STEPS), actor, indices))
+
+
+def _examine_by_running(
+    env: Environment, controller: Controller, first: list[Episode]
+) -> tuple[Controller, _Diagnosis]:
+    """One that reads more than a recording holds is run again from the same starts, in place of being replayed."""
+    name = f"The {controller.role} {controller.spec}"
+    numbers = range(len(first))
+    if resetting := controller.resetting():
+        return resetting, _Diagnosis(mixes=True)
+    if env.serial:  # there may be a real machine behind it
+        return controller, _Diagnosis()
+    if not repeats(env.limited_to(_RERUN_STEPS), controller, first):
+        raise InputError(
+            f"{name} changes the environment that it is given, so the recorded actions do not explain its episodes. "
+            "Plan on a copy, as from copy.deepcopy(env), and draw random numbers from the parameter rng."
+        )
+
+    def same(others: list[Episode]) -> bool:
+        lengths = list(map(len, first)) == list(map(len, others))
+        return lengths and _agree([e.labels for e in first], [e.labels for e in others])
+
+    again = [_run_briefly(env, controller, [number])[0] for number in reversed(numbers)][::-1]
+    if not same(again):
+        warn(
+            f"{name} acts differently each time from the same start, so --seed does not fix its episodes. Draw random "
+            "numbers from the parameter rng, and keep state in a class: intervals and guarantees assume that no state "
+            "passes from one episode to the next."
+        )
+        return controller, _Diagnosis(scatter=scatter([e.labels[:1] for e in first], [e.labels[:1] for e in again]))
+    return controller, _Diagnosis(mixes=not same(_run_briefly(env, controller, numbers)))
+
+
+def _examine(
+    controller: Controller, episodes: list[Episode], first: list[Array], alone: bool
+) -> tuple[Controller, _Diagnosis]:
+    """`first` holds its first answers. An object with a `reset()` says that it has state, however late that shows."""
+    resetting = controller.resetting()
+    if resetting is None:
+        return controller, _diagnose(controller, episodes, first, alone)
+    after_reset = [replay(resetting, episode) for episode in episodes]
+    return resetting, replace(_diagnose(resetting, episodes, after_reset, alone=True), mixes=True)
+
+
+def _reported(controller: Controller, found: _Diagnosis, asked_for_one: bool) -> Controller:
+    name = f"The {controller.role} {controller.spec}"
+    if found.leaks:
+        fault = f"{name} keeps state from one episode to the next, so its episodes are not independent."
+        if not asked_for_one:
+            raise InputError(f"{fault} {controller.remedy_for_state()} To run it as it is, give --parallel-episodes 1.")
+        warn(f"{fault} So nothing is guaranteed from them. {controller.remedy_for_state()}")
+        return controller
+    if found.scatter is not None and controller.replayable:
+        floor = " No imitator's error can fall below that scatter." if controller.role == "expert" else ""
+        warn(
+            f"{name} has randomness of its own: it answers the same observations differently each time, so --seed "
+            f"does not fix its episodes.{floor}"
+        )
+    return controller.found_to_be(random=found.scatter is not None)
+
+
+def scatter(first: Sequence[Array], second: Sequence[Array]) -> float:
+    """The root mean square distance of an action from its mean, from two independent answers to each question."""
+    differences = np.concatenate(first).astype(float) - np.concatenate(second)
+    return math.sqrt(np.square(differences).sum(axis=1).mean() / 2)
+
+
+def _diagnose(controller: Controller, episodes: list[Episode], first: list[Array], alone: bool) -> _Diagnosis:
+    again = [replay(controller, episode) for episode in reversed(episodes)][::-1]
+    if _agree(first, again):
+        return _Diagnosis(mixes=not alone and not _agree(first, replay_together(controller, episodes)))
+
+    distances = np.abs(np.concatenate(first) - np.concatenate(again)).max(axis=1)
+    steps = [(episode, slice(time, time + 1)) for episode in episodes for time in range(len(episode))]
+    farthest = np.argsort(-distances, kind="stable")[:_QUESTIONS]
+    remembers = _remembers(controller, [Episode.part(*steps[at]) for at in farthest])
+    if remembers is None:  # each first answer was the same, as with a class that is random only later on
+        _, second, third = (replay(controller, episodes[0]) for _ in range(3))
+        remembers = not controller.is_class or _agree([second], [third])
+    return _Diagnosis(leaks=True) if remembers else _Diagnosis(scatter=scatter(first, again))
+
+
+def _agree(first: Sequence[Array], second: Sequence[Array]) -> bool:
+    ours = np.concatenate(first)
+    theirs = np.concatenate(second)
+    return bool(np.abs(ours - theirs).max() <= _TOLERANCE * np.abs(ours).max())
+
+
+def _remembers(actor: Actor, questions: Sequence[Episode]) -> bool | None:
+    """Whether the past explains how answers vary, which tells state from randomness. None if they do not vary.
+
+    The questions are asked in a random order, each as the first of a new episode. An answer's distance from the
+    mean answer is regressed on the previous questions, the two previous distances and the time.
+    """
+    from scipy.stats import f
+
+    order = np.random.default_rng(0).integers(len(questions), size=_MOST_CALLS)
+    deadline = time.perf_counter() + _CALLING_SECONDS
+    answers: list[Array] = []
+    for number in order:
+        if len(answers) >= _FEWEST_CALLS and time.perf_counter() > deadline:
+            break
+        answers.append(replay_together(actor, [questions[number]])[0][0].astype(float))
+    asked = order[: len(answers)]
+    table = np.array(answers)
+    settled = np.arange(len(asked)) >= _LOOK_BACK
+    distances = table - np.array([table[settled & (asked == number)].mean(axis=0) for number in asked])
+    distance = distances[:, np.argmax(distances.var(axis=0))]
+    if np.ptp(distance[_LOOK_BACK:]) <= 1e-9 * np.abs(table).max():
+        return None
+
+    count = len(questions)
+    now = np.arange(_LOOK_BACK, len(asked))
+    with_the_last = np.eye(count**2)[count * asked[now - 1] + asked[now]]
+    earlier = [np.eye(count)[asked[now - lag]] for lag in range(2, _LOOK_BACK + 1)]
+    past = np.column_stack([with_the_last, *earlier, distance[now - 1], distance[now - 2], now / len(asked)])
+    weights, _, rank, _ = np.linalg.lstsq(past, distance[now])
+    unexplained = max(np.square(distance[now] - past @ weights).sum() / np.square(distance[now]).sum(), 1e-12)
+    ratio = (1 - unexplained) / rank / (unexplained / (len(past) - rank))
+    return bool(1 - unexplained > _EXPLAINED_SHARE and f.sf(ratio, rank, len(past) - rank) < _SIGNIFICANCE)

@@ -1,0 +1,105 @@
+"""A policy that looks at a window of observations, plans a chunk of actions, and runs some before it looks again."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.images import channels_last, resized
+from bcnoise.core.policy import Act, Policy, Scene
+from bcnoise.core.seeds import generator
+from bcnoise.core.spaces import Array, Images
+from bcnoise.imitator.windows import Window
+
+_PLANS_AT_ONCE = 1024
+_PLANS_WITH_IMAGES = 32
+
+
+class Planning(Policy):
+    window: Window
+
+    @abstractmethod
+    def plan(self, seen: Array, frames: Images, noise: Array | None) -> Array:
+        """Actions of shape (batch, chunk, actions).
+
+        `seen` is (batch, history, columns) and each of `frames` (batch, history, height, width, channels), with the
+        oldest first. `noise` is what a flow starts from: standard normal draws in the shape of the result.
+        """
+
+    @property
+    def memoryless(self) -> bool:
+        return self.window.history == self.window.execute == 1 and not self.window.flow_steps
+
+    def begin(self, seeds: Sequence[int]) -> Act:
+        return _Running(self, seeds)
+
+    def along(self, episode: Episode, seed: int) -> Array:
+        """All of an episode's plans at once, at the steps and with the draws that running it would have had."""
+        window = self.window
+        rng = generator(seed, "sampling")
+        chunks = []
+        times = np.arange(0, len(episode), window.execute)
+        size = _PLANS_WITH_IMAGES if self.spaces.images else _PLANS_AT_ONCE
+        for start in range(0, len(times), size):
+            past = window.past(times[start : start + size])
+            needed, places = np.unique(past, return_inverse=True)
+            frames = self.prepared({part.name: episode.images[part.name][needed] for part in self.spaces.images})
+            frames = {name: batch[places.reshape(past.shape)] for name, batch in frames.items()}
+            planned = self.plan(episode.observations[past], frames, self.noise([rng] * len(past)))
+            chunks.append(planned[:, : window.execute].copy())  # a view would keep the whole chunk
+        return np.concatenate(chunks).reshape(-1, self.spaces.action_size)[: len(episode)]
+
+    def __call__(self, observations: Any) -> Array:
+        if not self.memoryless:
+            raise InputError(
+                "This policy has a history, a chunk or a random stream, which belong to an episode. Start one with "
+                "act = policy.episode(), and call act(observation) at each step."
+            )
+        vectors, images = self.checked(observations)
+        if vectors.ndim == 1:
+            return self.episode(0)(observations)
+        frames = {name: batch[:, None] for name, batch in self.prepared(images).items()}
+        return self.plan(vectors[:, None], frames, None)[:, 0]
+
+    def prepared(self, images: Images) -> dict[str, Array]:
+        """Batches of raw frames of any size, in the size that it was trained on and with the channels last."""
+        return {part.name: channels_last(resized(images[part.name], part.shape)) for part in self.spaces.images}
+
+    def noise(self, rngs: Sequence[np.random.Generator]) -> Array | None:
+        shape = self.window.chunk, self.spaces.action_size
+        return np.array([rng.standard_normal(shape) for rng in rngs]) if self.window.flow_steps else None
+
+
+class _Running:
+    """The state of some episodes, which step together."""
+
+    def __init__(self, policy: Planning, seeds: Sequence[int]) -> None:
+        self._policy = policy
+        self._time = 0
+        self._rngs = [generator(seed, "sampling") for seed in seeds]
+        self._past: dict[str | None, Array] = {}  # by an image's name, and the vectors under None
+        spaces = policy.spaces
+        self._queued = np.zeros((len(seeds), policy.window.chunk, spaces.action_size), spaces.low.dtype)
+
+    def __call__(self, observations: Array, rows: Array, scene: Scene) -> Array:
+        policy = self._policy
+        position = self._time % self._policy.window.execute
+        self._remember(None, observations, rows)
+        for name, frames in policy.prepared(scene.images).items():
+            self._remember(name, frames, rows)
+        if position == 0:
+            images = {name: past[rows] for name, past in self._past.items() if name is not None}
+            noise = policy.noise([self._rngs[row] for row in rows])
+            self._queued[rows] = policy.plan(self._past[None][rows], images, noise)
+        self._time += 1
+        return np.asarray(self._queued[rows, position])
+
+    def _remember(self, name: str | None, newest: Array, rows: Array) -> None:
+        if self._time == 0:  # a user's first observation may be a list of whole numbers
+            first = newest if name or newest.dtype.kind == "f" else newest.astype(float)
+            self._past[name] = np.repeat(first[:, None], self._policy.window.history, axis=1)
+        else:
+            self._past[name][rows] = np.concatenate([self._past[name][rows, 1:], newest[:, None]], axis=1)

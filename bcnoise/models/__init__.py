@@ -1,1 +1,0 @@
-"""The torch modules that are trained, and their loss."""

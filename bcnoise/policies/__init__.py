@@ -1,1 +1,0 @@
-"""What acts, and the policy file."""

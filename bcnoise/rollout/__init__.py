@@ -1,1 +1,0 @@
-"""The one loop, its workers, and the checks of an environment and an expert."""

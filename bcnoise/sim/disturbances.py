@@ -1,0 +1,45 @@
+"""A noisy sensor and a late actuator, around any engine."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from bcnoise.core.policy import Scene
+from bcnoise.core.seeds import generator
+from bcnoise.core.spaces import Array
+from bcnoise.sim.engines import Engine, Transition
+from bcnoise.sim.environment import Environment
+
+
+class Disturbed:
+    """Until the first action arrives, the environment gets the one nearest to zero."""
+
+    def __init__(self, engine: Engine, env: Environment, seeds: Sequence[int]) -> None:
+        self._engine = engine
+        self._deviation = env.observation_noise
+        self.tallies = engine.tallies
+        self._rngs = [generator(seed, "sensors") for seed in seeds]
+        self._idle = env.spaces.clip(np.zeros((len(seeds), env.spaces.action_size)))
+        self._on_their_way = deque(env.action_delay * [self._idle])
+
+    @property
+    def scene(self) -> Scene:
+        return self._engine.scene
+
+    def reset(self) -> Array:
+        return self._sensed(self._engine.reset(), np.arange(len(self._rngs)))
+
+    def step(self, actions: Array, rows: Array) -> Transition:
+        sent = self._idle.copy()
+        sent[rows] = actions
+        self._on_their_way.append(sent)
+        observations, rewards, terminated, truncated = self._engine.step(self._on_their_way.popleft()[rows], rows)
+        return self._sensed(observations, rows), rewards, terminated, truncated
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def _sensed(self, observations: Array, rows: Array) -> Array:
+        draws = np.array([self._rngs[row].standard_normal(observations.shape[1]) for row in rows.tolist()])
+        return np.asarray(observations + self._deviation * draws, observations.dtype)

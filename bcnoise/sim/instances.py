@@ -1,0 +1,107 @@
+"""Making an instance of an environment, and keeping the only one under --parallel-episodes 1."""
+
+import inspect
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from bcnoise.core.errors import require
+from bcnoise.core.notices import warn
+from bcnoise.sim.camera import fix_the_viewpoint
+
+
+@dataclass(frozen=True, eq=False)
+class Factory:
+    """An entry point for what the user gave in Python: a function or class that makes an environment, or one made."""
+
+    given: Any
+
+    @property
+    def is_instance(self) -> bool:
+        return isinstance(self.given, gymnasium.Env)
+
+    def __call__(self, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+        if self.is_instance:
+            if kwargs.keys() - {"render_mode"}:
+                raise TypeError("an environment that is already made takes no arguments")
+            return _Borrowed(self.given)
+        parameters = inspect.signature(self.given).parameters.values()
+        if not any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters):
+            kwargs.pop("render_mode", None)  # it may set its own
+        env = self.given(**kwargs)
+        if not isinstance(env, gymnasium.Env):
+            raise TypeError(f"it gave a {type(env).__name__}, and not a gymnasium.Env")
+        return env
+
+
+class _Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def close(self) -> None:
+        """It is the user's to close."""
+
+
+class _Kept(threading.local):
+    """The instance that runs every episode under --parallel-episodes 1. While it is open, no other is."""
+
+    recipe: object = None
+    instance: gymnasium.Env[Any, Any] | None = None
+
+
+_kept = _Kept()
+
+
+def keep_instance(
+    registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any], filmed: bool
+) -> gymnasium.Env[Any, Any]:
+    kwargs = kwargs | {"render_mode": "rgb_array"} if filmed else kwargs
+    entry = registration.entry_point
+    recipe = (entry if isinstance(entry, Factory) else (registration.id, horizon)), repr(kwargs)
+    if _kept.instance is None or _kept.recipe != recipe:
+        _kept.instance = make_instance(registration, horizon, kwargs)
+        _kept.recipe = recipe
+    return _kept.instance
+
+
+def close_kept_instance() -> None:
+    instance = _kept.instance
+    _kept.instance = None
+    if instance is not None:
+        instance.close()
+
+
+@contextmanager
+def keeping_one_instance() -> Iterator[None]:
+    """The span of a command, at whose end a device or a licence is given back."""
+    try:
+        yield
+    finally:
+        close_kept_instance()
+
+
+def uses_mujoco(registration: EnvSpec) -> bool:
+    return str(registration.entry_point).startswith("gymnasium.envs.mujoco")
+
+
+def _warn_for_mujoco(message: str) -> None:
+    warn(f"MuJoCo: {message.partition(' Time =')[0]}")
+
+
+def make_instance(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    close_kept_instance()
+    instance = _made(registration, horizon, kwargs)
+    if instance.render_mode is not None:
+        fix_the_viewpoint(instance)
+    return instance
+
+
+def _made(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    if isinstance(registration.entry_point, Factory):
+        return registration.entry_point(**kwargs)  # the loop sees to the time limit
+    if uses_mujoco(registration):
+        # Otherwise MuJoCo repeats each warning for every episode, and in a file in the current directory.
+        require("mujoco", "mujoco").set_mju_user_warning(_warn_for_mujoco)
+    return gymnasium.make(registration, max_episode_steps=horizon, disable_env_checker=True, **kwargs)

@@ -1,0 +1,176 @@
+"""The rollout loop."""
+
+import itertools
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.images import Frames, Packed
+from bcnoise.core.noise import Noise
+from bcnoise.core.policy import Actor, Policy, one_blas_thread
+from bcnoise.core.seeds import Purpose, derive_seed, generator
+from bcnoise.core.spaces import CAMERA, Array
+from bcnoise.core.success import judged
+from bcnoise.sim.disturbances import Disturbed
+from bcnoise.sim.engines import Engine, GymnasiumEngine, start_engine
+from bcnoise.sim.environment import Environment
+
+# An environment with no time limit that runs this long is taken never to end.
+MAX_STEPS_WITHOUT_LIMIT = 100_000
+_DRAWS_AT_ONCE = 256
+_NEWEST_STEP = 0.1  # its weight in the guard's running mean
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Episodes to run. Each one's start and noise depend on (seed, purpose, index) alone."""
+
+    env: Environment
+    actor: Actor
+    seed: int
+    purpose: Purpose
+    indices: Sequence[int]
+    noise: Noise = field(default_factory=Noise)
+    labeller: Actor | None = None  # if None, the actor's clean actions are the labels
+    role: str = "expert"
+    guard: float | None = None  # the labeller takes over once the two disagree by more than this
+
+    @property
+    def env_seeds(self) -> list[int]:
+        return [derive_seed(self.seed, self.purpose, index) for index in self.indices]
+
+    def unfilmed(self) -> "Rollout":
+        """For episodes that nothing is replayed along. Drawing is slow, so only an actor that needs it has a camera."""
+        reads = self.actor.spaces.names if isinstance(self.actor, Policy) else []
+        return self if CAMERA in reads else replace(self, env=self.env.without_camera())
+
+
+_Films = dict[str, list[list[Packed]]]  # by name and then by row
+
+
+class _Step(NamedTuple):
+    """One step of the episodes in `rows`."""
+
+    rows: Array
+    observations: Array
+    labels: Array
+    executed: Array
+    noise: Array
+    rewards: Array
+    next_observations: Array
+    terminated: Array
+    taken_over: Array
+
+
+def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films | None = None) -> Iterator[_Step]:
+    """The frames are added to `films`."""
+    env = rollout.env
+    spaces = rollout.env.spaces
+    act = rollout.actor.begin(seeds)
+    label = None if rollout.labeller is None else rollout.labeller.begin(seeds)
+    rngs = [generator(rollout.seed, rollout.purpose, index) for index in rollout.indices]
+    draws = np.zeros((_DRAWS_AT_ONCE, len(seeds), spaces.action_size), spaces.low.dtype)
+    rows = np.arange(len(seeds))
+    disagreement = np.zeros(len(seeds))
+    taken_over = np.zeros(len(seeds), bool)
+
+    def finite(values: Array, complaint: str) -> Array:
+        if not np.isfinite(values).all():
+            seed = seeds[rows[np.argwhere(~np.isfinite(values))[0, 0]]]
+            raise InputError(f"{complaint} NaN or infinity in the episode with seed {seed}.")
+        return values
+
+    observations = finite(engine.reset(), f"{env.id} gave an observation with")
+    scene = engine.scene
+    for time in itertools.count():
+        if env.horizon is None and time == MAX_STEPS_WITHOUT_LIMIT:
+            raise InputError(
+                f"{env.id} has no time limit, and the episode with seed {seeds[rows[0]]} has not ended after "
+                f"{time:,} steps. Set --max-episode-steps."
+            )
+        if rollout.noise and time % _DRAWS_AT_ONCE == 0:
+            for row in rows:
+                draws[:, row] = rollout.noise.sample(rngs[row], _DRAWS_AT_ONCE, spaces.action_size)
+        noise = draws[time % _DRAWS_AT_ONCE][rows]
+        for name, film in (films or {}).items():
+            for row, frame in zip(rows, scene.images[name], strict=True):
+                film[row].append(Packed.of(frame))
+        actions = finite(act(observations, rows, scene), f"The {rollout.role} returned")
+        labels = actions if label is None else finite(label(observations, rows, scene), "The expert returned")
+        if rollout.guard is not None:
+            squared = np.square(actions.astype(float) - labels).mean(axis=1)
+            disagreement[rows] += _NEWEST_STEP * (squared - disagreement[rows])
+            taken_over[rows] |= disagreement[rows] > rollout.guard**2
+            actions = np.where(taken_over[rows, None], labels, actions)
+        executed = spaces.clip(actions + noise)
+        following, rewards, terminated, truncated = engine.step(executed, rows)
+        finite(following, f"{env.id} gave an observation with")
+        finite(rewards, f"{env.id} gave a reward of")
+        yield _Step(rows, observations, labels, executed, noise, rewards, following, terminated, taken_over[rows])
+
+        ended = terminated | truncated
+        observations = following
+        scene = engine.scene
+        if ended.any():
+            rows = rows[~ended]
+            observations = following[~ended]
+            scene = replace(scene, images={name: frames[~ended] for name, frames in scene.images.items()})
+        if len(rows) == 0 or time + 1 in (env.cut_after, env.horizon):
+            return
+
+
+def _engine(env: Environment, seeds: Sequence[int]) -> Engine:
+    engine = start_engine(env, seeds)
+    return Disturbed(engine, env, seeds) if env.observation_noise or env.action_delay else engine
+
+
+def run_episodes(rollout: Rollout) -> list[Episode]:
+    """Step all of the episodes together, each to its own end."""
+    seeds = rollout.env_seeds
+    images = rollout.env.spaces.images
+    films: _Films = {part.name: [[] for _ in seeds] for part in images}
+    with one_blas_thread(), closing(_engine(rollout.env, seeds)) as engine:
+        steps = _Step(*map(np.concatenate, zip(*_steps(rollout, engine, seeds, films), strict=True)))
+    by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(np.bincount(steps.rows))[:-1])
+    episodes = [
+        Episode(
+            observations=steps.observations[at],
+            labels=steps.labels[at],
+            executed=steps.executed[at],
+            noise=steps.noise[at],
+            rewards=steps.rewards[at],
+            final_observation=steps.next_observations[at[-1]].copy(),
+            terminated=bool(steps.terminated[at[-1]]),
+            seed=seed,
+            actor=rollout.role,
+            noise_law=rollout.noise,
+            purpose=rollout.purpose,
+            index=int(index),
+            success=tally.success,
+            ever_flagged=tally.ever_flagged,
+            cost=tally.cost,
+            takeover=int(np.argmax(steps.taken_over[at])) if steps.taken_over[at[-1]] else None,
+            images={part.name: Frames.joining(films[part.name][row], part.shape) for part in images},
+        )
+        for row, (at, seed, index, tally) in enumerate(
+            zip(by_episode, seeds, rollout.indices, engine.tallies, strict=True)
+        )
+    ]
+    return [judged(episode, rollout.env.success_when, rollout.env.horizon) for episode in episodes]
+
+
+def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:
+    """Pictures of a single episode, at each `every`-th step and at its end, with the return so far."""
+    seeds = rollout.env_seeds
+    total = 0.0
+    with closing(GymnasiumEngine(rollout.env, seeds, render_mode="rgb_array")) as engine:
+        for time, step in enumerate(_steps(rollout, engine, seeds)):
+            total += float(step.rewards[0])
+            if time % every == 0:
+                yield engine.render(0), total
+        yield engine.render(0), total

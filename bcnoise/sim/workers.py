@@ -1,0 +1,137 @@
+"""A pool of spawned processes that reports a death against the job that caused it and outlives nothing."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from functools import partial
+from typing import Any, Self, TypeVar
+from warnings import catch_warnings, filterwarnings
+
+import cloudpickle
+from loky import ProcessPoolExecutor, cpu_count
+from loky.backend.context import LokyContext
+from loky.backend.process import LokyProcess
+
+from bcnoise.core.errors import RunError, describe
+from bcnoise.core.notices import tell, warn_of_all, with_its_warnings
+
+T = TypeVar("T")
+
+_MOST_BY_DEFAULT = 8
+
+
+def _start_worker(parent: int) -> None:
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, by killing its workers
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+class Workers:
+    """Runs jobs on `count` processes, each started when first needed. With one, jobs run in this process.
+
+    The processes come from loky, which unlike multiprocessing does not run the user's script again.
+    Each has an executor of its own, because one death fails every job of a shared executor.
+    """
+
+    def __init__(self, count: int | None = 1) -> None:
+        self.count = count or min(cpu_count(), _MOST_BY_DEFAULT)
+        self._idle: list[Any] = []
+        self._busy: dict[Future[Any], tuple[int, Any]] = {}
+
+    def for_work(self, work: object) -> "Workers":
+        """These workers, or this process if they cannot be sent `work`."""
+        return self if self.count == 1 or can_be_sent(work) else Workers(1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
+            _stop(executor)
+
+    def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
+        """Each job's position, and its result or the exception that ended it."""
+        if self.count == 1:
+            for position, job in enumerate(jobs):
+                try:
+                    yield position, job()
+                except Exception as error:
+                    yield position, error
+            return
+        waiting = enumerate(jobs)
+        self._fill(waiting)
+        while self._busy:
+            future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
+            position, executor = self._busy.pop(future)
+            outcome: Any = future.exception()
+            if outcome is None:
+                outcome, warnings = future.result()
+                warn_of_all(warnings)
+            if isinstance(outcome, BrokenExecutor):
+                _stop(executor)
+                outcome = _death(outcome)
+            else:
+                self._idle.append(executor)
+            self._fill(waiting)
+            yield position, outcome
+
+    def _fill(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
+        while len(self._busy) < self.count and (entry := next(waiting, None)):
+            position = entry[0]
+            job = partial(with_its_warnings, entry[1])
+            executor = self._idle.pop() if self._idle else _spawn()
+            try:
+                future = executor.submit(job)
+            except BrokenExecutor:  # it was killed while idle, which lost nothing
+                executor = _spawn()
+                future = executor.submit(job)
+            self._busy[future] = position, executor
+
+
+def can_be_sent(work: object) -> bool:
+    """Whether other processes can be given a copy of `work`, which may hold a user's objects."""
+    try:
+        cloudpickle.dumps(work)
+    except Exception as error:  # such as a lock or a connection
+        tell(f"The episodes run in this process, since an object cannot be copied to workers ({describe(error)}).")
+        return False
+    return True
+
+
+class _Process(LokyProcess):  # type: ignore[misc]
+    def kill(self) -> None:
+        """loky falls back on this where it has neither psutil nor pgrep, and its own processes cannot do it."""
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+class _Context(LokyContext):  # type: ignore[misc]
+    Process = _Process
+
+
+def _spawn() -> Any:
+    one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    leak = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # bytes; by default, loky takes the import of torch for a leak
+    return ProcessPoolExecutor(
+        1, context=_Context(), initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak
+    )
+
+
+def _stop(executor: Any) -> None:
+    with catch_warnings():  # without psutil or pgrep, loky kills the worker alone, and says so in a traceback
+        filterwarnings("ignore", "Failed to kill subprocesses")
+        executor.shutdown(kill_workers=True)
+
+
+def _death(error: BrokenExecutor) -> RunError:
+    _, found, codes = str(error).partition("The exit codes of the workers are ")
+    cause = codes.partition("}")[0].lstrip("{") if found else str(error.__cause__ or error)
+    return RunError(f"A worker process died ({cause}): the environment or expert crashed it, or memory ran out.")

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint peers gpu-check
+.PHONY: demo test lint keywords peers gpu-check
 
 demo: .venv/.installed
 	$(BIN)/python train.py --env LunarLanderContinuous-v2 --sigma 0.1
@@ -16,6 +16,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+keywords: .venv/.installed
+	$(BIN)/python tools/write_keywords.py
 
 # It installs nothing, so that it runs with the torch that a GPU machine already has.
 DEVICE ?= cuda

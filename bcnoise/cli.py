@@ -1,21 +1,18 @@
-"""Flags to settings to a workflow; errors to one message and an exit status."""
+"""The command line hands its flags to a workflow, and turns an error into one message and an exit status."""
 
 import argparse
 import errno
 import json
 import logging
 import os
-import re
 import shlex
 import sys
-import types
-import typing
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from bcnoise.config.settings import VARIABLE, Settings
-from bcnoise.config.validation import POSITIONAL, flag
+from bcnoise.config.flags import Parser, add_flags, of_a_repeated_flag
+from bcnoise.config.validation import POSITIONAL
 from bcnoise.core.errors import InputError, RunError, UnconfirmedCodeError
 from bcnoise.core.notices import warn_of_all
 from bcnoise.core.records import Result
@@ -24,106 +21,31 @@ from bcnoise.workflows import COMMANDS
 
 _NOT_GUARANTEED = 3
 _READER_LEFT = 141  # as a shell reports a program that a closed pipe stopped
+
+
 _GROUPS = {"data": "Import, export or summarise a dataset.", "expert": "Train an expert."}
-_SECTIONS = {
-    "Seeing": "what the imitator sees and predicts",
-    "Filming": "environment",
-    "Scoring": "environment",
-    "Fitting": "training",
-    "Demonstrating": "rounds and noise",
-    "Assumptions": "what the bounds assume",
-    "EnvironmentOptions": "environment",
-    "EnvironmentArguments": "environment",
-}
 
 
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse's own takes -1e4 for a flag
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
-
-
-class _LastValue(argparse.Action):
-    """Keeps a flag's last value, as argparse does, and notes the ones that it replaces."""
-
-    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
-        if option and getattr(namespace, self.dest, values) != values:
-            vars(namespace).setdefault("repeated", {}).setdefault(self.dest, []).append(getattr(namespace, self.dest))
-        setattr(namespace, self.dest, values)
-
-
-def _of_a_repeated_flag(name: str, values: list[Any]) -> str:
-    words = [[value] if isinstance(value, str) else value for value in values]
-    text = f"{flag(name)} is given more than once, and only its last value counts: {' '.join(words[-1])}."
-    if name not in VARIABLE:
-        return text
-    listed = ",".join(("x" if name == "hidden" else "+").join(one) for one in words)
-    return f"{text} To compare them, give `bcnoise study` --vary {flag(name)[2:]}={listed}."
-
-
-def build_parser() -> argparse.ArgumentParser:
-    """Flags only gather words. The settings convert and check them, as they do a file's or the API's."""
-    parser = _Parser(prog="bcnoise", description="Behavioural cloning with noise injection.", allow_abbrev=False)
+def build_parser(show_all: bool = False) -> argparse.ArgumentParser:
+    parser = Parser(prog="bcnoise", description="Behavioural cloning with noise injection.", allow_abbrev=False)
     levels: dict[str, Any] = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
     for name, command in COMMANDS.items():
         group, _, word = name.rpartition(" ")
         if group not in levels:
             parent = levels[""].add_parser(group, help=_GROUPS[group], description=_GROUPS[group])
             levels[group] = parent.add_subparsers(required=True, metavar="COMMAND")
-        sub = levels[group].add_parser(
+        positional = "".join(f" {one.upper()}" for one in POSITIONAL if one in command.model.model_fields)
+        own = levels[group].add_parser(
             word,
             help=command.summary,
             description=command.summary,
-            usage="%(prog)s"
-            + "".join(f" {n.upper()}" for n in POSITIONAL if n in command.model.model_fields)
-            + " [options]",
+            usage=f"%(prog)s{positional} [options]",
             argument_default=argparse.SUPPRESS,
             allow_abbrev=False,
         )
-        sub.set_defaults(command=name)
-        _add_flags(sub, command.model, default_is="the run's, or else " if name == "eval" else "")
-        sub.add_argument("--config", metavar="FILE", help="a YAML file of these settings; flags override it")
-        sub.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+        own.set_defaults(command=name)
+        add_flags(own, command.model, show_all, default_is="the run's, or else " if name == "eval" else "")
     return parser
-
-
-def _add_flags(parser: argparse.ArgumentParser, model: type[Settings], default_is: str) -> None:
-    sections = {title: parser.add_argument_group(title) for title in dict.fromkeys(_SECTIONS.values())}
-    for owner in model.__mro__:  # a command's own settings first
-        section = sections.get(_SECTIONS.get(owner.__name__, ""), parser)
-        for name in vars(owner).get("__annotations__", ()):
-            if name not in model.model_fields:
-                continue
-            field = model.model_fields[name]
-            options = _shape_of(field.annotation)
-            text = field.description or ""
-            if not field.is_required() and field.annotation is not bool and field.default not in (None, {}, ()):
-                values = field.default if isinstance(field.default, tuple) else [field.default]
-                text += f" (default: {default_is}{' '.join(map(str, values))})"
-            if name in POSITIONAL:  # optional here, since --config may give it
-                options = {"nargs": "*" if options else "?", "metavar": name.upper()}
-            if name == "vary":
-                options = {"nargs": "+", "action": "extend", "metavar": "NAME=A,B"}
-            options.setdefault("action", _LastValue)
-            section.add_argument(flag(name), help=text, **options)
-
-
-def _shape_of(annotation: Any) -> dict[str, Any]:
-    """How many words a setting takes, and the choices to show."""
-    origin = typing.get_origin(annotation)
-    arguments = typing.get_args(annotation)
-    if origin in (typing.Annotated, typing.Union, types.UnionType):
-        return _shape_of(arguments[0])
-    if origin is typing.Literal:
-        return {"metavar": "|".join(arguments)}
-    if origin is tuple:
-        return _shape_of(arguments[0]) | {"nargs": "+" if arguments[1] is ... else len(arguments)}
-    if origin is dict:
-        return {"nargs": "+", "metavar": "KEY=VALUE"}
-    return {"action": "store_true"} if annotation is bool else {}
 
 
 def run_program(argv: Sequence[str] | None = None) -> NoReturn:
@@ -145,10 +67,10 @@ def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
 
 def _run_command(words: list[str], own_process: bool) -> int:
     try:
-        flags = vars(build_parser().parse_args(words))
+        flags = vars(build_parser("--help-all" in words).parse_args(words))
         command = flags.pop("command")
         as_json = flags.pop("json", False)
-        repeated = [_of_a_repeated_flag(name, [*xs, flags[name]]) for name, xs in flags.pop("repeated", {}).items()]
+        repeated = [of_a_repeated_flag(name, [*xs, flags[name]]) for name, xs in flags.pop("repeated", {}).items()]
         with _notes_on_stderr(), stdout_reserved():
             warn_of_all(repeated)
             result = COMMANDS[command].run(flags, own_process)

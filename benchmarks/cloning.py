@@ -17,11 +17,13 @@ import numpy as np
 import bcnoise
 from bcnoise.core.policy import Actor, Policy
 from bcnoise.core.progress import hidden_progress
-from bcnoise.imitator.mlp import MLP
+from bcnoise.evaluation.scores import Scores
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import open_environment
-from bcnoise.sim.parallel import measure_returns
 from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.running import episodes_of
 from bcnoise.sim.workers import Workers
 from benchmarks.measuring import CHEETAH, LANDER, interleaved, peer, ratio, run
 
@@ -74,11 +76,13 @@ class Race:
         spaces = self.plan.env.spaces
         layers = list(zip(arrays[::2], arrays[1::2], strict=True))
         scalings = Scaling(np.array(about["mean"]), np.array(about["spread"])), Scaling.identity(spaces.action_size)
-        return folder / "imitator.npz", MLP(layers, about["activation"], *scalings, spaces, squash=about["squash"])
+        return folder / "imitator.npz", Imitator(
+            Dense(layers, about["activation"], squash=about["squash"]), *scalings, spaces
+        )
 
 
 def _mean_return(plan: EpisodePlan, actor: Actor) -> float:
-    return float(np.mean(measure_returns(plan.rollout(actor, "imitator"))["returns"]))
+    return Scores.of(episodes_of(plan.rollout(actor, "imitator"))).mean_return
 
 
 def main() -> None:

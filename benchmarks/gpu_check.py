@@ -21,13 +21,13 @@ from bcnoise.core.images import Frames
 from bcnoise.core.noise import Noise
 from bcnoise.core.progress import hidden_progress
 from bcnoise.core.spaces import Part, Spaces
-from bcnoise.imitator.files import Network
+from bcnoise.imitator.policy import Imitator
 from bcnoise.training.checkpoints import read_checkpoint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.devices import device_for
 from bcnoise.training.fit import Observer, fit
-from bcnoise.training.recipe import Recipe, checked_model
-from bcnoise.training.view import View
+from bcnoise.training.job import Job
+from bcnoise.training.observing import blueprint_for
 
 ROOT = Path(__file__).parent.parent
 OBSERVATIONS = np.random.default_rng(0).standard_normal((100, 200, 8), np.float32)
@@ -39,7 +39,7 @@ numpy.save(path + ".actions", bcnoise.load_policy(path, model=model)(numpy.load(
 
 
 @dataclass(frozen=True)
-class Job:
+class Case:
     data: TrainingData
     sample: np.ndarray  # of observations
     model: str | None = None
@@ -49,19 +49,20 @@ class Job:
 
 @dataclass(frozen=True)
 class Trained:
-    policy: Network
+    policy: Imitator
     losses: list[float]  # on the validation episodes
     seconds: float
 
 
-def on_vectors(model: str | None) -> Job:
-    """With the optimiser that `train` would choose."""
+def on_vectors(model: str | None) -> Case:
     episodes = [Episode(x, np.tanh(x[:, :2] * x[:, 2:4])) for x in OBSERVATIONS]
     data = TrainingData(episodes, len(episodes), Spaces.unbounded(8, 2), 0, 2**30)
-    return Job(data, OBSERVATIONS[0], model) if model else Job(data, OBSERVATIONS[0], None, {"optimizer": "soap"}, 10)
+    if model:
+        return Case(data, OBSERVATIONS[0], model, {"optimizer": "adam"})
+    return Case(data, OBSERVATIONS[0], None, {"optimizer": "soap"}, slack=10)
 
 
-def on_images(side: int) -> Job:
+def on_images(side: int) -> Case:
     """The label is where a bar is, with some noise. The budget holds half of the frames, so the loader is checked."""
     rng = np.random.default_rng(0)
     camera = Part(("top",), (side, side, 3))
@@ -73,14 +74,14 @@ def on_images(side: int) -> Job:
         episodes.append(Episode(np.zeros((len(columns), 0)), labels, images={"top": Frames.of(frames, camera.shape)}))
     spaces = replace(Spaces.unbounded(0, 1), parts=(), images=(camera,))
     data = TrainingData(episodes, len(episodes), spaces, 0, 2000 * camera.size)
-    return Job(data, frames, settings={"batch_size": 64, "lr": 0.0005}, slack=10)
+    return Case(data, frames, settings={"optimizer": "adam", "batch_size": 64, "lr": 0.0005}, slack=10)
 
 
 def train(
-    job: Job, device: str, updates: int, checkpoint: Path, reference: bool = False, stop: bool = False
+    case: Case, device: str, updates: int, checkpoint: Path, reference: bool = False, stop: bool = False
 ) -> Trained:
     """Resumes from `checkpoint` if it exists. With `stop`, it is interrupted halfway."""
-    settings = Fitting.model_validate({"steps": updates, "accelerator": device, **job.settings})
+    settings = Fitting.model_validate({"steps": updates, "accelerator": device, "model": case.model, **case.settings})
     losses: list[float] = []
 
     def on_losses(update: int, _: float, validation: float | None) -> None:
@@ -89,41 +90,41 @@ def train(
         losses.append(validation or np.nan)
 
     observer = Observer(on_losses, lambda *_: None, {updates // 2}, checkpoint, 0, Noise())
-    recipe = Recipe(settings, 0, checked_model(job.model, View(job.data.spaces, job.data.window)))
-    if device == "cpu" and job.data.spaces.images and not reference:  # standing in for a GPU
-        recipe = replace(recipe, mixed_precision=True)
+    job = Job(blueprint_for(settings, case.data.spaces), 0)
+    if device == "cpu" and case.data.spaces.images and not reference:  # standing in for a GPU
+        job = replace(job, mixed_precision=True)
     saved = read_checkpoint(checkpoint) if checkpoint.exists() else None
     start = time.perf_counter()
-    policy = fit(job.data, recipe, range(updates), observer=observer, checkpoint=saved).policy
+    policy = fit(case.data, job, range(updates), observer=observer, checkpoint=saved).policy
     return Trained(policy, losses, time.perf_counter() - start)
 
 
-def reloaded_actions(policy: Network, job: Job, path: Path) -> np.ndarray:
+def reloaded_actions(policy: Imitator, case: Case, path: Path) -> np.ndarray:
     """In a process that sees no GPU."""
     policy.save(path)
-    np.save(f"{path}.npy", job.sample)
+    np.save(f"{path}.npy", case.sample)
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    subprocess.run([sys.executable, "-c", _RELOAD, path, job.model or ""], cwd=ROOT, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", _RELOAD, path, case.model or ""], cwd=ROOT, env=environment, check=True)
     return np.load(f"{path}.actions.npy")
 
 
-def check(name: str, job: Job, device: str, updates: int, folder: Path) -> bool:
+def check(name: str, case: Case, device: str, updates: int, folder: Path) -> bool:
     try:  # this also warms the device up
-        train(job, device, updates, folder / "resumed.ckpt", stop=True)
+        train(case, device, updates, folder / "resumed.ckpt", stop=True)
     except KeyboardInterrupt:
         assert read_checkpoint(folder / "resumed.ckpt").updates == updates // 2
-    resumed = train(job, device, updates, folder / "resumed.ckpt")
-    whole = train(job, device, updates, folder / "whole.ckpt")
-    on_cpu = train(job, "cpu", updates, folder / "cpu.ckpt", reference=True)
-    actions = whole.policy(job.sample)
+    resumed = train(case, device, updates, folder / "resumed.ckpt")
+    whole = train(case, device, updates, folder / "whole.ckpt")
+    on_cpu = train(case, "cpu", updates, folder / "cpu.ckpt", reference=True)
+    actions = whole.policy(case.sample)
     # Rounding differs between devices, and training amplifies it, so the last losses agree less than the first.
     findings = {
         "last loss / first loss": (whole.losses[-1] / whole.losses[0], 0.2),
-        "first loss against the CPU's": (abs(whole.losses[0] / on_cpu.losses[0] - 1), 0.02 * job.slack),
+        "first loss against the CPU's": (abs(whole.losses[0] / on_cpu.losses[0] - 1), 0.02 * case.slack),
         "last loss against the CPU's": (abs(whole.losses[-1] / on_cpu.losses[-1] - 1), 0.25),
-        "resumed actions, largest difference": (np.abs(resumed.policy(job.sample) - actions).max(), 1e-3 * job.slack),
+        "resumed actions, largest difference": (np.abs(resumed.policy(case.sample) - actions).max(), 1e-3 * case.slack),
         "reloaded actions, largest difference": (
-            np.abs(reloaded_actions(whole.policy, job, folder / "policy") - actions).max(),
+            np.abs(reloaded_actions(whole.policy, case, folder / "policy") - actions).max(),
             1e-6,
         ),
     }
@@ -143,15 +144,15 @@ def main(accelerator: str = "cuda", updates: str = "2000") -> int:
         print(f"torch {torch.__version__} finds no {accelerator} device here, so nothing was checked.", file=sys.stderr)
         return 2
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name() if device == 'cuda' else device}")
-    jobs = {
+    cases = {
         "MLP": on_vectors(None),
         "own model": on_vectors("examples.residual:Residual"),
         "CNN in bfloat16": on_images(16 if device == "cpu" else 96),  # most CPUs only emulate bfloat16
     }
     passed = []
-    for name, job in jobs.items():
+    for name, case in cases.items():
         with tempfile.TemporaryDirectory() as scratch, hidden_progress():
-            passed.append(check(name, job, device, int(updates), Path(scratch)))
+            passed.append(check(name, case, device, int(updates), Path(scratch)))
     return 0 if all(passed) else 1
 
 

@@ -12,10 +12,12 @@ from bcnoise.config.settings import Fitting
 from bcnoise.core.episodes import Episode
 from bcnoise.core.progress import hidden_progress
 from bcnoise.core.spaces import Spaces
-from bcnoise.datasets.store import Dataset, new_manifest
+from bcnoise.datasets.manifest import new_manifest
+from bcnoise.datasets.store import Dataset
+from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
-from bcnoise.training.recipe import Recipe
+from bcnoise.training.job import Job
 from benchmarks.measuring import interleaved, ratio, run, seconds
 
 _COLLECT = """
@@ -49,8 +51,9 @@ def ten_times(folder: Path) -> None:
     def training(name: str) -> float:
         dataset = Dataset(folder / f"data/Pendulum-sigma0.1-00{list(_SIZES).index(name) + 1}")
         data = TrainingData(dataset, len(dataset), dataset.spaces, 0, 2**29)
-        recipe = Recipe(Fitting(steps=3000, accelerator="cpu"), 0)
-        return 1e6 * seconds(lambda: fit(data, recipe, range(3000))) / 3000
+        settings = Fitting(steps=3000, accelerator="cpu", optimizer="adam", select="last")
+        job = Job(Blueprint(settings, data.spaces), 0)
+        return 1e6 * seconds(lambda: fit(data, job, range(3000))) / 3000
 
     for title, work in (("Collecting Pendulum", collecting), ("Training on it", training)):
         ratio(interleaved(title, "µs/step", {name: partial(work, name) for name in _SIZES}), "ten times", "usual")

@@ -1,7 +1,6 @@
 """Interleaved repeats, and subprocesses that are measured from outside."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -14,7 +13,7 @@ import numpy as np
 
 import bcnoise
 from bcnoise.core.policy import Policy
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.policy import Imitator
 
 ROOT = Path(__file__).parent.parent
 LANDER = "LunarLanderContinuous-v3"
@@ -44,10 +43,9 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def run(*words: object, folder: Path = ROOT, python: Path | str = sys.executable, code: Path | None = None) -> str:
-    """A new Python process's standard output. It imports bcnoise from `code`, if that is given."""
-    variables = os.environ | ({"PYTHONPATH": str(code)} if code else {})
-    done = subprocess.run([python, *map(str, words)], cwd=folder, env=variables, capture_output=True, text=True)
+def run(*words: object, folder: Path = ROOT, python: Path | str = sys.executable) -> str:
+    """Give a new Python process's standard output."""
+    done = subprocess.run([python, *map(str, words)], cwd=folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     return done.stdout
@@ -59,9 +57,10 @@ def peer(name: str, folder: Path, job: str, expert: Policy | None = None, **opti
     if not python.exists():
         sys.exit("The peers are not installed: run `make peers`.")
     expert = expert or bcnoise.load_expert(env=LANDER)
-    assert isinstance(expert, MLP) and not expert.inputs.centre.any()
-    assert (expert.activation, expert.squash) in (("tanh", False), ("relu", True))
-    np.savez(folder / "expert.npz", *(array for layer in expert.layers for array in layer), squash=expert.squash)
+    assert isinstance(expert, Imitator) and not expert.inputs.centre.any()
+    dense = expert.dense
+    assert dense and (dense.activation, dense.squash) in (("tanh", False), ("relu", True))
+    np.savez(folder / "expert.npz", *(array for linear in dense.linears for array in linear), squash=dense.squash)
     script = ROOT / "benchmarks/peers" / f"with_{name}.py"
     printed = run(script, job, json.dumps(options), folder=folder, python=python)
     return json.loads(printed.splitlines()[-1])

@@ -9,17 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
+from bcnoise.config.recipes import RECIPES
 from bcnoise.config.settings import Fitting
 from bcnoise.core.episodes import Episode
 from bcnoise.core.files import MIB
 from bcnoise.core.images import Frames
 from bcnoise.core.progress import hidden_progress
 from bcnoise.core.spaces import Part, Spaces
-from bcnoise.datasets.store import Dataset, new_manifest
+from bcnoise.datasets.manifest import new_manifest
+from bcnoise.datasets.store import Dataset
+from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
-from bcnoise.training.recipe import Recipe
-from bcnoise.workflows.steps.defaults import FOR_IMAGES
+from bcnoise.training.job import Job
 from benchmarks.growth import run_with_peak
 from benchmarks.measuring import ROOT, interleaved, ratio, seconds
 
@@ -39,9 +41,9 @@ def episodes() -> Iterator[Episode]:
 def updates_per_second(folder: Path, budget: int) -> float:
     """With the defaults for images. The time includes reading and unpacking the frames."""
     dataset = Dataset(folder)
-    settings = Fitting(accelerator="cpu", **{name: x for name, x in FOR_IMAGES.items() if name in Fitting.model_fields})
+    settings = Fitting(accelerator="cpu", select="last").following(RECIPES["pictures"])
     data = TrainingData(dataset, len(dataset), dataset.spaces, 0, budget * MIB)
-    return settings.steps / seconds(lambda: fit(data, Recipe(settings, 0), range(settings.steps)))
+    return settings.steps / seconds(lambda: fit(data, Job(Blueprint(settings, data.spaces), 0), range(settings.steps)))
 
 
 def main() -> None:

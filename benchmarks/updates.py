@@ -13,10 +13,11 @@ from bcnoise.config.settings import Fitting
 from bcnoise.core.episodes import Episode
 from bcnoise.core.progress import hidden_progress
 from bcnoise.core.spaces import Spaces
+from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.devices import device_for
 from bcnoise.training.fit import fit
-from bcnoise.training.recipe import Recipe
+from bcnoise.training.job import Job
 from benchmarks.measuring import interleaved, peer, ratio, seconds
 
 OBSERVATIONS = np.random.default_rng(0).standard_normal((50_000, 8), np.float32)
@@ -27,9 +28,16 @@ def ours(device: str, count: int) -> float:
     episodes = [Episode(x, np.tanh(x[:, :2])) for x in np.split(OBSERVATIONS, 200)]
     data = TrainingData(episodes, len(episodes), Spaces.unbounded(8, 2), 0, 2**30)
     settings = Fitting.model_validate(
-        {"steps": count, "hidden": (256, 256), "activation": "relu", "accelerator": device}
+        {
+            "steps": count,
+            "hidden": (256, 256),
+            "activation": "relu",
+            "accelerator": device,
+            "optimizer": "adam",
+            "select": "last",
+        }
     )
-    return count / seconds(lambda: fit(data, Recipe(settings, 0), range(count)))
+    return count / seconds(lambda: fit(data, Job(Blueprint(settings, data.spaces), 0), range(count)))
 
 
 def bare(device: str, count: int) -> float:

@@ -1,5 +1,7 @@
 """Models as users write them. Tests name them as `own_models:...`."""
 
+from pathlib import Path
+
 import torch
 from torch import nn
 
@@ -74,3 +76,28 @@ class Pictured(nn.Module):
 
     def forward(self, x, images):
         return self.line(torch.cat([x, *(batch.mean(dim=2).flatten(1) for batch in images.values())], dim=1))
+
+
+class Wide(nn.Sequential):
+    def __init__(self, inputs, outputs, width=1, file=None):
+        width = int(Path(file).read_text()) if file else width
+        super().__init__(nn.Linear(inputs, width), nn.Tanh(), nn.Linear(width, outputs))
+
+
+class Oldest(nn.Linear):
+    takes_sequence = True
+
+    def forward(self, x):
+        return super().forward(x[:, 0])
+
+
+class FilmedSequence(nn.Linear):
+    takes_sequence = True
+    shapes = None  # of one row of its latest arguments
+
+    def __init__(self, inputs, outputs, images):
+        super().__init__(inputs + images["pixels"][0], outputs)
+
+    def forward(self, x, images):
+        FilmedSequence.shapes = tuple(x.shape[1:]), tuple(images["pixels"].shape[1:])
+        return super().forward(torch.cat([x, images["pixels"].mean(dim=(3, 4))], dim=2)).mean(dim=1)

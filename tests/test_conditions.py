@@ -14,10 +14,10 @@ from conftest import QUICK
 from pytest import approx
 
 import bcnoise
+from bcnoise.config.runs import Run
 from bcnoise.config.trust import names_path
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
-from bcnoise.core.runs import Run
 from bcnoise.datasets import copies
 from bcnoise.evaluation.certifiable import TrainedOn, certifiable_noise
 

@@ -42,7 +42,7 @@ def test_a_damaged_shard_or_checkpoint_is_refused():
     run = Path(bcnoise.train(env="Pendulum-v1", max_episode_steps=10, **QUICK | BRIEF)["path"])
     (run / "metrics.json").unlink()
     content = bytearray((run / "last.ckpt").read_bytes())
-    weights = bcnoise.load_policy(run).layers[0][1].tobytes()
+    weights = bcnoise.load_policy(run).dense.layers[0].biases.tobytes()
     content[content.index(weights)] ^= 1
     (run / "last.ckpt").write_bytes(content)
     with pytest.raises(InputError, match="damaged"):

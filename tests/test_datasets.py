@@ -18,7 +18,8 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.spaces import Spaces
 from bcnoise.datasets.importers.recordings import cut_episodes, unlike_gaussian
-from bcnoise.datasets.store import Dataset, new_manifest
+from bcnoise.datasets.manifest import new_manifest
+from bcnoise.datasets.store import Dataset
 
 STATES = np.arange(14, dtype=np.float32).reshape(7, 2)  # two episodes, of three and two steps
 ACTIONS = np.array([1, 0, -1, 2, 0])

@@ -3,6 +3,7 @@ import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,19 +21,21 @@ from bcnoise.datasets.store import Dataset
 from bcnoise.evaluation import lipschitz
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval, normalized_score, student_interval
-from bcnoise.evaluation.measurement import Reference
+from bcnoise.evaluation.measurement import measure
 from bcnoise.evaluation.outcomes import SuccessChoice
+from bcnoise.evaluation.reference import Reference
 from bcnoise.evaluation.results import PolicyMetrics
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.reporting import bounds_text
 from bcnoise.sim.environment import open_environment
 from bcnoise.sim.loop import run_episodes
 from bcnoise.sim.nudges import nudged_replays
 from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.running import random_returns, run_expert, run_imitator
 from bcnoise.sim.workers import Workers
 from bcnoise.theory.tighter import lower_confidence_bound
-from bcnoise.workflows.steps.evaluator import Evaluator
 
 GAMMA, SIGMA = 0.9, 0.5
 MASS = 1 - GAMMA**10  # of the discounted visitation before the toy's time limit
@@ -46,13 +49,15 @@ def assess(error, noise=None, episodes=100, success_return=None, bound=1e3, **pr
     reference = Reference(
         Premises(GAMMA, 10, success=SuccessChoice(asked_return=success_return), **premises), noise, 0.5
     )
-    evaluator = Evaluator(reference, EpisodePlan(env, 0, episodes)).with_expert(expert, Workers(1))
-    heading = {"env": env.id, "expert": None, "gamma": GAMMA, "evaluation": evaluator.record.to_json()}
+    plan = EpisodePlan(env, 0, episodes, noise=reference.noise, expert=expert)
+    reference = reference.with_expert(run_expert(plan, Workers(1)))
+    heading = {"env": env.id, "expert": None, "gamma": GAMMA, "evaluation": reference.record(plan).to_json()}
+    evaluator = SimpleNamespace(plan=plan, reference=reference)
     return heading | measured(evaluator, imitator), evaluator
 
 
 def measured(evaluator, imitator):
-    return evaluator.measure(imitator, Workers(1)).metrics.to_json()
+    return measure(imitator, evaluator.reference, run_imitator(evaluator.plan, imitator, Workers(1))).metrics.to_json()
 
 
 def told(metrics):
@@ -180,7 +185,7 @@ def test_an_imitator_with_a_narrower_box_is_not_credited_with_the_experts_action
 
 @pytest.mark.parametrize(("env", "kwargs"), [("toy:Clock-v0", {"bound": 3e38}), ("toy:Faulty-v0", {})])
 def test_there_is_no_score_where_random_actions_cannot_be_run(env, kwargs):
-    assert EpisodePlan(open_environment(env, kwargs), 0, 2).random_returns(Workers(1)) is None
+    assert random_returns(EpisodePlan(open_environment(env, kwargs), 0, 2), Workers(1)) is None
 
 
 def test_the_estimate_of_l_p_approaches_pendulums_constant():
@@ -204,7 +209,7 @@ def test_l_pi_is_the_norm_of_the_jacobian_that_differences_give():
     layers = [(rng.normal(size=shape), rng.normal(size=shape[1])) for shape in ((3, 6), (6, 5), (5, 2))]
     scalings = Scaling(np.array([0, 7, 50.0]), np.array([0.5, 1, 2])), Scaling(np.array([50.0, 0]), np.array([9, 4.0]))
     spaces = Spaces(env.spaces.parts, np.array([0, -2.0]), np.array([100, 2.0]))
-    policy = MLP(layers, "silu", *scalings, spaces, input_limit=1.5, output_limit=2, squash=True)
+    policy = Imitator(Dense(layers, "silu", input_limit=1.5, output_limit=2, squash=True), *scalings, spaces)
     for state in rng.normal([0, 7, 50], 1, (30, 3)):
         jacobian = [(policy(state + step) - policy(state - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
         found = lipschitz.policy_constant(policy, [Episode(state[None], np.zeros((1, 2)))])
@@ -214,14 +219,15 @@ def test_l_pi_is_the_norm_of_the_jacobian_that_differences_give():
 def test_l_pi_of_wide_observations():
     """Column by column, this would take a forward pass for each of 20,000 inputs."""
     weights, spaces = np.full((20_000, 1), 0.01), Spaces.unbounded(20_000, 1)
-    policy = MLP([(weights, np.zeros(1))], "identity", *map(Scaling.identity, spaces.sizes), spaces)
+    policy = Imitator(Dense([(weights, np.zeros(1))], "identity"), *map(Scaling.identity, spaces.sizes), spaces)
     assert lipschitz.policy_constant(policy, [Episode(np.zeros((500, 20_000)), np.zeros((500, 1)))]) == approx(2**0.5)
 
 
 def test_the_ceiling_on_alpha_uses_both_constants():
     _, evaluator = assess([0, 0], episodes=2)
     steep = toy.linear_policy(evaluator.plan.env, [[3, 0], [0, 0]], [0, 0])
-    alpha = measured(evaluator.with_reference(replace(evaluator.reference, alpha=None, l_p=2)), steep)["alpha"]
+    evaluator.reference = replace(evaluator.reference, alpha=None, l_p=2)
+    alpha = measured(evaluator, steep)["alpha"]
     assert alpha == {"value": approx(-math.log(GAMMA) / math.log(2 * (1 + 3))), "source": "ceiling"}
 
 

@@ -16,8 +16,8 @@ from pytest import approx
 
 import bcnoise
 from bcnoise.evaluation.summaries import Sweep
+from bcnoise.evaluation.sweeps import largest_sigma
 from bcnoise.reporting.sweep_report import sweep_chart
-from bcnoise.workflows.sweep import largest_sigma
 
 # The expert plays the upper bound and is paid the action, so noise costs it σ / √(2π) at each of ten steps.
 AT_THE_BOUND = {"env": "toy:Clock-v0", "expert": "toy:one", "env_kwargs": {"bound": 1}, "workers": 1}

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from stable_baselines3 import PPO
 
 import bcnoise
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import open_environment
 
@@ -19,7 +20,9 @@ def lopsided_policy(activation="tanh", centre=50.0, **origin):
     layers = [(weights.astype(np.float32), biases.astype(np.float32)) for weights, biases in layers]
     inputs = Scaling(np.array([0, 7, centre]), np.array([0.5, 1, 2]))
     outputs = Scaling(np.array([50.0, 0]), np.array([10, 1.0]))
-    policy = MLP(layers, activation, inputs, outputs, open_environment("toy:Lopsided-v0").spaces, origin=origin)
+    policy = Imitator(
+        Dense(layers, activation), inputs, outputs, open_environment("toy:Lopsided-v0").spaces, origin=origin
+    )
     policy.save(Path("policy.safetensors"))
     return policy
 

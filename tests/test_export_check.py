@@ -12,7 +12,8 @@ from bcnoise.core.errors import RunError
 from bcnoise.core.spaces import Spaces
 from bcnoise.export.checking import made_up_episodes
 from bcnoise.export.comparing import Comparison, actions_along
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.imitator.windows import Window
 
@@ -26,7 +27,7 @@ def follower(means=(0, 0), action_means=(0, 0), action_spreads=(1, 1), dtype=np.
     layers = [(np.eye(2, dtype=np.float32), np.zeros(2, np.float32))]
     inputs = Scaling(np.array(means, float), np.ones(2))
     outputs = Scaling(np.array(action_means, float), np.array(action_spreads, float))
-    policy = MLP(layers, "tanh", inputs, outputs, Spaces.unbounded(2, 2, dtype), origin=origin)
+    policy = Imitator(Dense(layers, "tanh"), inputs, outputs, Spaces.unbounded(2, 2, dtype), origin=origin)
     policy.save(Path("policy.safetensors"))
     return policy
 
@@ -102,5 +103,5 @@ def test_each_action_may_differ_by_a_thousandth_of_its_own_spread_and_none_may_b
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_policy_that_itself_gives_nan_is_refused():
     layers = [(np.full((2, 2), 3e38, np.float32), np.zeros(2, np.float32)), (np.zeros((2, 2), np.float32), np.zeros(2))]
-    replace(follower(), layers=layers, activation="relu").save(Path("policy.safetensors"))
+    replace(follower(), encoder=Dense(layers, "relu")).save(Path("policy.safetensors"))
     assert "itself gives NaN" in refusal()

@@ -17,8 +17,8 @@ from conftest import QUICK, process, python, untimed
 from kill_commands import kill_and_resume, start, wait_for_no_workers
 
 import bcnoise
+from bcnoise.config.runs import Run
 from bcnoise.core.files import new_folder, relative_path, working_in
-from bcnoise.core.runs import Run
 from bcnoise.core.seeds import derive_seed
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

@@ -19,9 +19,9 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Frames, resized
 from bcnoise.core.spaces import Part
-from bcnoise.imitator.cnn_module import Encoder
-from bcnoise.imitator.convolutions import encoded
-from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.encoders.convolutional import encoded
+from bcnoise.imitator.encoders.convolutional_module import WhitenedCamera
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.windows import Window
 from bcnoise.training.frames import Film, shift_for, shifted
 
@@ -86,7 +86,7 @@ def test_a_random_shift_moves_all_of_a_stack_alike():
 def test_the_encoder_in_numpy_agrees_with_the_one_that_was_trained(shape):
     stacks = np.random.default_rng(0).integers(0, 256, (3, *shape), np.uint8)
     scaled = torch.from_numpy(stacks).permute(0, 3, 1, 2) / 255
-    encoder = Encoder(scaled)
+    encoder = WhitenedCamera(scaled)
     assert_allclose(encoded(encoder.layers(), stacks), encoder(scaled).detach(), atol=1e-4)
 
 
@@ -123,7 +123,7 @@ def test_a_model_of_ones_own_is_given_the_images():
 
 def test_frames_beyond_the_memory_budget_are_streamed_and_the_run_resumes_exactly(monkeypatch):
     options = SPOT | {"camera": 32, "episodes": 40, "history": 2, "random_shift": 1, "memory_budget": 1, "steps": 200}
-    unpack, save, held = Film.of, Windowed.save, []
+    unpack, save, held = Film.of, Imitator.save, []
 
     def measured(*arguments):
         film = unpack(*arguments)
@@ -139,7 +139,7 @@ def test_frames_beyond_the_memory_budget_are_streamed_and_the_run_resumes_exactl
     whole = bcnoise.train(**options)
     assert max(held) < 0.6 * 2**20 and whole["clean"]["rmse"] < 0.2  # of 2.1 MiB; the labels' spread is 0.47
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Windowed, "save", interrupted)
+        patch.setattr(Imitator, "save", interrupted)
         bcnoise.train(**options, out="cut")
     bcnoise.train(resume="cut", **TASK)
     assert bcnoise.load_policy("cut").fingerprint == bcnoise.load_policy(whole["path"]).fingerprint

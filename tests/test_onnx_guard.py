@@ -50,7 +50,7 @@ def test_a_chunk_of_offsets_becomes_the_mean_action_at_every_step():
 
 
 def test_a_flows_noise_is_checked_too():
-    policy = linear([[1], [0], [0]], [0], Window(flow_steps=2), Spaces.unbounded(1, 1))
+    policy = linear([[1], [0], [0]], [0], Window(), Spaces.unbounded(1, 1), "flow")
     replace(policy, origin={"mean_action": [7]}).save(Path("policy.safetensors"))
     actions, finite = in_onnx(observations=[[[3]], [[3]]], noise=[[[0]], [[np.nan]]])
     assert (actions.ravel().tolist(), finite) == ([3, 7], [True, False])
@@ -59,13 +59,15 @@ def test_a_flows_noise_is_checked_too():
 def test_an_action_stays_inside_a_box_of_float64():
     """The float32 that is nearest to 0.1 lies above it."""
     spaces = Spaces.unbounded(1, 1).with_box(np.array([-0.1]), np.array([0.1]))
-    replace(linear([[1]], [0], Window(), spaces), origin={"mean_action": [1]}).save(Path("policy.safetensors"))
+    replace(linear([[1, 1]], [0, 0], Window(chunk=2), spaces), origin={"mean_action": [1]}).save(
+        Path("policy.safetensors")
+    )
     actions, _ = in_onnx(observations=[[[5]], [[-5]], [[np.nan]]])
     assert all(0.0999999 < abs(action) <= 0.1 for action in actions.ravel().tolist())
 
 
 def test_the_flag_is_not_taken_for_a_single_action():
-    core = linear([[2]], [1], Window(), Spaces.unbounded(1, 1)).core
+    core = linear([[2]], [1], Window(), Spaces.unbounded(1, 1))
     core.save(Path("policy.safetensors"))
     bcnoise.export("policy.safetensors", out="p.onnx")
     assert read_onnx(Path("p.onnx"), core.spaces)([3.0]).tolist() == [7]

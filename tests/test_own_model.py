@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import bcnoise
-from bcnoise.core.runs import Run
+from bcnoise.config.runs import Run
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -33,7 +33,7 @@ def test_a_model_is_trained_evaluated_certified_and_exported(cli):
     flags = CLOCK | {"sigma": 0.5, "eval_episodes": 100, "success_return": -99, "workers": 2, "lr": 0.03}
     result = bcnoise.train(model="own_models:Line", **flags)
     assert result["certificate"]["success_at_least"] == approx(0.9574, abs=1e-3) and result["python_objects"] == []
-    assert (header("run/policy.safetensors")["format"], result["train"]["device"]) == (2, "cpu")
+    assert (header("run/policy.safetensors")["format"], result["train"]["device"]) == (4, "cpu")
     again = cli(f"eval run {NAMED} --model own_models:Line --repeat --json").json
     assert (again["clean"], again["certificate"]) == (result["clean"], result["certificate"])
 
@@ -133,7 +133,7 @@ def test_callbacks_see_every_update_and_the_losses_and_change_nothing():
     watched = bcnoise.train(callbacks=[watch, ModelCheckpoint(monitor="val_loss"), LearningRateMonitor()], **CLOCK)
     assert watch.updates == 300 and watch.losses[-1] < watch.losses[0] / 100
     assert watched["clean"] == plain["clean"] and watched["python_objects"] == ["callbacks"]
-    assert header("plain/policy.safetensors")["format"] == 1
+    assert header("plain/policy.safetensors")["encoder"] == "dense"
     assert len(list(Path("run").rglob("epoch=*.ckpt"))) == 1
 
 
@@ -151,7 +151,10 @@ def test_the_manuals_page_runs(cli):
         outcome = cli("", *shlex.split(line)[1:])
         assert outcome.status == 0, outcome.err
     assert json.loads(Path("checkpoints/residual/metrics.json").read_text())["clean"]["normalized_score"] > 0.9
-    model, notebook = blocks(page, "python")
+    model, sequence, head, notebook = blocks(page, "python")
+    assert Path("examples/gaussian.py").read_text() == head and sequence in Path("examples/recurrent.py").read_text()
+    for run in ("recurrent", "gaussian", "gaussian-again"):
+        assert json.loads(Path(f"checkpoints/{run}/metrics.json").read_text())["clean"]["normalized_score"] > 0.9
     assert Path("examples/residual.py").read_text().endswith(model) and len(model.splitlines()) < 30
     exec(notebook, names := {"__name__": "__main__"})
     assert names["torque"][0] == approx(-0.75, abs=0.1) and names["result"]["clean"]["rmse"] < 0.1

@@ -4,6 +4,7 @@ import inspect
 import json
 import pickle
 import pydoc
+import runpy
 import threading
 from pathlib import Path
 
@@ -22,8 +23,7 @@ from pytest import approx
 from stable_baselines3 import PPO
 
 import bcnoise
-from bcnoise.api import keywords
-from bcnoise.core.fingerprints import fingerprint_of
+from bcnoise.config import keywords
 from bcnoise.core.policy import replay
 from bcnoise.sim.environment import open_environment
 from bcnoise.workflows import COMMANDS
@@ -75,11 +75,33 @@ def test_a_fingerprint_follows_the_values_and_not_the_state():
 
         return act
 
-    used, instance = controller(2), rigs.Derivative()
-    before = fingerprint_of(used), fingerprint_of(instance)
-    used(1), instance(np.ones(1))
-    assert (fingerprint_of(used), fingerprint_of(instance)) == before
-    assert fingerprint_of(controller(2)) == before[0] != fingerprint_of(controller(3))
+    def known_as(expert):
+        return returns(expert=expert, episodes=1, workers=1, parallel_episodes=1)[1]["expert"]["fingerprint"]
+
+    used, instance = controller(-0.2), rigs.Derivative()
+    assert (known_as(used), known_as(instance)) == (known_as(used), known_as(instance))
+    assert known_as(controller(-0.2)) == known_as(used) != known_as(controller(-0.3))
+
+
+def test_a_scripts_own_objects_have_one_fingerprint_in_every_process_and_on_any_line():
+    script = """
+import abc, threading, torch
+from bcnoise.core.fingerprints import fingerprint_of
+
+class Base(abc.ABC):
+    def __call__(self, observation):
+        return self.gain * observation
+
+class Controller(Base):
+    def __init__(self, gain):
+        super().__init__()
+        self.gain, self.lock = gain, threading.Lock()
+
+torch.manual_seed(GAIN)
+print(*map(fingerprint_of, [Controller(GAIN), lambda o: GAIN * o, torch.nn.Linear(2, 2), Controller]))
+"""
+    first, moved, changed = (python("-c", start + script).out.split() for start in ("GAIN=2", "\n\nGAIN=2", "GAIN=3"))
+    assert first == moved and [a == b for a, b in zip(first, changed, strict=True)] == [False, False, False, True]
 
 
 def returns(**flags):
@@ -262,11 +284,18 @@ def test_a_result_is_a_dict_that_shows_as_a_table():
 @pytest.mark.parametrize("name", ["train", "evaluate", "collect", "sweep", "study", "export", "trials"])
 def test_every_flag_shows_in_help_and_is_typed(name):
     fields = COMMANDS["eval" if name == "evaluate" else name].model.model_fields
-    typed = getattr(keywords, name.title()).__annotations__.keys()
+    typed = getattr(
+        keywords, "EvalSettings" if name == "evaluate" else f"{name.title()}Settings"
+    ).__annotations__.keys()
     assert typed - {"config", "callbacks"} == fields.keys() - {"run", "runs", "files"}
     function = getattr(bcnoise, name)
     assert typed <= inspect.signature(function).parameters.keys()
     assert all(fields[key].description in pydoc.render_doc(function) for key in typed & fields.keys())
+
+
+def test_the_keywords_for_type_checkers_are_those_that_the_settings_give():
+    written = runpy.run_path(str(ROOT / "tools/write_keywords.py"))["keywords_source"]()
+    assert Path(keywords.__file__).read_text(encoding="utf-8") == written, "Run `make keywords`."
 
 
 def test_a_type_checker_knows_the_keywords():

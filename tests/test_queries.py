@@ -14,10 +14,10 @@ BRIEF = QUICK | {"monitor_episodes": 0, "eval_episodes": 2, "alpha": 1}
 @pytest.fixture
 def asked(monkeypatch):
     """The observations of each round's queries, as training is given them."""
-    from bcnoise.training import methods
+    from bcnoise.training import cloning
 
-    rounds, fit = [], methods.fit
-    monkeypatch.setattr(methods, "fit", lambda data, *rest: rounds.append(data.queried) or fit(data, *rest))
+    rounds, fit = [], cloning.fit
+    monkeypatch.setattr(cloning, "fit", lambda data, *rest: rounds.append(data.queried) or fit(data, *rest))
     return rounds
 
 
@@ -65,14 +65,14 @@ def test_queries_teach_what_the_demonstrations_do_not_show():
 
 
 def test_rounds_share_the_queries_and_a_resumed_run_asks_the_same_ones(asked, monkeypatch):
-    from bcnoise.training import methods
+    from bcnoise.training import cloning
 
     given = BRIEF | {"env": "Pendulum-v1", "method": "dagger", "rounds": 3, "episodes": 6, "queries": 1000}
     whole = bcnoise.train(**given)
     assert [[len(one) for one in so_far] for so_far in asked] == [[333], [333, 333], [333, 333, 334]]
-    fit = methods.fit
+    fit = cloning.fit
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(methods, "fit", lambda *given: fit(*given) if given[2].start < 200 else interrupt())
+        patch.setattr(cloning, "fit", lambda *given: fit(*given) if given[2].start < 200 else interrupt())
         bcnoise.train(**given, out="stopped")
     resumed = bcnoise.train(resume="stopped")
     assert bcnoise.load_policy(resumed["path"]).fingerprint == bcnoise.load_policy(whole["path"]).fingerprint

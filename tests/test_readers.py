@@ -54,7 +54,7 @@ def assert_episodes(dataset, observations=STATE, camera=None, tolerance=0):
     assert_array_equal(np.concatenate([episode.observations for episode in dataset]), observations)
     assert_array_equal(np.concatenate([episode.labels for episode in dataset]), ACTION)
     assert [part.name for part in dataset.spaces.images] == ([camera] if camera else [])
-    assert dataset.manifest.format == (3 if camera else 1)
+    assert dataset.manifest.format == 3
     if camera:
         frames = np.concatenate([np.asarray(episode.images[camera]) for episode in dataset])
         assert frames.dtype == np.uint8
@@ -486,7 +486,7 @@ def test_action_limits_are_one_number_or_one_for_each(imported, refusal):
     source = parquet(action=STATE)
     dataset, result = imported(source, "--action-low", -25, "--action-high", 25, 0.5)
     assert (dataset.spaces.low.tolist(), dataset.spaces.high.tolist()) == ([-25, -25], [25, 0.5])
-    assert result["warnings"] == [] and dataset.manifest.format == 1
+    assert result["warnings"] == []
     result = imported(source, "--action-high", 12)[1]
     assert result["action_low"] == [None, None] and "50% of the actions lie outside" in result["warnings"][0]
     assert "has 3 numbers, and there are 2 actions" in refusal(source, "--action-low", 1, 2, 3)

@@ -23,7 +23,7 @@ from bcnoise.core.numbers import interval, percent, rounded_up
 from bcnoise.core.records import Interval
 from bcnoise.reporting import run_charts
 from bcnoise.sim.environment import open_environment
-from bcnoise.workflows.steps import study_run
+from bcnoise.workflows import study as study_workflow
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> $\\frac$ [red] é"
 CLOCK = "--env toy:Clock-v0 --expert toy:one --workers 1"
@@ -196,8 +196,8 @@ def test_a_study_with_failed_tasks_says_so_in_its_first_lines(browser, cli, monk
             raise OverflowError("the simulator broke")
         return train_one(name, sources, *rest)
 
-    train_one = study_run.train_one
-    monkeypatch.setattr(study_run, "train_one", fails_with_noise)
+    train_one = study_workflow._train_one
+    monkeypatch.setattr(study_workflow, "_train_one", fails_with_noise)
     flags = "--sigmas 0 0.1 0.5 --episodes 3 4 --seeds 2 --steps 4 --hidden 4 --eval-episodes 2 --out study"
     assert cli(f"study {CLOCK} {flags}").status == 1
     rows, page = opened(browser, Path("study/report.html"))

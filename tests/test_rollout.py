@@ -9,10 +9,13 @@ from pytest import approx
 
 import bcnoise
 from bcnoise.core.seeds import derive_seed, generator
+from bcnoise.evaluation.scores import Scores
+from bcnoise.sim.engines import ENGINES
+from bcnoise.sim.engines.base import Engine
 from bcnoise.sim.environment import open_environment
 from bcnoise.sim.loop import Rollout, run_episodes
-from bcnoise.sim.parallel import measure_returns
 from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.running import episodes_of
 
 FIELDS = ("observations", "labels", "executed", "noise", "rewards", "final_observation", "terminated", "seed")
 
@@ -128,7 +131,7 @@ def test_bundled_experts_are_good_on_both_engines(env_id, episodes, target, floo
     assert expert.origin["command"].startswith(f"bcnoise expert train --env {env_id} --algo ppo --seed ")
     assert expert.origin["episodes"] == 200 and expert.origin["return"]["mean"] >= target
     plans = [EpisodePlan(open_environment(env_id, engine=name), 7, episodes) for name in ("gymnasium", "envpool")]
-    returns = np.array([measure_returns(plan.rollout(expert, "expert"))["returns"] for plan in plans])
+    returns = np.array([Scores.of(episodes_of(plan.rollout(expert, "expert"))).returns for plan in plans])
     assert returns.mean() - 1.96 * returns.std(ddof=1) / np.sqrt(returns.size) >= floor
     medians = np.median(returns, axis=1)
     assert medians.min() >= target and np.ptp(medians) < 10
@@ -143,3 +146,28 @@ bcnoise.cli.main("collect --env Pendulum-v1 --episodes 1 --workers 1".split())
 print({"torch", "lightning", "stable_baselines3", "matplotlib"} & set(sys.modules))
 """
     assert python("-c", script).text.endswith("set()")
+
+
+def test_a_new_engine_is_one_class(monkeypatch):
+    class Generous(Engine):
+        """It pays twice the action for three steps, where the environment itself pays the action for ten."""
+
+        name = "generous"
+        block_size = 4
+        repeatable = True
+
+        def reset(self):
+            self.time = 0
+            return np.array([[seed % 7, 0.0] for seed in self.seeds])
+
+        def step(self, actions, rows):
+            self.time += 1
+            return np.ones((len(rows), 2)), 2.0 * actions[:, 0], np.full(len(rows), self.time == 3), rows < 0
+
+        def close(self):
+            pass
+
+    monkeypatch.setitem(ENGINES, "generous", Generous)
+    result = bcnoise.collect(env="toy:Clock-v0", expert="toy:one", engine="generous", episodes=6, workers=1)
+    dataset = bcnoise.load_dataset(result["path"])
+    assert [episode.total_reward for episode in dataset] == 6 * [6] and dataset.manifest.engine == "generous"

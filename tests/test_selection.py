@@ -80,7 +80,7 @@ def test_targets_for_a_robots_joints_are_learnt_as_offsets_from_them():
         return run["held_out"]["rmse"], yaml.safe_load(Path(run["path"], "config.yaml").read_text()).get("relative_to")
 
     assert trained(1) == (approx(0.1, abs=0.02), ["observation.state"])
-    assert trained(1, relative_to="none")[1] == [] and trained(-1)[1] is None
+    assert trained(1, relative_to="none")[1] == [] and trained(-1)[1] == []
 
 
 def test_the_held_out_error_is_against_the_labels_as_recorded(cli):
@@ -106,14 +106,14 @@ def test_a_resumed_study_warns_only_of_an_arm_that_two_releases_train_differentl
 @pytest.mark.parametrize(("last_acts_better", "selected"), [(False, "best"), (True, "last")])
 def test_an_overfitted_checkpoint_is_kept_only_if_it_acts_better(monkeypatch, last_acts_better, selected):
     """The task pays the action. The labels are noise, and the policy of the last checkpoint is then shifted."""
-    from bcnoise.training import methods
+    from bcnoise.training import cloning
 
-    def shifted(*arguments, fit=methods.fit):
+    def shifted(*arguments, fit=cloning.fit):
         fitted = fit(*arguments)
         outputs = replace(fitted.policy.outputs, centre=fitted.policy.outputs.centre + (9 if last_acts_better else -9))
         return replace(fitted, policy=replace(fitted.policy, outputs=outputs))
 
-    monkeypatch.setattr(methods, "fit", shifted)
+    monkeypatch.setattr(cloning, "fit", shifted)
     flags = {"env": "toy:Clock-v0", "expert": lambda o, rng: rng.normal(size=1), "workers": 1, "alpha": 1}
     run = bcnoise.train(episodes=4, steps=1500, hidden=[64, 64], snapshots=0, eval_episodes=2, **flags)
     assert run["train"]["selected"] == selected and any("overfitted" in text for text in run["warnings"])

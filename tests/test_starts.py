@@ -7,7 +7,7 @@ from conftest import QUICK
 from pytest import approx
 
 import bcnoise
-from bcnoise.core.runs import Run
+from bcnoise.config.runs import Run
 from bcnoise.theory.ordering import neighbours_are_alike
 
 pytestmark = pytest.mark.usefixtures("blank_figures")

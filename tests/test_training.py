@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,26 +8,35 @@ import pytest
 import torch
 import toy
 from conftest import LANDER, QUICK, ROOT, python
+from lightning.pytorch import Callback
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 
 import bcnoise
 from bcnoise.config.settings import Fitting, TrainSettings
 from bcnoise.core.episodes import Episode
+from bcnoise.core.noise import Noise
 from bcnoise.core.seeds import derive_seed
 from bcnoise.core.spaces import Spaces
-from bcnoise.imitator.loss import Batch, mse
-from bcnoise.imitator.mlp import MLP
-from bcnoise.imitator.mlp_module import ACTIVATIONS, MLPModel, initial_layers
+from bcnoise.experts.loading import open_expert
+from bcnoise.imitator.activations import ACTIVATIONS
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.heads import HEADS
+from bcnoise.imitator.heads.base import Batch
+from bcnoise.imitator.heads.regression import MeanHead
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import open_environment
 from bcnoise.sim.workers import Workers
-from bcnoise.training import methods
+from bcnoise.training import cloning
+from bcnoise.training.cloning import clone
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
-from bcnoise.training.methods import clone, fit_dart
-from bcnoise.training.recipe import Recipe
+from bcnoise.training.job import Job
+from bcnoise.training.methods import METHODS, Method, fit_dart, method_for
 from bcnoise.training.rounds import plan_rounds
+from bcnoise.training.sources import Sources
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -34,8 +44,13 @@ pytestmark = pytest.mark.usefixtures("blank_figures")
 def cloned(env_id="Pendulum-v1", expert=None, **flags):
     """The imitator and its episodes, with no folder and no report."""
     env, episodes = open_environment(env_id), []
-    settings, source = TrainSettings(env=env_id, **QUICK | flags), (env, bcnoise.load_expert(expert, env=env_id))
-    return clone(settings, Recipe(settings, settings.seed), env.spaces, episodes, source, Workers(1)).imitator, episodes
+    settings = TrainSettings(env=env_id, optimizer="adam", **QUICK | flags)
+    sources = Sources(settings, Blueprint(settings, env.spaces), env, open_expert(expert, env))
+    return clone(sources, episodes, Workers(1)).fit.policy, episodes
+
+
+def job(**settings):
+    return Job(Blueprint(Fitting(optimizer="adam", accelerator="cpu", **settings), Spaces.unbounded(1, 1)), 0)
 
 
 def test_the_readmes_command_runs_and_its_run_can_be_evaluated():
@@ -73,7 +88,7 @@ def test_a_prediction_beyond_a_bound_that_the_label_is_on_is_no_error():
 
     def loss(*actions):
         scaled = torch.tensor(data.outputs.apply(np.array(actions)[:, None]), dtype=torch.float32)
-        return mse(scaled, batch).item() * data.outputs.scale.item() ** 2
+        return HEADS["mse"].loss(scaled, batch).item() * data.outputs.scale.item() ** 2
 
     assert loss(-5, 9, 0, 0) == 0
     assert loss(0, 0.5, 2, 0) == approx((1 + 0.25 + 4) / 4)
@@ -81,9 +96,10 @@ def test_a_prediction_beyond_a_bound_that_the_label_is_on_is_no_error():
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_the_numpy_policy_acts_as_the_model_that_was_trained(name):
-    model, spaces = MLPModel(initial_layers([3, 7, 5, 2], 0), name), Spaces.unbounded(3, 2)
+    dense, spaces = Dense.untrained([3, 7, 5, 2], name, 0), Spaces.unbounded(3, 2)
+    model = dense.as_module()
     x = 3 * np.random.default_rng(0).standard_normal((64, 3), np.float32)
-    policy = MLP(model.layers(), name, *map(Scaling.identity, spaces.sizes), spaces)
+    policy = Imitator(dense, *map(Scaling.identity, spaces.sizes), spaces)
     assert_allclose(policy(x), model(torch.from_numpy(x)).detach(), atol=1e-6)
 
 
@@ -122,9 +138,7 @@ def test_a_dataset_beyond_the_memory_budget_is_learnt_as_well():
     for budget in (2**20, 20_000):
         data = TrainingData(episodes, 120, Spaces.unbounded(1, 1), 0, budget)
         assert max(data.table(load).nbytes for load in range(data.loads())) <= 1.1 * budget
-        imitator = fit(
-            data, Recipe(Fitting(steps=1000, hidden=(32,), lr=0.03, accelerator="cpu"), 0), range(1000)
-        ).policy
+        imitator = fit(data, job(steps=1000, hidden=(32,), lr=0.03), range(1000)).policy
         errors.append(np.sqrt(np.mean((imitator(xs.reshape(-1, 1)) - np.sin(xs.reshape(-1, 1))) ** 2)))
     assert data.loads() > 4
     assert max(errors) < 0.02
@@ -135,7 +149,7 @@ def test_a_round_starts_from_the_last_imitator_though_the_scalings_change():
         xs = np.random.default_rng(0).normal(centre, spread, (10, 50, 1)).astype(np.float32)
         return TrainingData([Episode(x, 2 * x) for x in xs], 10, Spaces.unbounded(1, 1), 0, 2**20)
 
-    standing_still = Recipe(Fitting(steps=2, lr=1e-12, hidden=(8,), accelerator="cpu"), 0)
+    standing_still = job(steps=2, lr=1e-12, hidden=(8,))
     earlier = fit(data(0, 1), standing_still, range(1))
     first, second = earlier.policy, fit(data(3, 5), standing_still, range(1, 2), earlier).policy
     xs = np.linspace(-2, 2, 9)[:, None]
@@ -144,16 +158,20 @@ def test_a_round_starts_from_the_last_imitator_though_the_scalings_change():
 
 
 def test_each_seed_has_its_own_initial_weights():
-    first, again, other = (initial_layers([3, 4, 2], seed)[0][0] for seed in (1, 1, 2))
+    first, again, other = (Dense.untrained([3, 4, 2], "relu", seed).layers[0].weights for seed in (1, 1, 2))
     assert_array_equal(first, again)
     assert (first != other).all()
 
 
 def test_every_update_draws_a_new_batch(monkeypatch):
-    seen, forward = [], MLPModel.forward
-    monkeypatch.setattr(
-        MLPModel, "forward", lambda m, x: (m.training and seen.append(x.numpy().tobytes())) or forward(m, x)
-    )
+    seen, loss = [], MeanHead.loss
+
+    def watched(head, outputs, batch):
+        if outputs.requires_grad:
+            seen.append(batch.observations.numpy().tobytes())
+        return loss(head, outputs, batch)
+
+    monkeypatch.setattr(MeanHead, "loss", watched)
     cloned("toy:Clock-v0", "toy:follow", steps=300)
     assert len(set(seen)) == len(seen) == 300
 
@@ -187,14 +205,14 @@ def test_darts_next_round_uses_the_error_on_the_validation_episodes():
 @pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
 @pytest.mark.parametrize(("episodes", "trained_on"), [(8, 7), (12, 11), (50, 45), (200, 180)])
 def test_every_method_trains_on_as_many_episodes(method, episodes, trained_on):
-    plan = plan_rounds(TrainSettings(env="E", method=method, episodes=episodes))
+    plan = plan_rounds(method_for(TrainSettings(env="E", method=method, episodes=episodes)))
     assert sum(slot.purpose == "training" for round_ in plan for slot in round_.slots) == trained_on
     assert plan[-1].fitted == episodes
 
 
 def test_dart_fits_its_noise_to_an_episode_that_joins_training_only_afterwards(monkeypatch):
     fitted = []
-    monkeypatch.setattr(methods, "fit", lambda data, *rest: fitted.append((data, fit(data, *rest))) or fitted[-1][1])
+    monkeypatch.setattr(cloning, "fit", lambda data, *rest: fitted.append((data, fit(data, *rest))) or fitted[-1][1])
     _, episodes = cloned(method="dart", rounds=3, sigma=0.3, episodes=6, steps=30)
     assert [data.training for data, _ in fitted] == [[0], [0, 2], [0, 2, 3, 4, 5]]
     variance = np.mean((fitted[1][1].policy(episodes[3].observations) - episodes[3].labels) ** 2)
@@ -226,3 +244,44 @@ def test_a_policy_trained_on_cuda_acts_without_it():
     result = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", **QUICK | {"accelerator": "cuda", "steps": 1000})
     script = f"import bcnoise; print(bcnoise.load_policy({result['path']!r})([0.5, 3])[0])"
     assert float(python("-c", script, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).text) == approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "soap"])
+def test_weight_decay_shrinks_a_weight_that_has_no_gradient_by_the_learning_rate(optimizer):
+    """The second column is constant, so it is 0 once it is centred. The two updates have the rates 0.1 and 0.05."""
+    x = np.random.default_rng(0).normal(size=(4, 20, 2)) * [1, 0]
+    data = [{"observations": one, "actions": one[:, :1]} for one in x]
+    flags = {"data": data, "steps": 2, "lr": 0.1, "hidden": 3, "optimizer": optimizer, "select": "last"}
+    plain, decayed = (bcnoise.load_policy(bcnoise.train(weight_decay=rate, **flags)["path"]) for rate in (0, 2))
+    assert_allclose(decayed.dense.layers[0].weights[1], 0.8 * 0.9 * plain.dense.layers[0].weights[1], rtol=1e-4)
+
+
+def test_a_gradient_is_scaled_down_to_the_clip_before_each_update():
+    class Norms(Callback):
+        def __init__(self):
+            self.seen = []
+
+        def on_before_optimizer_step(self, trainer, module, optimizer):
+            self.seen.append(float(torch.cat([one.grad.ravel() for one in module.parameters()]).norm()))
+
+    data = [{"observations": x, "actions": x} for x in np.random.default_rng(0).normal(size=(4, 20, 2))]
+    free, clipped = Norms(), Norms()
+    bcnoise.train(data=data, steps=5, lr=1e-4, callbacks=[free])
+    bcnoise.train(data=data, steps=5, lr=1e-4, callbacks=[clipped], gradient_clip=0.01)
+    assert min(free.seen) > 0.1 and clipped.seen == approx(5 * [0.01], rel=1e-3)
+
+
+def test_a_new_method_is_one_class(monkeypatch, cli):
+    class Halving(Method):
+        name = "halving"
+        label = "Halving noise"
+        own_settings = ("rounds",)
+
+        def later_round(self, demonstration, imitator, unseen):
+            return replace(demonstration, noise=Noise(sigma=demonstration.noise.sigma / 2))
+
+    monkeypatch.setitem(METHODS, "halving", Halving)
+    flags = "--env Pendulum-v1 --max-episode-steps 5 --rounds 2 --episodes 4 --steps 4 --eval-episodes 2 --workers 1"
+    assert cli(f"train {flags} --method halving --sigma 0.4 --json").json["train"]["noise"]["sigma"] == 0.2
+    assert [e.noise_law.sigma for e in bcnoise.load_dataset(*Path("data").iterdir())] == [0.4, 0.4, 0.2, 0.2]
+    assert "Halving noise, σ = 0.4" in cli(f"study {flags} --methods bc halving --sigmas 0.4 --seeds 1").text

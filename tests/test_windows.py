@@ -15,9 +15,10 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import action_errors, replay
 from bcnoise.core.spaces import Spaces
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.heads import HEADS
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
-from bcnoise.imitator.windowed import Windowed
 from bcnoise.imitator.windows import Window
 from bcnoise.sim.environment import open_environment
 from bcnoise.theory.tighter import log_likelihood_ratio
@@ -29,11 +30,9 @@ pytestmark = pytest.mark.usefixtures("blank_figures")
 CART = QUICK | {"env": "scenes:Cart-v0", "expert": "scenes:by_info", "sigma": 0.1, "monitor_episodes": 0}
 
 
-def linear(weights, biases, window, spaces):
-    weights = np.array(weights, float)
-    identities = Scaling.identity(len(weights)), Scaling.identity(len(biases))
-    core = MLP([(weights, np.array(biases, float))], "identity", *identities, Spaces.unbounded(*weights.shape))
-    return Windowed(core, window, *map(Scaling.identity, window.sizes(spaces)), spaces)
+def linear(weights, biases, window, spaces, head="mse"):
+    dense = Dense([(np.array(weights, float), np.array(biases, float))], "identity")
+    return Imitator(dense, *map(Scaling.identity, window.sizes(spaces)), spaces, window, HEADS[head])
 
 
 def test_windows_never_cross_an_episodes_edge():
@@ -129,7 +128,7 @@ def test_a_sampling_policy_with_chunks_resumes_exactly(method, monkeypatch):
 
     options = CART | {"history": 2, "chunk": 4, "head": "flow", "method": method, "steps": 100}
     options |= {"rounds": 1 if method == "bc" else 2}
-    whole, save = bcnoise.train(**options), Windowed.save
+    whole, save = bcnoise.train(**options), Imitator.save
 
     def interrupted(policy, path):
         if path.name == "step-0000080.safetensors":
@@ -137,7 +136,7 @@ def test_a_sampling_policy_with_chunks_resumes_exactly(method, monkeypatch):
         save(policy, path)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Windowed, "save", interrupted)
+        patch.setattr(Imitator, "save", interrupted)
         bcnoise.train(**options, out="cut")
     resumed = bcnoise.train(resume="cut", env=CART["env"], expert=CART["expert"])
     assert bcnoise.load_policy("cut").fingerprint == bcnoise.load_policy(whole["path"]).fingerprint

@@ -7,7 +7,8 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 
 
@@ -146,4 +147,4 @@ class Counter:
 
 def linear_policy(env, weights, biases):
     layer = np.array(weights, float), np.array(biases, float)
-    return MLP([layer], "identity", *map(Scaling.identity, env.spaces.sizes), env.spaces)
+    return Imitator(Dense([layer], "identity"), *map(Scaling.identity, env.spaces.sizes), env.spaces)

@@ -1,8 +1,6 @@
-"""Settings that contradict each other, or that the command would ignore."""
+"""Settings are refused where they contradict each other, or where the command would ignore them."""
 
-from collections.abc import Collection
-
-from bcnoise.config.settings import Settings, Simulation, StudySettings, TrainSettings
+from bcnoise.config.settings import Settings, Simulation
 from bcnoise.config.validation import flag
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
@@ -23,12 +21,6 @@ def check_one_definition_of_success(settings: Settings) -> None:
         raise InputError(f"--success-when {settings.success_when} reads the flag, so leave out --success-key none.")
 
 
-def with_one_definition_of_success(stored: Json) -> Json:
-    """A stored run that has both a flag and a return went by its flag."""
-    named = stored.get("success_key") not in (None, "none")
-    return stored | {"success_return": None} if named and "success_return" in stored else stored
-
-
 def without_overruled_success(inherited: Json, given: Json) -> Json:
     """The `inherited` settings, without any definition of success that the user's own replaces."""
     if given.get("success_return") is not None or given.get("success_when") == "survival":
@@ -44,25 +36,5 @@ def without_overruled_success(inherited: Json, given: Json) -> Json:
     return {name: value for name, value in inherited.items() if name not in overruled}
 
 
-def check_all_are_used(settings: Settings, named: Collection[str]) -> None:
-    """Refuse a setting among those that the user has `named` which would change nothing."""
-    if not isinstance(settings, TrainSettings | StudySettings):
-        return
-    if isinstance(settings, StudySettings):
-        methods = set(settings.methods)
-        choose = "--methods"
-        has_queries = settings.queries > 0 or any("queries" in word.lower() for word in settings.vary)
-    else:
-        methods = {settings.method}
-        choose = "--method"
-        has_queries = settings.queries > 0
-    if "rounds" in named and settings.rounds > 1 and methods == {"bc"}:
-        raise _changes_nothing("rounds", f"{choose} dart or dagger")
-    if "dart_prior" in named and settings.dart_prior is not None and "dart" not in methods:
-        raise _changes_nothing("dart_prior", f"{choose} dart")
-    if "query_scale" in named and not has_queries:
-        raise _changes_nothing("query_scale", "--queries")
-
-
-def _changes_nothing(name: str, without: str) -> InputError:
+def changes_nothing(name: str, without: str) -> InputError:
     return InputError(f"{flag(name)} changes nothing without {without}. Give that too, or leave it out.")

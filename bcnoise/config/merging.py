@@ -1,83 +1,76 @@
-"""Flags, a configuration file and a stored command, merged into checked settings."""
+"""Flags, a configuration file and a stored command are merged into checked settings."""
 
 import difflib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bcnoise.config.conflicts import (
-    check_all_are_used,
-    check_one_definition_of_success,
-    with_one_definition_of_success,
-    without_overruled_success,
-)
-from bcnoise.config.settings import Settings
-from bcnoise.config.trust import check_c_files_named, check_confirmed
+from bcnoise import migrations
+from bcnoise.config.conflicts import check_one_definition_of_success, without_overruled_success
+from bcnoise.config.settings import Provenance, Settings
+from bcnoise.config.trust import check_c_files_named, check_confirmed, names_code_in
 from bcnoise.config.validation import S, flag, validate
-from bcnoise.config.yaml_files import CONFIG, read_config, read_stored_config
+from bcnoise.config.yaml_files import CONFIG, STORED, read_config
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
 
 # These change where the work is done, not what it is, so a resumed command may change them.
 # Another choice of --statistics is another expert, which its fingerprint shows.
 _PLACEMENT = {"workers", "parallel_episodes", "statistics", "scheduler", "accelerator", "resume"}
-# A config.yaml beside one of these was stored by a command, perhaps a stranger's.
-_STORED_BESIDE = ("run.json", "metrics.json", "policy.safetensors", "manifest.json", "tasks")
-
-
-@dataclass(frozen=True)
-class Repeated:
-    """A stored command that `--config` runs again."""
-
-    folder: Path
-    overridden: set[str]  # the settings that the user gives anew
-
-
-def repeated_by(flags: Mapping[str, Any]) -> Repeated | None:
-    folder = _stored_folder(flags["config"]) if flags.get("config") else None
-    return None if folder is None else Repeated(folder, {name for name, value in flags.items() if value is not None})
+# With one of these, the user takes another course than the one that a file's other settings were written for.
+_COURSE = {"method", "methods", "queries", "vary"}
 
 
 def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
     """Flags override the file named by `config`. With `resume`, they must agree with the stored settings."""
     given = {name: value for name, value in flags.items() if value is not None}
-    named = set(given)
-    if config := given.pop("config", None):
-        path = Path(config).expanduser()
-        was_stored = _stored_folder(config) is not None
-        written = read_stored_config(path) if was_stored else read_config(path)
-        if was_stored:
-            check_confirmed(path, written, given)
-            written = with_one_definition_of_success(written)
-        _check_keys(model, written, f" in {path}")
-        check_c_files_named(path, written, given)
-        # A stored file lists every setting, and a flag may choose another method than the one that a file was for.
-        if not was_stored and not named & {"method", "methods", "queries", "vary"}:
-            named |= written.keys()
-        given = without_overruled_success(written, given) | given
+    config = given.pop("config", None)
+    provenance = Provenance(flags=frozenset(given), named=frozenset(given))
     _check_keys(model, given, "")
+    if config:
+        written = _read_for(model, Path(config).expanduser(), given)
+        if STORED in written:  # which lists every setting, and so asks for none on purpose
+            provenance = replace(provenance, repeated=written[STORED])
+            written = _without_its_recipe(model, written) if "recipe" in given else written
+        elif not given.keys() & _COURSE:
+            provenance = replace(provenance, named=provenance.named | frozenset(written))
+        given = without_overruled_success(_settings_in(model, written), given) | given
     if given.get("resume"):
         return _resumed(model, given)
     settings = validate(model, given)
     check_one_definition_of_success(settings)
-    check_all_are_used(settings, named)
-    return settings
+    return settings.with_provenance(provenance)
 
 
-def _stored_folder(config: str | Path) -> Path | None:
-    """The folder of the command that wrote this configuration file, if one did."""
-    path = Path(config).expanduser()
-    was_stored = path.name == CONFIG and any((path.parent / name).exists() for name in _STORED_BESIDE)
-    return path.parent if was_stored else None
+def _read_for(model: type[Settings], path: Path, given: Json) -> Json:
+    written = read_config(path)
+    if STORED in written or (path.name == CONFIG and names_code_in(path.resolve().parent, written)):
+        check_confirmed(path, written, given)
+    _check_keys(model, written.keys() - {STORED}, f" in {path}")
+    check_c_files_named(path, written, given)
+    return written
+
+
+def _settings_in(model: type[Settings], written: Json) -> Json:
+    """A null leaves a setting open, except where none is one of its values."""
+    fields = model.model_fields
+    known = {name: value for name, value in written.items() if name != STORED}
+    return {name: value for name, value in known.items() if value is not None or fields[name].default is None}
+
+
+def _without_its_recipe(model: type[Settings], written: Json) -> Json:
+    return {name: value for name, value in written.items() if name not in model.decided_by_recipes()}
 
 
 def _resumed(model: type[S], given: Json) -> S:
     path = Path(given["resume"]).expanduser() / CONFIG
-    stored = read_stored_config(path)
-    _check_keys(model, stored, f" in {path}, which may belong to another command")
-    check_confirmed(path, stored, given)
+    written = read_config(path)
+    _check_keys(model, written.keys() - {STORED}, f" in {path}, which may belong to another command")
+    check_confirmed(path, written, given)
+    stored = _settings_in(model, written)
+    given = migrations.under_stored_labels(written, given)
     settings = validate(model, stored | {name: given[name] for name in _PLACEMENT & given.keys()})
     asked = validate(model, stored | given)
     for name in given.keys() - {"out"}:
@@ -98,9 +91,9 @@ def _comparable(name: str, value: Any) -> Any:
     return Path(value).resolve() if name in ("expert", "data") and value else value
 
 
-def _check_keys(model: type[Settings], values: Json, where: str) -> None:
-    for key in values:
+def _check_keys(model: type[Settings], keys: Iterable[str], where: str) -> None:
+    for key in sorted(keys):
         if key not in model.model_fields:
             close = difflib.get_close_matches(key, model.model_fields, n=1)
-            advice = f"Did you mean {close[0]!r}?" if close else "See --help for the settings."
+            advice = f"Did you mean {close[0]!r}?" if close else "See --help-all for the settings."
             raise InputError(f"Unknown setting {key!r}{where}. {advice}")

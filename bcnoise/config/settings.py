@@ -1,9 +1,11 @@
-"""Every option once: its type, default, range and help text."""
+"""Every option is declared here once, with its type, default, range and help text."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -12,15 +14,18 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PrivateAttr,
     field_validator,
     model_validator,
 )
 
+from bcnoise.config.recipes import RECIPES, Recipe
 from bcnoise.core.errors import InputError
 from bcnoise.core.success import When
 
 if TYPE_CHECKING:
     from bcnoise.core.noise import Noise
+    from bcnoise.core.records import RecipeRecord
 
 T = TypeVar("T")
 
@@ -51,18 +56,47 @@ def _as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _in_lower_case(value: Any) -> Any:
+    """A class of the user's own keeps its capitals."""
+    return value.lower() if isinstance(value, str) and ":" not in value and "<" not in value else value
+
+
+def _number_or(value: Any) -> Any:
+    """YAML 1.1 reads 1e-3 as text."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
+
+
+def _from_words(value: Any) -> Any:
+    """Read arguments that are written as KEY=VALUE words, or as one JSON object."""
+    import yaml
+
+    words = [value] if isinstance(value, str) else value
+    if not isinstance(words, list):
+        return {} if value is None else value
+    try:
+        if len(words) == 1 and str(words[0]).lstrip().startswith("{"):
+            return json.loads(words[0])
+        pairs = [str(word).split("=", 1) for word in words]
+        return {key: _number_or(yaml.safe_load(text)) for key, text in pairs}
+    except (ValueError, yaml.YAMLError):
+        raise ValueError("it should look like g=5 wind=true, or '{\"g\": 5}'") from None
+
+
 def _usable_sigma(sigma: float) -> float:
     if 0 < sigma < 1e-12:
         raise ValueError("it should be 0 or at least 1e-12")
     return sigma
 
 
-_any_case = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_any_case = BeforeValidator(_in_lower_case)
 
 Number = Annotated[float, BeforeValidator(_not_boolean)]
 Count = Annotated[int, BeforeValidator(_not_boolean)]
 Sigma = Annotated[Number, Field(ge=0, le=1e12), AfterValidator(_usable_sigma)]
-Guard = Annotated[
+Limit = Annotated[
     Annotated[Number, Field(gt=0)] | None, BeforeValidator(lambda value: None if value == "none" else value)
 ]
 Share = Annotated[Number, Field(gt=0, lt=1)]
@@ -76,16 +110,16 @@ Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Columns = Several[Annotated[str, BeforeValidator(_as_text)]]
 Choices = Annotated[Several[T], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
 
-Method = Annotated[Literal["bc", "dart", "dagger"], _any_case]
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_from_words)]
+# It names an entry of a table in another part, which refuses any other name.
+Name = Annotated[str, _any_case]
 SuccessWhen = Annotated[When, _any_case]
 Law = Annotated[Literal["gaussian", "uniform"], _any_case]
-Engine = Annotated[Literal["gymnasium", "envpool"], _any_case]
 Algorithm = Literal["ppo", "a2c", "trpo", "ars", "ddpg", "td3", "sac", "tqc"]
 
 _ENV = "a Gymnasium id, or module:Id-v0 for your own"
-_EXPERT = "ppo, sac, ... (RL Zoo), hf:OWNER/REPO, a path or module:name; if omitted, the bundled expert"
-_SIGMA = "standard deviation of the noise on executed actions, in action units"
-_CONFIRM_MODEL = "module:Class, which confirms the import of a run's own model"
+_EXPERT = "a path, module:name, hf:OWNER/REPO or ppo, sac, ...; if omitted, the bundled one"
+_SIGMA = "standard deviation of the noise on actions"
 _REQUIRE = "exit with status 3 unless this success rate is guaranteed"
 _SUCCESS_RETURN = "the return that counts as success; if omitted, the flag in info, or else the reward threshold"
 _SUCCESS_WHEN = (
@@ -94,17 +128,47 @@ _SUCCESS_WHEN = (
 )
 _GUARD = "the imitator acts only with the expert standing by, who takes over where they disagree by more than this"
 _RESUME = "the folder of an interrupted command, to finish"
+_BY_RECIPE = RECIPES["expert"].values  # the defaults that stand until a command has chosen its recipe
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """This says where a command's settings came from."""
+
+    flags: frozenset[str] = frozenset()  # those that were given as flags or keywords
+    named: frozenset[str] = frozenset()  # those that the user asks for on purpose, here or in a file
+    repeated: Mapping[str, Any] | None = None  # the `stored` entry of a file that a command wrote
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
+    section: ClassVar[str | None] = None  # of --help-all, for the options that a class itself declares
+    common: ClassVar[tuple[str, ...]] = ()  # the options that --help shows; all of them if it is empty
+    _provenance: Provenance = PrivateAttr(Provenance())
+
+    @property
+    def provenance(self) -> Provenance:
+        return self._provenance
+
+    @classmethod
+    def decided_by_recipes(cls) -> list[str]:
+        """Give the settings whose defaults are a recipe's."""
+        return []
+
+    def with_provenance(self, provenance: Provenance) -> Self:
+        known = self.model_copy()
+        known._provenance = provenance
+        return known
+
 
 class Output(Settings):
-    out: Location | None = Field(None, description="where to write; if omitted, a new numbered folder")
+    out: Location | None = Field(None, description="where to write; if omitted, a new folder")
 
 
 class Seeded(Settings):
+    section = "seeds and workers"
+
     seed: Count = Field(0, ge=0, lt=2**32, description="the root of every random stream")
     workers: Count | None = Field(None, ge=1, le=256, description="processes; if omitted, one for each core, up to 8")
     parallel_episodes: Count | None = Field(
@@ -116,25 +180,9 @@ class Seeded(Settings):
 
 
 class EnvironmentArguments(Settings):
-    env_kwargs: dict[str, JsonValue] = Field(
-        {}, description="arguments of the environment, as KEY=VALUE or as one JSON object"
-    )
+    section = "environment"
 
-    @field_validator("env_kwargs", mode="before")
-    @classmethod
-    def _from_words(cls, value: Any) -> Any:
-        import yaml
-
-        words = [value] if isinstance(value, str) else value
-        if not isinstance(words, list):
-            return {} if value is None else value
-        try:
-            if len(words) == 1 and str(words[0]).lstrip().startswith("{"):
-                return json.loads(words[0])
-            pairs = [str(word).split("=", 1) for word in words]
-            return {key: _number_or(yaml.safe_load(text)) for key, text in pairs}
-        except (ValueError, yaml.YAMLError):
-            raise ValueError("it should look like g=5 wind=true, or '{\"g\": 5}'") from None
+    env_kwargs: Arguments = Field({}, description="arguments of the environment, as KEY=VALUE or as one JSON object")
 
 
 class EnvironmentOptions(EnvironmentArguments):
@@ -143,15 +191,9 @@ class EnvironmentOptions(EnvironmentArguments):
     )
 
 
-def _number_or(value: Any) -> Any:
-    """YAML 1.1 reads 1e-3 as text."""
-    try:
-        return float(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
-
-
 class ScaledNoise(Settings):
+    section = "rounds and noise"
+
     sigma_scale: Several[Annotated[Number, Field(ge=1e-9, le=1e9)]] = Field(
         (), description="a factor on σ for each action dimension, for actuators with different units"
     )
@@ -169,12 +211,14 @@ class ScaledNoise(Settings):
 
 
 class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
+    section = "environment"
+
     success_key: str | None = Field(
         None, description="the success flag in info, or none; if omitted, is_success or success"
     )
     success_when: SuccessWhen | None = Field(None, description=_SUCCESS_WHEN)
     cost_key: str | None = Field(None, description="the cost of a step in info, or none; if omitted, cost")
-    engine: Engine = Field("gymnasium", description="the implementation of the environment")
+    engine: Name = Field("gymnasium", description="what steps the environment: gymnasium or envpool")
     noise: Law = Field("gaussian", description="the law of the noise")
     statistics: Spec | None = Field(
         None, description="an SB3 agent's VecNormalize file, or none; if omitted, the one that belongs to the agent"
@@ -189,6 +233,8 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
 
 
 class Scoring(Settings):
+    section = "environment"
+
     open_loop: bool = Field(
         False,
         description="with --parallel-episodes 1, also run random actions (for the score) and replays (for α)",
@@ -196,10 +242,14 @@ class Scoring(Settings):
 
 
 class Filming(Settings):
+    section = "environment"
+
     camera: Side | None = Field(None, description="add the rendered picture as the key pixels, this many pixels a side")
 
 
 class Seeing(Settings):
+    section = "what the imitator sees and predicts"
+
     observe: Columns = Field((), description="the observation keys or column numbers that the imitator sees")
     history: Count = Field(1, ge=1, le=MAX_HISTORY, description="how many of the latest observations it sees")
     chunk: Actions = Field(1, description="how many actions it predicts at a time")
@@ -207,10 +257,11 @@ class Seeing(Settings):
         None, description="how many of those it runs before it looks again; if omitted, half of --chunk"
     )
     relative_to: Annotated[Columns, AfterValidator(lambda names: () if names == ("none",) else names)] = Field(
-        (), description="predict actions as offsets from these keys or column numbers, or none"
+        _BY_RECIPE["relative_to"], description="predict actions as offsets from these keys or column numbers, or none"
     )
-    head: Annotated[Literal["mse", "l1", "flow"], _any_case] = Field(
-        "mse", description="predict the mean action, the median one, or sample one of several ways"
+    head: Name = Field(
+        "mse",
+        description="predict the mean action (mse) or the median (l1), sample one (flow), or use your own module:Class",
     )
     image_size: Side | None = Field(None, description="resize the images that it sees to this many pixels a side")
     random_shift: Count | None = Field(
@@ -228,22 +279,35 @@ class Seeing(Settings):
 
 
 class Fitting(Seeing):
-    model: str | None = Field(None, description="module:Class, your own torch module; if omitted, an MLP or a CNN")
-    steps: Count = Field(15_000, ge=1, le=10**9, description="updates, over all rounds; 4000 with soap or images")
-    batch_size: Count = Field(256, ge=1, le=2**16, description="labels in each update")
-    lr: Number = Field(0.01, gt=0, le=1, description="peak learning rate of the cosine schedule")
-    optimizer: Annotated[Literal["adam", "soap"], _any_case] | None = Field(
-        None, description="if omitted, soap where the plain MLP copies a controller or an agent, and else adam"
+    section = "training"
+    has_own_default: ClassVar[tuple[str, ...]] = ()  # although a recipe has a value for it
+
+    recipe: Name | None = Field(None, description="another set of defaults than the data would get")
+    model: str | None = Field(None, description="your own torch module, as module:Class")
+    model_kwargs: Arguments = Field({}, description="further arguments of --model, as KEY=VALUE or as one JSON object")
+    steps: Count = Field(_BY_RECIPE["steps"], ge=1, le=10**9, description="updates, over all rounds")
+    batch_size: Count = Field(_BY_RECIPE["batch_size"], ge=1, le=2**16, description="labels in each update")
+    lr: Number = Field(_BY_RECIPE["lr"], gt=0, le=1, description="peak learning rate of the cosine schedule")
+    optimizer: Annotated[Literal["adam", "soap"], _any_case] = Field(
+        _BY_RECIPE["optimizer"], description="the optimiser"
+    )
+    weight_decay: Number = Field(
+        _BY_RECIPE["weight_decay"],
+        ge=0,
+        le=1000,
+        description="each update shrinks the weights by this times the learning rate, as in AdamW",
+    )
+    gradient_clip: Limit = Field(
+        _BY_RECIPE["gradient_clip"], description="scale a gradient with a larger norm down to this one, or none"
     )
     hidden: Several[Annotated[Count, Field(ge=1, le=4096)]] = Field(
-        (128, 128), max_length=12, description="widths of the hidden layers"
+        _BY_RECIPE["hidden"], max_length=12, description="widths of the hidden layers"
     )
     activation: Annotated[Literal["tanh", "relu", "silu", "gelu", "elu"], _any_case] = Field(
-        "silu", description="activation of the hidden layers"
+        _BY_RECIPE["activation"], description="activation of the hidden layers"
     )
-    select: Annotated[Literal["auto", "last", "best"], _any_case] | None = Field(
-        None,
-        description="the checkpoint that becomes the policy; if omitted, auto, or best where nothing can be run",
+    select: Annotated[Literal["auto", "last", "best"], _any_case] = Field(
+        "auto", description="the checkpoint that becomes the policy; auto takes the best where nothing can be run"
     )
     accelerator: Annotated[Literal["auto", "cpu", "gpu", "cuda", "mps"], _any_case] = Field(
         "auto", description="where to train; auto takes CUDA if there is a GPU for it"
@@ -253,8 +317,36 @@ class Fitting(Seeing):
         512, ge=1, description="MiB of training data held at once; a larger dataset is read in parts"
     )
 
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.recipe not in (None, *RECIPES):
+            raise ValueError(f"--recipe cannot be {self.recipe}: it should be one of {', '.join(RECIPES)}")
+        if self.weight_decay * self.lr >= 1:
+            raise ValueError("--weight-decay times --lr should be below 1, or an update would erase the weights")
+        return self
+
+    @classmethod
+    def decided_by_recipes(cls) -> list[str]:
+        return [name for name in _BY_RECIPE if name in cls.model_fields and name not in cls.has_own_default]
+
+    def following(self, recipe: Recipe, labels: int | None = None) -> Self:
+        """Fill in what the user has left open from `recipe`, or from the one that --recipe names."""
+        recipe = RECIPES[self.recipe] if self.recipe else recipe
+        values = recipe.values_for(labels)
+        left_open = [name for name in self.decided_by_recipes() if name not in self.model_fields_set]
+        return self.model_copy(update={"recipe": recipe.name} | {name: values[name] for name in left_open})
+
+    @property
+    def recipe_record(self) -> "RecipeRecord | None":
+        from bcnoise.core.records import RecipeRecord  # which needs NumPy, and --help does not
+
+        values = self.model_dump(mode="json", include=set(self.decided_by_recipes()))
+        return RecipeRecord(name=self.recipe, values=values) if self.recipe else None
+
 
 class Demonstrating(Settings):
+    section = "rounds and noise"
+
     rounds: Count = Field(4, ge=1, le=1000, description="rounds of collecting and fitting in dart and dagger")
     clean_fraction: Number = Field(0, ge=0, le=1, description="share of episodes collected without noise")
     dart_prior: Number | None = Field(
@@ -268,10 +360,22 @@ class Demonstrating(Settings):
     )
 
 
-VARIABLE = {*Fitting.model_fields, *Demonstrating.model_fields}  # by a study
+VARIABLE = {*Fitting.model_fields, *Demonstrating.model_fields} - {"model_kwargs", "recipe"}  # by a study
+
+
+class OwnCode(Settings):
+    """A stored policy's own code is used only if the user names it again."""
+
+    section = "a run with code of your own"
+
+    model: Several[str] = Field((), description="module:Class, which confirms the import of a run's own model")
+    head: Several[str] = Field((), description="module:Class, likewise for its own head")
+    model_kwargs: Arguments = Field({}, description="those arguments of its model that name a path, likewise")
 
 
 class Assumptions(Settings):
+    section = "what the bounds assume"
+
     gamma: Number = Field(0.99, gt=0, lt=1, description="discount factor of ε and the bounds")
     alpha: Number | None = Field(None, gt=0, le=1, description="Hölder exponent; if omitted, it is estimated")
     r_max: Number | None = Field(
@@ -296,6 +400,8 @@ class Distributed(Settings):
 
 
 class CollectSettings(Simulation, Filming):
+    common = ("env", "expert", "sigma", "episodes", "seed", "resume", "out")
+
     env: str = Field(description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
@@ -304,55 +410,49 @@ class CollectSettings(Simulation, Filming):
 
 
 class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fitting):
+    common = ("env", "expert", "data", "sigma", "episodes", "method", "recipe", "model", "seed", "resume", "out")
+
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
     episodes: Episodes | None = Field(
-        None, description=f"demonstrations, a tenth of them for validation; {DEFAULT_EPISODES}, or all of --data"
+        None, description=f"demonstrations; if omitted, {DEFAULT_EPISODES} or all of --data"
     )
-    method: Method = Field("bc", description="plain cloning, DART or DAgger")
-    data: Location | None = Field(None, description="a stored dataset to train on, in place of collecting")
+    method: Name = Field("bc", description="bc (plain cloning), dart or dagger")
+    data: Location | None = Field(None, description="a dataset to train on, in place of collecting")
     snapshots: Count = Field(5, ge=0, le=1000, description="policies saved along the way")
     monitor_episodes: Count = Field(
-        10, ge=0, le=10_000, description="episodes rolled out at each snapshot; 0 turns monitoring off"
+        _BY_RECIPE["monitor_episodes"],
+        ge=0,
+        le=10_000,
+        description="episodes rolled out at each snapshot; 0 turns monitoring off",
     )
-    eval_episodes: EvaluationEpisodes = Field(100, description="episodes of the final evaluation")
+    eval_episodes: EvaluationEpisodes = Field(
+        _BY_RECIPE["eval_episodes"], description="episodes of the final evaluation"
+    )
     eval_sigma: Sigma | None = Field(None, description="noise of the evaluation; if omitted, --sigma")
     resume: Location | None = Field(None, description=_RESUME)
-    guard: Guard = Field(None, description=_GUARD)
+    guard: Limit = Field(None, description=_GUARD)
 
     @model_validator(mode="after")
     def _has_demonstrations(self) -> Self:
         if self.data is None and self.env is None:
             raise ValueError("give --env to collect demonstrations, or --data to use stored ones")
-        if self.data is not None and (self.method != "bc" or self.clean_fraction):
-            raise ValueError("--method dart, --method dagger and --clean-fraction collect: leave out --data")
+        if self.data is not None and self.clean_fraction:
+            raise ValueError("--clean-fraction is for collecting: leave out --data")
         if self.monitor_episodes == 1:
             raise ValueError("--monitor-episodes should be 0, or at least 2 for an interval")
-        if self.method == "dart" and self.noise != "gaussian":
-            raise ValueError("DART fits Gaussian noise: leave out --noise")
-        episodes = self.episodes or DEFAULT_EPISODES
-        rounds = self.round_count
-        least = rounds * (2 if self.method == "dart" else 1)
-        if episodes < least or self.steps < rounds:
-            raise ValueError(
-                f"{rounds} rounds of {self.method} need at least {least} episodes and {rounds} steps: "
-                "raise --episodes or --steps, or lower --rounds"
-            )
         return self
 
-    @property
-    def round_count(self) -> int:
-        return 1 if self.method == "bc" else self.rounds
 
-
-class EvalSettings(Simulation, Scoring, Assumptions):
+class EvalSettings(Simulation, Scoring, Assumptions, OwnCode):
     """What is not given is taken from the run."""
+
+    common = ("runs", "env", "expert", "sigma", "episodes", "data", "snapshots", "video", "require_success", "out")
 
     runs: Choices[Spec] = Field(
         description="run folders, policy files, folders of snapshots, ONNX or C files, SB3 agents or module:name"
     )
-    model: Several[str] = Field((), description=_CONFIRM_MODEL)
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
     sigma: Sigma = Field(0.0, description=_SIGMA)
@@ -366,7 +466,7 @@ class EvalSettings(Simulation, Scoring, Assumptions):
     snapshots: bool = Field(False, description="compare the snapshots of each run")
     video: bool = Field(False, description="film expert and imitator on a typical and on the worst episode")
     repeat: bool = Field(False, description="replay the episodes of the run's own evaluation, in place of new ones")
-    guard: Guard = Field(None, description=f"{_GUARD}; none lifts the run's")
+    guard: Limit = Field(None, description=f"{_GUARD}; none lifts the run's")
     vary: Several[str] = Field(
         (),
         description="NAME=A,B,...: values of an environment's argument, observation-noise or action-delay",
@@ -390,7 +490,7 @@ class EvalSettings(Simulation, Scoring, Assumptions):
 
 
 def variations(words: tuple[str, ...]) -> dict[str, list[JsonValue]]:
-    """The values of each name in --vary."""
+    """Give the values of each name in --vary."""
     import yaml
 
     found: dict[str, list[JsonValue]] = {}
@@ -408,6 +508,8 @@ def variations(words: tuple[str, ...]) -> dict[str, list[JsonValue]]:
 
 
 class SweepSettings(Simulation, Scoring, Distributed):
+    common = ("env", "expert", "sigmas", "episodes", "seeds", "keep", "resume", "out")
+
     env: Choices[str] = Field(description=_ENV)
     expert: Choices[Spec] = Field(("bundled",), description=_EXPERT)
     sigmas: Choices[Sigma] = Field((0.0, 0.05, 0.1, 0.2, 0.3, 0.5), description="noise levels")
@@ -417,9 +519,12 @@ class SweepSettings(Simulation, Scoring, Distributed):
 
 
 class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fitting):
+    common = ("env", "expert", "methods", "sigmas", "episodes", "seeds", "vary", "recipe", "resume", "out")
+    has_own_default = ("eval_episodes",)
+
     env: str = Field(description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
-    methods: Choices[Method] = Field(("bc",), description="methods to compare")
+    methods: Choices[Name] = Field(("bc",), description="methods to compare: bc, dart, dagger")
     sigmas: Choices[Sigma] = Field((0.0, 0.1, 0.3), description="noise levels; in dart, of the first round")
     episodes: Choices[Episodes] = Field((10,), description="dataset sizes, in demonstrations")
     seeds: Count = Field(5, ge=1, le=1000, description="training runs in each arm")
@@ -441,6 +546,8 @@ class ExpertSettings(Output, Seeded, EnvironmentOptions):
 
 
 class ImportSettings(Output, EnvironmentOptions, ScaledNoise):
+    common = ("source", "env", "observation_columns", "action_columns", "episode_column", "image_size", "out")
+
     source: Location = Field(
         description="a LeRobot, Minari, imitation or zarr folder, or a CSV, NPZ, HDF5, Parquet or zarr zip file"
     )
@@ -469,11 +576,10 @@ class DatasetExportSettings(Output, DatasetInfoSettings):
     format: Annotated[Literal["minari"], _any_case] = Field("minari", description="the format to write")
 
 
-class ExportSettings(Output, EnvironmentArguments):
+class ExportSettings(Output, EnvironmentArguments, OwnCode):
     run: Location = Field(description="a run folder or policy file")
-    model: Several[str] = Field((), description=_CONFIRM_MODEL)
     env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
-    format: Annotated[Literal["onnx", "sb3", "c"], _any_case] = Field("onnx", description="the format to write")
+    format: Name = Field("onnx", description="the format to write: onnx, sb3 or c")
 
 
 class TrialsSettings(Settings):

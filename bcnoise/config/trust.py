@@ -2,15 +2,17 @@
 
 import json
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bcnoise.config.settings import EnvironmentArguments, Settings
+from bcnoise.config.settings import EnvironmentArguments, OwnCode
 from bcnoise.config.validation import flag, validate
-from bcnoise.config.yaml_files import stored_settings
 from bcnoise.core.errors import UnconfirmedCodeError
+
+
+class _Arguments(EnvironmentArguments, OwnCode):
+    pass
 
 
 def names_code(spec: object) -> bool:
@@ -38,17 +40,19 @@ def _varies_a_path(word: object) -> bool:
     return any(names_path(name, value) and not re.fullmatch(r"[-+.\deE]+", value) for value in values.split(","))
 
 
+_MAY_NAME_PATHS = ("env_kwargs", "model_kwargs")
 _MAY_NAME_CODE = {
     "runs": lambda spec: names_policy_code(spec) or names_c_file(spec),
     "vary": _varies_a_path,
     "env": names_module,
     "expert": names_code,
     "model": names_code,
+    "head": names_code,
 }
 
 
 def names_path(key: str, value: object) -> bool:
-    """Whether an environment's argument could make it open a file, reach an address or import code."""
+    """Say whether an argument could make its receiver open a file, reach an address or import code."""
     if isinstance(value, dict):
         return any(names_path(str(name), inner) for name, inner in value.items())
     if isinstance(value, list):
@@ -67,20 +71,29 @@ def code_flags(values: Mapping[str, Any]) -> list[str]:
         specs = specs if isinstance(specs, list | tuple) else [specs]
         if any(map(is_code, specs)):
             words += [*([] if name == "runs" else [flag(name)]), *map(str, specs)]
-    if names_path("", values.get("env_kwargs")):
-        words += [flag("env_kwargs"), json.dumps(values["env_kwargs"])]
+    for name in _MAY_NAME_PATHS:
+        if names_path("", values.get(name)):
+            words += [flag(name), json.dumps(values[name])]
     return words
 
 
 def check_confirmed(source: Path | str, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
     """Refuse to take a `module:` name, or an argument that names a path, from a stored file."""
-    named = validate(EnvironmentArguments, {"env_kwargs": given.get("env_kwargs")}).env_kwargs
-    arguments = validate(EnvironmentArguments, {"env_kwargs": stored.get("env_kwargs")}).env_kwargs
     unconfirmed = {name: stored.get(name) for name in _MAY_NAME_CODE if not given.get(name)}
-    if any(names_path(key, value) for key, value in arguments.items() if key not in named):
-        unconfirmed["env_kwargs"] = arguments | named
+    for name in _MAY_NAME_PATHS:
+        named = getattr(validate(_Arguments, {name: given.get(name)}), name)
+        arguments = getattr(validate(_Arguments, {name: stored.get(name)}), name)
+        if any(names_path(key, value) for key, value in arguments.items() if key not in named):
+            unconfirmed[name] = arguments | named
     if flags := code_flags(unconfirmed):
         raise UnconfirmedCodeError(source, flags)
+
+
+def names_code_in(folder: Path, values: Mapping[str, Any]) -> bool:
+    """Say whether `values` name a module that came with them in `folder`, which is not where the user works."""
+    modules = [word.partition(":")[0] for word in code_flags(values) if ":" in word]
+    inside = (Path(*module.split(".")).resolve().is_relative_to(folder) for module in modules)
+    return not Path.cwd().resolve().is_relative_to(folder) and any(inside)
 
 
 def check_c_files_named(source: Path, written: Mapping[str, Any], given: Mapping[str, Any]) -> None:
@@ -89,9 +102,3 @@ def check_c_files_named(source: Path, written: Mapping[str, Any], given: Mapping
     specs = runs if isinstance(runs, list) else [runs]
     if any(map(names_c_file, specs)) and not given.get("runs"):
         raise UnconfirmedCodeError(source, list(map(str, specs)))
-
-
-def command_line(command: str, option: str, path: Path, settings: Settings) -> str:
-    """The command that repeats (`--config`) or finishes (`--resume`) stored work."""
-    words = [option, str(path), *code_flags(stored_settings(settings))]
-    return f"bcnoise {command} {shlex.join(words)}"

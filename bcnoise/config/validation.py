@@ -10,6 +10,7 @@ from bcnoise.core.errors import InputError
 
 S = TypeVar("S", bound=Settings)
 
+T = TypeVar("T")
 POSITIONAL = ("runs", "run", "source", "dataset", "files")
 
 
@@ -29,3 +30,11 @@ def validate(model: type[S], values: Mapping[str, Any]) -> S:
         if problem["type"] == "missing" and len(problem["loc"]) == 1:
             raise InputError(f"{name} is required. See --help.") from None
         raise InputError(f"{name} cannot be {str(problem['input'])[:80]}: {reason}.") from None
+
+
+def chosen_from(table: Mapping[str, T], setting: str, name: str, *others: str) -> T:
+    """Give the entry that a setting names, for the settings whose choices are a table in another part."""
+    if name not in table:
+        choices = ", ".join([*map(repr, table), *others])
+        raise InputError(f"{flag(setting)} cannot be {name[:80]}: it should be one of {choices}.")
+    return table[name]

@@ -7,30 +7,15 @@ from typing import Any
 
 import yaml
 
-from bcnoise.config.settings import Seeing, Settings, StudySettings
+from bcnoise import migrations
+from bcnoise.config.settings import Settings
 from bcnoise.core.errors import reading
 from bcnoise.core.files import MAX_CONFIG_BYTES, Json, check_file_size, write_file
+from bcnoise.core.formats import CONFIG_FILE
 from bcnoise.core.objects import is_label
 
 CONFIG = "config.yaml"
-# The first release refuses these, so they are written only where they are used.
-_LATER_SETTINGS = (
-    "model",
-    "parallel_episodes",
-    "statistics",
-    "sigma_scale",
-    "success_key",
-    "cost_key",
-    "guard",
-    "vary",
-    "require_success",
-    "camera",
-    "select",
-    "optimizer",
-    "queries",
-    "query_scale",
-    *Seeing.model_fields,
-)
+STORED = "stored"  # the key by which a file says that a command wrote it
 
 
 class _Loader(yaml.SafeLoader):
@@ -60,18 +45,16 @@ def _key(text: object) -> str:
 
 
 def read_config(path: Path) -> Json:
+    """Give a file's values. Those of a stored command are in the current format, and have the key `stored`."""
     with reading(path, "a YAML file of settings"):
         check_file_size(path, MAX_CONFIG_BYTES)
         values = yaml.load(path.read_bytes(), _Loader) or {}
         if not isinstance(values, dict):
             raise ValueError("it should have one `name: value` on each line")
-        return {_key(key): value for key, value in values.items()}
-
-
-def read_stored_config(path: Path) -> Json:
-    """A release that had only Adam does not name the optimiser."""
-    values = read_config(path)
-    return {"optimizer": "adam"} | values if "steps" in values else values
+        values = migrations.config({_key(key): value for key, value in values.items()})
+        if STORED in values:
+            CONFIG_FILE.check(path, values[STORED]["format"])
+        return values
 
 
 def stored_settings(settings: Settings) -> Json:
@@ -90,10 +73,9 @@ def cannot_rebuild(names: Sequence[str]) -> str:
     )
 
 
-def write_config(folder: Path, settings: Settings) -> None:
-    changed = settings.model_dump(exclude_defaults=True).keys() | (settings.model_fields_set & {"relative_to", "guard"})
-    stored = sorted(stored_settings(settings).items())
-    later = (*_LATER_SETTINGS, "success_return") if isinstance(settings, StudySettings) else _LATER_SETTINGS
-    values = {name: value for name, value in stored if name in changed or name not in later}
+def write_config(folder: Path, settings: Settings, fingerprints: Json | None = None) -> None:
+    """Write every setting. `fingerprints` tell what a path led to, since something else may come to lie there."""
+    values = stored_settings(settings)
     remark = f"# {cannot_rebuild(objects)}\n" if (objects := python_objects(values)) else ""
+    values[STORED] = {"format": CONFIG_FILE.newest, **(fingerprints or {})}
     write_file(folder / CONFIG, remark + yaml.safe_dump(values, allow_unicode=True, default_flow_style=None))

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
+_OPENERS = {"--env-kwargs": "the environment", "--model-kwargs": "the model"}
+
 
 class InputError(ValueError):
     """Something that the user supplied cannot be used. Commands exit with status 2."""
@@ -20,13 +22,24 @@ class UnconfirmedCodeError(InputError):
     """A stored file names code to import or a path to open, and the user has not repeated the name."""
 
     def __init__(self, source: Path | str, flags: list[str]) -> None:
-        named = [] if flags[0] == "--env-kwargs" else ["code to run"]
-        named += ["a path for the environment to open"] if "--env-kwargs" in flags else []
+        named = [] if flags[0] in _OPENERS else ["code to run"]
+        named += [f"a path for {opener} to open" for option, opener in _OPENERS.items() if option in flags]
         super().__init__(
             f"{source} names {' and '.join(named)}, which is done only when you name it yourself. "
             f"If you trust it, add: {shlex.join(flags)}"
         )
         self.flags = flags
+
+    @property
+    def keywords(self) -> str:
+        """These are the same flags as a Python call would have them."""
+        last_values = {}
+        for word in self.flags:
+            if word.startswith("--"):
+                name = word.removeprefix("--").replace("-", "_")
+            else:
+                last_values[name] = word if name.endswith("kwargs") else repr(word)
+        return ", ".join(f"{name}={value}" for name, value in last_values.items())
 
 
 def describe(error: BaseException) -> str:

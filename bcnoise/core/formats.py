@@ -1,7 +1,4 @@
-"""Each kind of file has its own format number, and its reader takes every number up to its own.
-
-What format 1 can hold is still written as format 1, so that earlier releases open it.
-"""
+"""Each kind of file has its own format number. A writer writes the newest, and a reader takes any up to it."""
 
 from dataclasses import dataclass
 
@@ -23,10 +20,11 @@ class Format:
             )
 
 
-DATASET = Format("a dataset's manifest", 3)  # 2 has uniform noise with a scale, which 1 would misread; 3 has images
-POLICY_FILE = Format("a bcnoise policy", 3)  # 2 holds a user's own model; 3 a window, a chunk or images
-CHECKPOINT = Format("a checkpoint", 2)  # 2 holds the state of an nn.Module under its own names
-RUN_RECORD = Format("a run's record", 1)
+DATASET = Format("a dataset's manifest", 3)
+POLICY_FILE = Format("a bcnoise policy", 4)
+CHECKPOINT = Format("a checkpoint", 2)
+CONFIG_FILE = Format("a command's settings", 2)
+RUN_RECORD = Format("a run's record", 2)
 TASK = Format("a task's result", 1)
 RESULT = Format("a command's result", 1)
 C_FILE = Format("a C file that bcnoise exported", 1)

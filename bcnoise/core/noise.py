@@ -53,7 +53,6 @@ class Noise:
 
     def to_json(self) -> dict[str, Any]:
         if self.scale is not None:
-            # The first release knows no scale, and reads the covariance in its place.
             variances = np.diag(self.deviations(len(self.scale)) ** 2).tolist()
             return {"law": self.law, "sigma": float(self.sigma), "scale": list(self.scale), "covariance": variances}
         if self.covariance is None:

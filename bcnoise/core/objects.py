@@ -10,14 +10,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from bcnoise.core.errors import InputError, describe
+from bcnoise.core.fingerprints import fingerprint_of
 
-_given: ContextVar[dict[str, Any] | None] = ContextVar("objects", default=None)
+
+@dataclass
+class _Held:
+    by_label: dict[str, Any] = field(default_factory=dict)
+    pickled: list[tuple[Any, str]] = field(default_factory=list)  # with the fingerprint that each came with
+
+
+_given: ContextVar[_Held | None] = ContextVar("objects", default=None)
+_first_fingerprints: dict[str, str] = {}  # by the fingerprint that an object had when a command ended
 
 
 def import_user_module(name: str) -> ModuleType:
@@ -40,6 +50,11 @@ def import_named(spec: str, role: str) -> Any:
         return reduce(getattr, name.split("."), import_user_module(module))
     except AttributeError as error:
         raise InputError(f"The {role} {spec} does not exist: {error}.") from error
+
+
+def object_named(spec: str, role: str) -> Any:
+    """Give what a label or a `module:name` stands for."""
+    return labelled_object(spec, role) if is_label(spec) else import_named(spec, role)
 
 
 def importable_name(value: Any) -> str | None:
@@ -65,27 +80,47 @@ def short_name(spec: str) -> str:
 
 @contextmanager
 def holding_objects() -> Iterator[None]:
-    token = _given.set({})
+    """This is the span of a command. What an object changes in itself meanwhile does not make it another one."""
+    held = _Held()
+    token = _given.set(held)
     try:
         yield
     finally:
         _given.reset(token)
+        for value, fingerprint in held.pickled:
+            _first_fingerprints[fingerprint_of(value)] = fingerprint
 
 
-def label_for(value: Any, fingerprint: str) -> str:
+def label_for(value: Any, fingerprint: str | None = None) -> str:
     """Call it inside `holding_objects`. Different objects get different labels, even with one fingerprint."""
     held = _given.get()
     assert held is not None
+    if fingerprint is None:
+        fingerprint = fingerprint_of(value)
+        fingerprint = _first_fingerprints.get(fingerprint, fingerprint)
+        held.pickled.append((value, fingerprint))
     name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__)) or "object"
     label = f"<{name} {fingerprint}>"
-    while held.setdefault(label, value) is not value:
+    while held.by_label.setdefault(label, value) is not value:
         label = f"{label[:-1]}_>"
     return label
 
 
+def name_of_code(value: Any) -> Any:
+    """Give a function's or class's own name if it has one, since a stored run can then rebuild it, or else a label."""
+    return (importable_name(value) or label_for(value)) if callable(value) else value
+
+
+def also_label(label: str, other: str) -> None:
+    """Let the object with this label be found under the `other` one too."""
+    held = _given.get()
+    assert held is not None
+    held.by_label[other] = held.by_label[label]
+
+
 def labelled_object(label: str, keyword: str) -> Any:
     """`keyword` is that of the API, such as "env"."""
-    held = _given.get() or {}
+    held = (_given.get() or _Held()).by_label
     if label not in held:
         how = "" if keyword == "policy" else f", as {keyword}=..."
         raise InputError(

@@ -4,6 +4,7 @@ A policy's state belongs to an episode, and a batch always means independent epi
 """
 
 import secrets
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -41,6 +42,30 @@ class Actor(Protocol):
         """
 
 
+@dataclass
+class Timed:
+    """This is an actor that keeps the time of each of its calls."""
+
+    actor: Actor
+    seconds: list[float] = field(default_factory=list)
+
+    def begin(self, seeds: Sequence[int]) -> Act:
+        act = self.actor.begin(seeds)
+
+        def timed(observations: Array, rows: Array, scene: Scene) -> Array:
+            start = time.perf_counter()
+            actions = act(observations, rows, scene)
+            self.seconds.append(time.perf_counter() - start)
+            return actions
+
+        return timed
+
+    @property
+    def mean_seconds(self) -> float:
+        """It takes the mean, since a policy with a chunk does its work at only some of the steps."""
+        return float(np.mean(self.seconds))
+
+
 class Policy(ABC):
     """Raw observations in, and actions out, in the environment's units and inside its box."""
 
@@ -69,6 +94,11 @@ class Policy(ABC):
         return False
 
     @property
+    def why_it_has_memory(self) -> str | None:
+        """This completes "it ...", unless an observation alone is enough to ask it. It may still be random."""
+        return None if self.memoryless else "has a history, a chunk or other state"
+
+    @property
     def replayable(self) -> bool:
         """Whether a recording shows all that it reads."""
         return True
@@ -81,6 +111,17 @@ class Policy(ABC):
     @property
     def weight_bytes(self) -> int | None:
         return None if self.parameters is None else 4 * self.parameters
+
+    @property
+    def compiled(self) -> bool:
+        """This says whether its time is that of C code, without Python."""
+        return False
+
+    def seconds_for_an_action(self, episode: Episode) -> float:
+        """Time it along a recorded episode, one observation at a time."""
+        timed = Timed(self)
+        replay_together(timed, [episode])
+        return timed.mean_seconds
 
     def along(self, episode: Episode, seed: int) -> Array:
         """What it would have done at each step. Call it through `replay`."""
@@ -158,9 +199,9 @@ def replay_together(actor: Actor, episodes: Sequence[Episode]) -> list[Array]:
     act = actor.begin([episode.seed or 0 for episode in episodes])
     actions: list[list[Array]] = [[] for _ in episodes]
     films = {name: [iter(episode.images[name]) for episode in episodes] for name in episodes[0].images}
-    for time in range(max(map(len, episodes))):
-        rows = [row for row, episode in enumerate(episodes) if time < len(episode)]
-        observations = np.array([episodes[row].observations[time] for row in rows])
+    for step in range(max(map(len, episodes))):
+        rows = [row for row, episode in enumerate(episodes) if step < len(episode)]
+        observations = np.array([episodes[row].observations[step] for row in rows])
         scene = Scene({name: np.array([next(frames[row]) for row in rows]) for name, frames in films.items()})
         for row, action in zip(rows, act(observations, np.array(rows), scene), strict=True):
             actions[row].append(action)

@@ -75,7 +75,7 @@ class ExpertRecord(Record):
 
     @model_serializer
     def _as_text(self) -> dict[str, str]:
-        """A manifest of format 1 has only text here."""
+        """It has the key `statistics` only where a file of them is applied."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 

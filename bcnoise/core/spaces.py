@@ -164,7 +164,7 @@ class Spaces:
         return tree[STATE] if len(arrays) == 1 and not arrays[0][0] else tree
 
     def flat_images(self) -> "Spaces":
-        """The environment's own observation as one flat row, images included, as the first release took it."""
+        """Give the environment's own observation as one flat row, images included, as an SB3 MLP takes it."""
         return Spaces(self.form or self.parts, self.low, self.high)
 
     def joined(self, rows: Array, images: Images) -> Array:

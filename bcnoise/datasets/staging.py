@@ -6,7 +6,8 @@ from pathlib import Path
 
 from bcnoise.core.files import check_unused, new_folder, working_in
 from bcnoise.core.stages import staged
-from bcnoise.datasets.store import MANIFEST, Dataset, Manifest
+from bcnoise.datasets.manifest import MANIFEST, Manifest
+from bcnoise.datasets.store import Dataset
 
 
 @contextmanager

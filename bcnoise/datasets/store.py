@@ -3,7 +3,6 @@
 import bisect
 import itertools
 import json
-import uuid
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,9 +10,11 @@ from typing import Any, overload
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, JsonValue, PositiveInt, TypeAdapter
+from pydantic import BaseModel, PositiveInt, TypeAdapter
 
+from bcnoise import migrations
 from bcnoise.core.checksums import verify_checksum, with_checksum
+from bcnoise.core.column_names import order_for
 from bcnoise.core.episodes import STEP_FIELDS, Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import (
@@ -21,7 +22,6 @@ from bcnoise.core.files import (
     MIB,
     Json,
     check_file_size,
-    library_versions,
     read_json,
     write_file,
     write_json,
@@ -30,52 +30,12 @@ from bcnoise.core.formats import DATASET
 from bcnoise.core.images import Frames
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
-from bcnoise.core.records import ExpertRecord
 from bcnoise.core.spaces import Part, Spaces
-from bcnoise.core.success import When
-from bcnoise.datasets.column_names import order_for
-from bcnoise.sim.conditions import Conditions
-from bcnoise.sim.environment import Environment
+from bcnoise.datasets.manifest import MANIFEST, Manifest
 from bcnoise.sim.used_starts import UsedStarts
 
-MANIFEST = "manifest.json"
 _SHARD_BYTES = 16 * MIB
 _ARRAYS = (*STEP_FIELDS, "final_observation")
-
-
-class Manifest(BaseModel):
-    format: int = 1
-    id: str | None = None  # tells it from any other dataset that comes to have its folder's name
-    env: str | None = None
-    env_kwargs: dict[str, JsonValue] = {}
-    max_episode_steps: int | None = None
-    engine: str | None = None
-    reward_threshold: float | None = None
-    expert: ExpertRecord | None = None
-    expert_scatter: float | None = None  # if the expert has randomness of its own
-    parallel_episodes: int | None = None  # as the user gave it
-    statistics: str | None = None  # likewise
-    success_key: str | None = None  # likewise
-    success_when: When | None = None  # likewise
-    suite_rule: When = "last"  # which holds where the user gave none
-    cost_key: str | None = None
-    used_starts: UsedStarts | None = None
-    observation_columns: list[str] | None = None  # as the imported file names them
-    action_names: list[str] | None = None  # likewise
-    camera: int | None = None
-    warnings: list[str] = []  # of the command that wrote it, which hold for whatever is made from it
-    spaces: Json
-    versions: dict[str, str]
-    episodes: int | None = None  # set last, so None marks a dataset whose writer has not finished
-
-    @property
-    def conditions(self) -> Conditions:
-        return Conditions.model_validate(self.model_dump(include=set(Conditions.model_fields)))
-
-    @property
-    def knows_time_limit(self) -> bool:
-        """An engine is recorded if the environment was opened, and then no limit means that it has none."""
-        return self.max_episode_steps is not None or self.engine is not None
 
 
 class _Entry(BaseModel):
@@ -96,27 +56,13 @@ class _Entry(BaseModel):
 _ENTRIES = TypeAdapter(list[_Entry])
 
 
-def new_manifest(spaces: Spaces, env: Environment | None = None, expert: ExpertRecord | None = None) -> Manifest:
-    manifest = Manifest(id=uuid.uuid4().hex, spaces=spaces.to_json(), versions=library_versions(), expert=expert)
-    if spaces.images:
-        manifest.format = 3
-    if env is not None:
-        manifest.env = env.id
-        manifest.env_kwargs = env.kwargs
-        manifest.engine = env.engine
-        manifest.max_episode_steps = env.horizon
-        manifest.suite_rule = env.suite_rule
-        manifest.reward_threshold = env.registration.reward_threshold
-    return manifest
-
-
 class Dataset(Sequence[Episode]):
     """The episodes in a folder. Only the shard in use is held in memory."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with reading(folder / MANIFEST, DATASET.what):
-            self.manifest = Manifest.model_validate(read_json(folder / MANIFEST, DATASET))
+            self.manifest = Manifest.model_validate(read_json(folder / MANIFEST, DATASET) | {"format": DATASET.newest})
             self.spaces = Spaces.from_json(self.manifest.spaces)
         self.observation_columns = self.manifest.observation_columns
         self._order: list[int] | None = None
@@ -171,16 +117,10 @@ class Dataset(Sequence[Episode]):
         return self._has_checksum[number]
 
     def check_undamaged(self) -> None:
-        """A shard with no checksum shows an interrupted copy by observations that stop, while its labels go on."""
+        """Refuse a dataset with a damaged shard, before any long work."""
         for number, (start, stop) in enumerate(itertools.pairwise(self._starts)):
-            if self._verify(number):
-                continue
-            last = self[stop - 1]
-            if self[start].observations.any() and not last.observations.any() and np.ptp(last.labels, axis=0).any():
-                raise InputError(
-                    f"{self._path(number)} is damaged: its observations end in zeros, as after an interrupted copy. "
-                    "Copy it again."
-                )
+            if not self._verify(number):
+                migrations.check_shard_without_checksum(self._path(number), self[start], self[stop - 1])
 
     def arrange_for(self, spaces: Spaces, columns: Sequence[str] | None = None) -> None:
         """Read named columns in the order of a Dict's keys, or of other `columns` with the same names."""

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bcnoise.config.settings import MAX_EVALUATION_EPISODES, EvalSettings
 from bcnoise.core.episodes import Episode
-from bcnoise.evaluation.outcomes import SuccessRule, unaided_successes
-from bcnoise.theory.gate import is_refuted, is_shown
+from bcnoise.core.seeds import Purpose
+from bcnoise.evaluation.outcomes import DELTA, SuccessRule, unaided_successes
+from bcnoise.theory.gate import episodes_to_pass, is_refuted, is_shown
 
 _FEWEST_TO_PASS = 10  # with fewer, starts that come in an order could not be told from random ones
 _FEWEST_TO_FAIL = 2
+_SPARE = 3  # times the fewest episodes that could pass a gate, so that a few may fail
 
 
 def deciding_count(groups: Sequence[Sequence[Episode]], rule: SuccessRule, required: float, delta: float) -> int | None:
@@ -31,3 +34,18 @@ def _identical_at_first(episodes: Sequence[Episode]) -> int:
     """How many of the first episodes are one episode over and over, which counts once."""
     first = episodes[0].course_digest
     return next((at for at, episode in enumerate(episodes) if episode.course_digest != first), len(episodes))
+
+
+def episodes_for_a_gate(required: float, policies: int, least: int) -> int:
+    """Give enough episodes for a gate to be passed, and no fewer than `least`."""
+    fewest = episodes_to_pass(required, 1, DELTA / policies) or 0
+    return min(max(least, _SPARE * fewest), MAX_EVALUATION_EPISODES)
+
+
+def purpose_of(settings: EvalSettings, policies: int) -> Purpose:
+    """Episodes that have chosen a policy flatter it, so each step from choosing to deploying has its own."""
+    if settings.repeat:
+        return "evaluation"
+    if settings.require_success is None:
+        return "reevaluation" if policies == 1 else "comparison"
+    return "gate" if policies == 1 else "joint gate"

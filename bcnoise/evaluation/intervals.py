@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from scipy import stats
 
-from bcnoise.core.files import Json
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
@@ -22,14 +20,8 @@ class Sample:
     """A number for each episode, with what decides how those numbers may be compared and counted."""
 
     values: Array
-    starts: Sequence[str] = ()  # digests; none in the tasks that the first release stored
+    starts: Sequence[str] = ()  # digests, if they are known
     courses: Sequence[str] = ()
-
-    @classmethod
-    def of_tasks(cls, results: Sequence[Json]) -> Self:
-        starts, courses = ([x for result in results for x in result.get(key, ())] for key in ("starts", "courses"))
-        values = np.concatenate([result["returns"] for result in results])
-        return cls(values, starts, courses) if len(starts) == len(values) else cls(values)
 
     @property
     def identical(self) -> bool:

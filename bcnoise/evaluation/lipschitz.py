@@ -9,7 +9,7 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.policy import Policy, one_blas_thread
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.policy import Imitator
 
 _NEARBY = 0.05  # of the extent of the visited states
 _JACOBIAN_STATES = 2000
@@ -53,14 +53,15 @@ def policy_constant(policy: Policy, episodes: Sequence[Episode]) -> float | None
     visited = [state for episode in episodes for state in episode.observations]
     with one_blas_thread():
         try:
-            return _of_an_mlp(policy, visited) if isinstance(policy, MLP) else _by_differences(policy, visited)
+            if isinstance(policy, Imitator) and policy.plain_dense:
+                return _exactly(policy, max(policy.plain_dense.widths), visited)
+            return _by_differences(policy, visited)
         except InputError:  # a user's function need not take the states between those that occur
             return None
 
 
-def _of_an_mlp(policy: MLP, visited: list[Array]) -> float:
+def _exactly(policy: Imitator, widest: int, visited: list[Array]) -> float:
     states = visited[:: len(visited) // _JACOBIAN_STATES + 1]
-    widest = max(max(weights.shape) for weights, _ in policy.layers)
     size = max(_JACOBIAN_ENTRIES_AT_ONCE // (widest * policy.spaces.action_size), 1)
     largest = 0.0
     with progress("Estimating α", len(states), "states", hidden=size >= len(states)) as advance:

@@ -1,45 +1,22 @@
 """One imitator's metrics, from its episodes and the expert's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from bcnoise.core.episodes import Episode
-from bcnoise.core.noise import Noise
 from bcnoise.core.policy import Policy, action_errors
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation import bounds, lipschitz, outcomes, samples
-from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import difference_interval, mean_interval, normalized_score
-from bcnoise.evaluation.outcomes import SuccessRule
-from bcnoise.evaluation.results import Alpha, Clean, Measured, Metrics, Noisy, Outcomes
+from bcnoise.evaluation.outcomes import SuccessChoice, SuccessRule
+from bcnoise.evaluation.reference import ExpertEpisodes, Reference
+from bcnoise.evaluation.results import Alpha, Clean, Footprint, Measured, Metrics, Noisy, Outcomes
 from bcnoise.evaluation.samples import Returns
-from bcnoise.evaluation.sampling import Sampling
 from bcnoise.evaluation.verdict import Contest, Side, against_the_expert
+from bcnoise.sim.plan import ImitatorRuns
 from bcnoise.theory.paper import critical_exponent
-
-
-@dataclass(frozen=True)
-class ExpertEpisodes:
-    episodes: Sequence[Episode] = ()
-    returns: Returns | None = None  # None for validation episodes, which give only an error
-    floor: float | None = None  # the scatter of a random expert's labels
-
-
-@dataclass(frozen=True)
-class Reference:
-    """The expert's side of an evaluation, against which any number of imitators is held."""
-
-    premises: Premises
-    noise: Noise
-    alpha: float | None  # if the user gave it
-    clean: ExpertEpisodes = field(default_factory=ExpertEpisodes)
-    noisy: ExpertEpisodes = field(default_factory=ExpertEpisodes)
-    random_returns: Array | None = None
-    l_p: float | None = None
-    rule: SuccessRule | None = None  # if earlier episodes have settled what success is
-    sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True)
@@ -86,25 +63,24 @@ class Measurement:
     random_returns: Array | None = None
     return_range: tuple[float, float] | None = None
 
+    def with_footprint(self, found: Footprint) -> Self:
+        return replace(self, metrics=self.metrics.replace(policy=found))
+
     def warn_of_few_starts(self, env_id: str | None) -> None:
         if returns := self.clean.imitator or self.clean.expert or self.noisy.expert:
             warn_of_few_starts(env_id, returns.starts, returns.courses)
 
 
-def measure(
-    imitator: Policy,
-    reference: Reference,
-    own_clean: Sequence[Episode] = (),
-    own_noisy: Sequence[Episode] = (),
-    guarded: tuple[float, Sequence[Episode]] | None = None,
-) -> Measurement:
-    """`own_clean` and `own_noisy` are the imitator's episodes, and `guarded` a threshold and the episodes under it."""
+def measure(imitator: Policy, reference: Reference, runs: ImitatorRuns) -> Measurement:
+    """Hold an imitator's own episodes, and its errors along the expert's, against the reference."""
+    own_clean = runs.clean
+    own_noisy = runs.noisy
     premises = reference.premises
     gamma = reference.premises.gamma
     expert = reference.clean.episodes if reference.clean.returns else ()
     noisy_expert = reference.noisy.episodes if reference.noisy.returns else ()
     groups = [("expert", expert), ("expert", noisy_expert), ("imitator", own_clean), ("imitator", own_noisy)]
-    groups += [("imitator", guarded[1])] if guarded else []
+    groups.append(("imitator", runs.guarded))
     episodes = [episode for _, group in groups for episode in group]
     rule = premises.success.rule_for(episodes) if reference.rule is None else reference.rule
     has_costs = any(episode.cost is not None for episode in episodes)
@@ -125,7 +101,7 @@ def measure(
     epsilon = without_noise.epsilon if without_noise else None
     metrics = Metrics(
         outcomes=shown if expert or own_clean else None,
-        guarded=outcomes.guarded(guarded[1], guarded[0], rule, delta, has_costs, sampling) if guarded else None,
+        guarded=outcomes.guarded(runs.guarded, runs.guard, rule, delta, has_costs, sampling) if runs.guard else None,
         clean=without_noise,
         noisy=_noisy(noisy, reference) if noisy else None,
         alpha=alpha,
@@ -135,8 +111,8 @@ def measure(
     side = Side.of(own_clean, rule) if own_clean else None
     if side and expert:
         metrics = _with_verdict(metrics, Side.of(expert, rule), side, reference, clean)
-    if guarded and rule:
-        side = Side.of(guarded[1], rule)
+    if runs.guarded and rule:
+        side = Side.of(runs.guarded, rule)
     metrics = _with_bounds(metrics, noisy, reference, own_noisy, rule)
     return_range = reference.premises.return_range
     return Measurement(metrics, clean, noisy, rows, rule, own_clean[:1], side, reference.random_returns, return_range)
@@ -243,3 +219,20 @@ def _alpha(imitator: Policy, reference: Reference) -> Alpha | None:
     if reference.l_p is None or (l_pi := lipschitz.policy_constant(imitator, reference.clean.episodes)) is None:
         return None
     return Alpha(value=critical_exponent(reference.l_p, l_pi, reference.premises.gamma), source="ceiling")
+
+
+def footprint(policy: Policy, microseconds: float | None, expert_microseconds: float | None = None) -> Footprint:
+    """Give how large a policy is, beside its time for one action."""
+    return Footprint(
+        parameters=policy.parameters,
+        bytes=policy.weight_bytes,
+        microseconds=microseconds,
+        expert_microseconds=expert_microseconds,
+        compiled=policy.compiled,
+    )
+
+
+def is_ahead(success: SuccessChoice, first: Sequence[Episode], second: Sequence[Episode]) -> bool:
+    """Say whether the first episodes are measurably better than the second."""
+    rule = success.rule_for([*first, *second])
+    return Contest(Side.of(first, rule), Side.of(second, rule)).measurably_behind

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from bcnoise.core.spaces import Array
 from bcnoise.core.success import When
 from bcnoise.evaluation.intervals import CONFIDENCE, Sample, difference_interval, mean_interval
 from bcnoise.evaluation.results import Guarded, Outcome
-from bcnoise.evaluation.sampling import Sampling
+from bcnoise.evaluation.sampling import AS_PLANNED, Sampling
+from bcnoise.evaluation.scores import Scores
 from bcnoise.sim.environment import Environment
 from bcnoise.sim.info import NONE
 from bcnoise.theory import trials
@@ -20,7 +21,6 @@ from bcnoise.theory.gate import success_at_least_at_any_time
 
 DELTA = 1 - CONFIDENCE
 SHARE_OF_EPISODES = 0.9  # that reach `return_at_least`
-_AS_PLANNED = Sampling()
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,10 @@ def returns_of(episodes: Sequence[Episode]) -> Sample:
 
 
 def outcome(
-    episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool, sampling: Sampling = _AS_PLANNED
+    episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool, sampling: Sampling = AS_PLANNED
 ) -> Outcome:
-    fault = sampling.fault(episodes)
+    scores = Scores.of(episodes, sampling)
+    fault = scores.no_guarantee
     episodes = _distinct_evidence(episodes)
     number_is_fixed = not (fault or sampling.may_stop)
     returns = returns_of(episodes)
@@ -105,15 +106,33 @@ def outcome(
         found = found.replace(cost=mean_interval(replace(returns, values=costs)), violations=int((costs > 0).sum()))
     if not rule:
         return found
-    succeeded = rule.met_by(episodes)
-    successes = int(succeeded.sum())
+    success = success_in(scores, rule, delta, sampling)
     at_any_step = sum(bool(episode.ever_flagged) for episode in episodes)
     return found.replace(
-        successes=successes,
-        successes_at_any_step=at_any_step if rule.presumed and at_any_step > successes else None,
-        success=_rate(successes, len(episodes)) if number_is_fixed else Interval(mean=successes / len(episodes)),
-        success_at_least=None if fault else _guarantee(succeeded, delta, sampling),
+        successes=success.successes,
+        successes_at_any_step=at_any_step if rule.presumed and at_any_step > success.successes else None,
+        success=_rate(success.successes, success.episodes) if number_is_fixed else Interval(mean=success.rate),
+        success_at_least=success.at_least,
     )
+
+
+class Success(NamedTuple):
+    successes: int
+    episodes: int
+    at_least: float | None  # the guaranteed rate
+
+    @property
+    def rate(self) -> float:
+        return self.successes / self.episodes
+
+
+def success_in(scores: Scores, rule: SuccessRule, delta: float, sampling: Sampling = AS_PLANNED) -> Success:
+    """Every command counts successes here. One episode over and over counts once."""
+    succeeded = rule.met(scores.flags, scores.returns)
+    if len(set(zip(scores.courses, succeeded.tolist(), strict=True))) == 1:
+        succeeded = succeeded[:1]
+    at_least = None if scores.no_guarantee else _guarantee(succeeded, delta, sampling)
+    return Success(int(succeeded.sum()), len(succeeded), at_least)
 
 
 def _guarantee(succeeded: Array, delta: float, sampling: Sampling) -> float:
@@ -139,7 +158,7 @@ def guarded(
     rule: SuccessRule,
     delta: float,
     has_costs: bool,
-    sampling: Sampling = _AS_PLANNED,
+    sampling: Sampling = AS_PLANNED,
 ) -> Guarded:
     counted = _distinct_evidence(episodes)
     together = outcome(episodes, rule, delta, has_costs, sampling)
@@ -156,7 +175,7 @@ def guarded(
 
 def _distinct_evidence(episodes: Sequence[Episode]) -> Sequence[Episode]:
     """One episode over and over counts once."""
-    identical = len({(e.course_digest, e.success, e.cost) for e in episodes}) == 1
+    identical = len({(episode.course_digest, episode.success) for episode in episodes}) == 1
     return episodes[:1] if identical else episodes
 
 

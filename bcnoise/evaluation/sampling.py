@@ -51,3 +51,6 @@ def replayed_prefix(episodes: Sequence[Episode], trained_on: Sequence[Sequence[s
 
 def _stretches(starts: Sequence[str]) -> list[tuple[str, ...]]:
     return [tuple(starts[at : at + _STRETCH]) for at in range(len(starts) - _STRETCH + 1)]
+
+
+AS_PLANNED = Sampling()  # a fixed number of independent episodes

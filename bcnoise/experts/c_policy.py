@@ -18,6 +18,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
+from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size
 from bcnoise.core.formats import C_FILE
@@ -87,9 +88,13 @@ class CPolicy(Policy):
         actions = self.begin(range(len(batch)))(batch, np.arange(len(batch)), Scene())
         return actions if vectors.ndim == 2 else np.asarray(actions[0])
 
-    def seconds_without_python(self, observations: Array) -> float:
+    @property
+    def compiled(self) -> bool:
+        return True
+
+    def seconds_for_an_action(self, episode: Episode) -> float:
         act = self.begin([0])
-        many = np.resize(observations, (2000, observations.shape[1]))
+        many = np.resize(episode.observations, (2000, episode.observations.shape[1]))
         start = time.perf_counter()
         act(many, np.zeros(len(many), int), Scene())  # one episode, since each row names the same state
         return (time.perf_counter() - start) / len(many)

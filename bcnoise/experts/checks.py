@@ -1,23 +1,25 @@
 """Find out whether a user's controller is random, or keeps state that one episode passes to another."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bcnoise.config.settings import Simulation
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.core.notices import warn
+from bcnoise.core.notices import warn, warnings_so_far
 from bcnoise.core.policy import Actor, Policy, replay, replay_together
 from bcnoise.core.spaces import Array
 from bcnoise.experts.controller import Controller
-from bcnoise.experts.loading import Expert
+from bcnoise.experts.loading import Expert, open_expert
+from bcnoise.imitator.own_code import Confirmed
 from bcnoise.sim.actors import IdleActor
 from bcnoise.sim.checks import check_environment, check_info_keys, in_turn, repeats, trial
 from bcnoise.sim.environment import Environment
 from bcnoise.sim.loop import run_episodes
+from bcnoise.sim.running import scatter
 
 _TOLERANCE = 1e-4  # of the largest action: a warm-started solver's answers differ by less
 _QUESTIONS = 3
@@ -37,6 +39,14 @@ class _Diagnosis:
     leaks: bool = False  # an episode's actions depend on the episodes before it
     mixes: bool = False  # they depend on the episodes beside it
     scatter: float | None = None
+
+
+def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> tuple[Environment, Expert]:
+    """Open the expert, and find out how it and the environment can be run, before any long work."""
+    earlier = len(warnings_so_far())
+    expert = open_expert(spec, env, settings.statistics, Confirmed.by(settings))  # it may be a run with the same model
+    env, expert = check_expert(env, expert, settings.workers, settings.parallel_episodes == 1)
+    return env, replace(expert, warnings=tuple(warnings_so_far()[earlier:]))
 
 
 def check_expert(
@@ -81,9 +91,10 @@ def check_along(policy: Policy, episodes: Sequence[Episode]) -> Policy:
 
 def _tried_with_privileges(env: Environment, actor: Policy, workers: int | None) -> tuple[Environment, list[Episode]]:
     """The environment is judged without the controller, which may be what keeps an episode from repeating."""
-    if env.engine == "envpool" and isinstance(actor, Controller) and "env" in actor.asks:
+    if not env.engine.has_instances and isinstance(actor, Controller) and "env" in actor.asks:
         raise InputError(
-            f"{actor.spec} asks for env, and EnvPool has no instance for an episode. Use --engine gymnasium."
+            f"{actor.spec} asks for env, and the engine {env.engine.name} has no instance for an episode. "
+            "Use --engine gymnasium."
         )
     env, _ = check_environment(env, actor if env.one_instance or env.supervised else IdleActor(env.spaces), workers)
     return env, [_run_briefly(env, actor, [number])[0] for number in range(_RERUN_EPISODES)]
@@ -150,12 +161,6 @@ def _reported(controller: Controller, found: _Diagnosis, asked_for_one: bool) ->
             f"does not fix its episodes.{floor}"
         )
     return controller.found_to_be(random=found.scatter is not None)
-
-
-def scatter(first: Sequence[Array], second: Sequence[Array]) -> float:
-    """The root mean square distance of an action from its mean, from two independent answers to each question."""
-    differences = np.concatenate(first).astype(float) - np.concatenate(second)
-    return math.sqrt(np.square(differences).sum(axis=1).mean() / 2)
 
 
 def _diagnose(controller: Controller, episodes: list[Episode], first: list[Array], alone: bool) -> _Diagnosis:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import InputError, describe
-from bcnoise.core.objects import import_named, import_user_module, is_label, labelled_object
+from bcnoise.core.objects import import_named, import_user_module, is_label, object_named
 from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Spaces
@@ -30,7 +30,7 @@ class Controller(Policy):
         self.spec = spec
         self.spaces = spaces
         self.role = role
-        self._target = labelled_object(spec, role) if is_label(spec) else import_named(spec, role)
+        self._target = object_named(spec, role)
         if not callable(self._target):
             raise InputError(f"The {role} {spec} is not a function or a class.")
         self._for_making = _named_by(self._target, ("env", "rng"), skip=0) if self.is_class else []
@@ -67,6 +67,10 @@ class Controller(Policy):
     def stateless(self) -> bool:
         """Whether it has been checked, and has nowhere to keep an earlier step. It may still be random."""
         return self._random is not None and not (self.is_class or self._resets)
+
+    @property
+    def why_it_has_memory(self) -> str | None:
+        return None if self.stateless else "may keep state. If it keeps none, name it as a function"
 
     @property
     def asks(self) -> set[str]:

@@ -93,6 +93,10 @@ class OnnxWindowed(Planning):
     window: Window
     spaces: Spaces
 
+    @property
+    def samples(self) -> bool:
+        return "noise" in self.graph.inputs
+
     def plan(self, seen: Array, frames: Images, noise: Array | None) -> Array:
         feed = {"observations": seen, "noise": noise, **{image_input(name): batch for name, batch in frames.items()}}
         feed = {name: np.asarray(feed[name], kind) for name, (_, kind) in self.graph.inputs.items()}

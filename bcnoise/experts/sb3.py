@@ -1,4 +1,4 @@
-"""Read a Stable-Baselines3 agent as an MLP, from its weights and the plain text of its archive.
+"""Read a Stable-Baselines3 agent as a dense network, from its weights and the plain text of its archive.
 
 SB3's own loader unpickles classes, which runs code and, for the zoo's agents, needs the retired `gym`.
 """
@@ -20,7 +20,8 @@ from bcnoise.experts.normalisation import choose_statistics
 from bcnoise.experts.statistics import Statistics, read_statistics
 from bcnoise.experts.zoo_folder import UNSET, SavedAgent
 from bcnoise.imitator.activations import ACTIVATIONS
-from bcnoise.imitator.mlp import MLP, Layer
+from bcnoise.imitator.encoders.dense import Dense, Linear
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import Environment, version_that_fits
 
@@ -46,7 +47,7 @@ class _UnsupportedError(Exception):
     """Completes the sentence "Cannot use AGENT: it ..."."""
 
 
-def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, statistics: str | None = None) -> MLP:
+def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, statistics: str | None = None) -> Imitator:
     """`statistics` is the user's choice, if there is one."""
     with reading(agent.archive, "a Stable-Baselines3 agent"), zipfile.ZipFile(agent.archive) as archive:
         check_unpacked_size(agent.archive, archive, MAX_MODEL_BYTES)
@@ -64,12 +65,12 @@ def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, stati
             raise InputError(f"Cannot use the agent {agent.name}: it {error}.") from None
 
 
-def _actor(data: Json, weights: dict[str, Array]) -> list[Layer]:
+def _actor(data: Json, weights: dict[str, Array]) -> list[Linear]:
     places, _ = _ACTORS[data["policy_class"]["__module__"]]
     return [layer for place in places for layer in _layers(weights, place)]
 
 
-def _network(agent: SavedAgent, data: Json, layers: list[Layer], spaces: Spaces, choice: str | None) -> MLP:
+def _network(agent: SavedAgent, data: Json, layers: list[Linear], spaces: Spaces, choice: str | None) -> Imitator:
     module = data["policy_class"]["__module__"]
     options = data.get("policy_kwargs") or {}
     places, default_activation = _ACTORS[module]
@@ -96,7 +97,8 @@ def _network(agent: SavedAgent, data: Json, layers: list[Layer], spaces: Spaces,
         raise _UnsupportedError(f"has {spaces.observation_size} observations, and {file} has {len(inputs.scale)}")
     origin = {"env": agent.env_id, "algo": agent.arguments.get("algo"), "statistics": statistics.scaling and str(file)}
     origin = {key: value for key, value in origin.items() if isinstance(value, str)}
-    return MLP(layers, activation, inputs, outputs, spaces, input_limit, output_limit, squash, origin)
+    dense = Dense(layers, activation, input_limit, output_limit, squash)
+    return Imitator(dense, inputs, outputs, spaces, origin=origin)
 
 
 def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
@@ -115,7 +117,7 @@ def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
     return {name: tensor.float().numpy() for name, tensor in tensors.items()}
 
 
-def _layers(weights: dict[str, Array], place: str) -> Iterator[Layer]:
+def _layers(weights: dict[str, Array], place: str) -> Iterator[Linear]:
     """The Linear at `place`, or those of a Sequential there, in which they alternate with activations."""
     found = {name.rpartition(".")[0] for name in weights if name.startswith(place + ".")}
     expected = [place] if found == {place} else [f"{place}.{2 * n}" for n in range(len(found))]

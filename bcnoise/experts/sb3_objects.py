@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bcnoise.core.errors import InputError
-from bcnoise.core.fingerprints import fingerprint_of
+from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Spaces
 from bcnoise.experts.controller import Controller
@@ -15,7 +15,7 @@ from bcnoise.experts.normalisation import CHOOSE, DECLINED
 from bcnoise.experts.sb3 import RECURRENT, read_agent
 from bcnoise.experts.statistics import Statistics, read_statistics
 from bcnoise.experts.zoo_folder import SavedAgent
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.policy import Imitator
 from bcnoise.sim.environment import Environment
 
 
@@ -37,7 +37,7 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 
 def weights_fingerprint(given: Any) -> str:
     policy = given.policy if is_algorithm(given) else given
-    return fingerprint_of(list(policy.state_dict().values()))
+    return digest_of(*(tensor.cpu().double().numpy().tobytes() for tensor in policy.state_dict().values()))
 
 
 def settles_its_statistics(given: Any) -> bool:
@@ -60,7 +60,7 @@ def _carries_statistics(agent: Any) -> bool:
     return bool(normaliser.obs_rms.count >= max(agent.num_timesteps / 2, 1))
 
 
-def read_algorithm(agent: Any, spec: str, spaces: Spaces, env: Environment | None, choice: str | None) -> MLP:
+def read_algorithm(agent: Any, spec: str, spaces: Spaces, env: Environment | None, choice: str | None) -> Imitator:
     """Through its files, so that it gets the same checks and acts without torch. `choice` is --statistics."""
     normaliser = agent.get_vec_normalize_env()
     with tempfile.TemporaryDirectory() as folder:
@@ -105,7 +105,8 @@ class BarePolicy(Controller):
         scaling = self._statistics.scaling
         if scaling is None:
             return super().fingerprint
-        return fingerprint_of([super().fingerprint, scaling.centre, scaling.scale, self._statistics.limit])
+        statistics = scaling.centre.tobytes(), scaling.scale.tobytes(), repr(self._statistics.limit).encode()
+        return digest_of(f"list{super().fingerprint!r}".encode(), *statistics)  # stored runs have it in this form
 
     def _new(self, arguments: dict[str, Any]) -> Any:
         policy = sb3_object(self.target)

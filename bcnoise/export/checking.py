@@ -5,15 +5,14 @@ import numpy as np
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Frames
 from bcnoise.core.spaces import Array
-from bcnoise.imitator.files import Network
-from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.policy import Imitator
 
 _EPISODES = 10
 _STEPS = 200
 _STEPS_WITH_IMAGES = 10
 
 
-def made_up_episodes(policy: Network) -> list[Episode]:
+def made_up_episodes(policy: Imitator) -> list[Episode]:
     """Spread like the training observations, and half as wide again so that the clipping is checked too.
 
     A policy with a history gets a random walk, whose steps are as large as those that it was trained on.
@@ -29,7 +28,7 @@ def made_up_episodes(policy: Network) -> list[Episode]:
     for seed in range(_EPISODES):
         draws = 1.5 * rng.standard_normal((steps, size))
         observations = centre[:size] + scale[:size] * draws
-        if isinstance(policy, Windowed) and policy.window.history > 1:
+        if policy.window.shows_changes:
             change = np.minimum(scale[size : 2 * size], scale[:size])
             observations = observations[0] + np.cumsum(change * draws, axis=0)
         images = {
@@ -42,7 +41,7 @@ def made_up_episodes(policy: Network) -> list[Episode]:
     return episodes
 
 
-def float64_columns(policy: Network) -> Array:
+def float64_columns(policy: Imitator) -> Array:
     """For each observed column, whether it had digits in training that float32 does not hold.
 
     Where the file does not say so, the column's exact extremes show it. With no record at all, any column may have.

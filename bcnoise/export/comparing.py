@@ -9,7 +9,7 @@ from bcnoise.core.errors import RunError
 from bcnoise.core.policy import Policy, replay
 from bcnoise.core.spaces import Array
 from bcnoise.export.checking import float64_columns
-from bcnoise.imitator.files import Network
+from bcnoise.imitator.policy import Imitator
 
 _TOLERANCE = 1e-3  # of each action's spread
 
@@ -21,7 +21,7 @@ def actions_along(policy: Policy, episodes: list[Episode]) -> Array:
 class Comparison:
     """What the policy does along some episodes, and how far an export may stray from that."""
 
-    def __init__(self, policy: Network, episodes: list[Episode]) -> None:
+    def __init__(self, policy: Imitator, episodes: list[Episode]) -> None:
         self._policy = policy
         self._episodes = episodes
         self._expected = actions_along(policy, episodes)
@@ -61,17 +61,17 @@ class Comparison:
         return float(differences.max())
 
 
-def farthest_from_zero(policy: Network, among: Array | bool = True) -> str:
+def farthest_from_zero(policy: Imitator, among: Array | bool = True) -> str:
     """Words for the observation whose mean is largest beside its spread, or beside that of its changes."""
     size = policy.spaces.observation_size
     means = policy.inputs.centre[:size]
     spreads = policy.inputs.scale.reshape(-1, size)
     column = int(np.argmax(np.where(among, np.abs(means) / spreads.min(axis=0), -1)))
     text = f"observation {column} has the mean {means[column]:.6g} and the spread {spreads[0, column]:.3g}"
-    return f"{text}, and changes by about {spreads[1, column]:.3g} in a step" if len(spreads) > 1 else text
+    return f"{text}, and changes by about {spreads[1, column]:.3g} in a step" if policy.window.shows_changes else text
 
 
-def _coarse_observations(policy: Network) -> str:
+def _coarse_observations(policy: Imitator) -> str:
     worst = farthest_from_zero(policy, float64_columns(policy))
     if policy.trained_range is None:
         return (

@@ -1,89 +1,65 @@
-"""A whole policy as one torch module, from raw observations to actions that are not yet clipped, for tracing."""
+"""A whole policy as one torch module, from raw observations to actions that are not yet clipped, can be traced."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bcnoise.core.images import as_last
 from bcnoise.core.spaces import Array
 from bcnoise.experts.onnx_policy import image_input
-from bcnoise.imitator.convolutions import Convolution
-from bcnoise.imitator.mlp import MLP
-from bcnoise.imitator.mlp_module import MLPModel
-from bcnoise.imitator.own_model import TorchPolicy
-from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.policy import Imitator
 
 
 class InTorch(nn.Module):
-    """It follows `Windowed.plan`. A policy with no window takes and gives plain rows."""
+    """It follows `Imitator.plan`. A policy that maps rows takes and gives plain rows."""
 
-    def __init__(self, policy: TorchPolicy | Windowed) -> None:
+    def __init__(self, policy: Imitator) -> None:
         super().__init__()
-        core = policy.core if isinstance(policy, Windowed) else policy
         self.policy = policy
-        self.takes_images = isinstance(core, TorchPolicy)
-        self.core = MLPModel(core.layers, core.activation).float() if isinstance(core, MLP) else core.module
+        self.core = policy.encoder.as_module()
         self._names = list(self.example_inputs())
 
     def example_inputs(self) -> dict[str, Tensor]:
-        policy = self.policy
         spaces = self.policy.spaces
-        typical = _constant(policy.inputs.centre[: spaces.observation_size])
-        if not isinstance(policy, Windowed):
+        window = self.policy.window
+        typical = _constant(self.policy.inputs.centre[: spaces.observation_size])
+        if self.policy.maps_rows:
             return {"observations": typical.repeat(2, 1)}
-        window = policy.window
         inputs = {"observations": typical.repeat(2, window.history, 1)} if spaces.parts else {}
-        for part in spaces.images:
-            inputs[image_input(part.name)] = torch.zeros(2, window.history, *as_last(part.shape), dtype=torch.uint8)
-        return inputs | ({"noise": torch.zeros(2, window.chunk, spaces.action_size)} if window.flow_steps else {})
+        for name, frame in self.policy.shape.frames.items():
+            inputs[image_input(name)] = torch.zeros(2, window.history, *frame, dtype=torch.uint8)
+        if self.policy.samples:
+            inputs["noise"] = torch.zeros(2, window.chunk, spaces.action_size)
+        return inputs
 
-    def forward(self, *inputs: Tensor) -> Tensor:
+    def forward(self, *given: Tensor) -> Tensor:
         policy = self.policy
-        if isinstance(policy, Windowed):
-            return self._plan(policy, dict(zip(self._names, inputs, strict=True)))
-        return self._unscaled(self.core(self._scaled(inputs[0])))
-
-    def _plan(self, policy: Windowed, inputs: dict[str, Tensor]) -> Tensor:
-        window = policy.window
+        if policy.maps_rows:
+            return self._actions(self._scaled(given[0]), {}, None)
+        inputs = dict(zip(self._names, given, strict=True))
         seen = inputs.get("observations")
-        frames = {part.name: inputs[image_input(part.name)].float() for part in policy.spaces.images}
-        stacks = {name: batch.permute(0, 1, 4, 2, 3).flatten(1, 2) * (1 / 255) for name, batch in frames.items()}
-        known = [_encoded(layers, stacks[name]) for name, layers in policy.encoders.items()]
-        if seen is None:
-            known += [] if known else [next(iter(stacks.values()))[:, 0, 0, :0]]
-        else:
-            changes = [seen[:, at] - seen[:, at - 1] for at in range(window.history - 1, 0, -1)]
-            known.append(self._scaled(torch.cat([seen[:, -1], *changes], dim=1)))
-        images = [stacks] if stacks and self.takes_images else []
-        if window.flow_steps:
-            scaled = inputs["noise"].flatten(1)
-            for step in range(window.flow_steps):
-                time = torch.ones_like(scaled[:, :1]) * (step / window.flow_steps)
-                end = self.core(torch.cat([*known, scaled, time], dim=1), *images)
-                scaled = scaled + (end - scaled) / (window.flow_steps - step)
-        else:
-            scaled = self.core(torch.cat(known, dim=1), *images)
-        offsets = self._unscaled(scaled).reshape(-1, window.chunk, policy.spaces.action_size)
-        return offsets + seen[:, -1:, list(window.anchors)] if seen is not None and window.anchors else offsets
+        frames = {name: inputs[image_input(name)].float() for name in policy.shape.frames}
+        images = {name: batch.permute(0, 1, 4, 2, 3).flatten(1, 2) * (1 / 255) for name, batch in frames.items()}
+        # With no vectors, the features are a batch of empty rows.
+        features = next(iter(images.values()))[:, 0, 0, :0] if seen is None else self._scaled(self._features(seen))
+        noise = inputs["noise"].flatten(1) if policy.samples else None
+        offsets = self._actions(features, images, noise).reshape(-1, policy.window.chunk, policy.spaces.action_size)
+        anchors = list(policy.window.anchors)
+        return offsets + seen[:, -1:, anchors] if seen is not None and anchors else offsets
+
+    def _features(self, seen: Tensor) -> Tensor:
+        window = self.policy.window
+        if not window.shows_changes:
+            return seen.flatten(1)
+        changes = [seen[:, at] - seen[:, at - 1] for at in range(window.history - 1, 0, -1)]
+        return torch.cat([seen[:, -1], *changes], dim=1)
 
     def _scaled(self, raw: Tensor) -> Tensor:
-        """The centre is taken off in two parts, since it can be far larger than the spread."""
-        centre = self.policy.inputs.centre
-        scale = self.policy.inputs.scale
-        coarse = centre.astype(np.float32)
-        return (raw - _constant(coarse) - _constant(centre - coarse)) / _constant(scale)
+        coarse, rest = self.policy.inputs.centre_in_two_parts()
+        return (raw - _constant(coarse) - _constant(rest)) / _constant(self.policy.inputs.scale)
 
-    def _unscaled(self, scaled: Tensor) -> Tensor:
-        return scaled * _constant(self.policy.outputs.scale) + _constant(self.policy.outputs.centre)
-
-
-def _encoded(layers: Sequence[Convolution], maps: Tensor) -> Tensor:
-    for layer in layers:
-        weights = _constant(layer.weights.transpose(3, 2, 0, 1).copy())
-        maps = nn.functional.conv2d(maps, weights, _constant(layer.biases), layer.stride).relu()
-    return maps.permute(0, 2, 3, 1).flatten(1)
+    def _actions(self, features: Tensor, images: dict[str, Tensor], noise: Tensor | None) -> Tensor:
+        policy = self.policy
+        scaled: Tensor = policy.head.act(policy.shape.predictor(self.core, features, images), noise)
+        return scaled * _constant(policy.outputs.scale) + _constant(policy.outputs.centre)
 
 
 def _constant(values: Array) -> Tensor:

@@ -7,13 +7,12 @@ import numpy as np
 from bcnoise.core.errors import require
 from bcnoise.export.onnx_nodes import Nodes
 from bcnoise.export.safe_actions import action_box, mean_action
-from bcnoise.imitator.files import Network
-from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.policy import Imitator
 
 UNGUARDED = "unguarded"  # names the network's actions before any clipping, which would hide an overflow
 
 
-def add_guard(graph: Any, policy: Network) -> None:
+def add_guard(graph: Any, policy: Imitator) -> None:
     """Give the graph the outputs `actions` and `finite`.
 
     A row with a NaN or an infinity, in an input or in its result, gets the mean action and a `finite` of false.
@@ -29,7 +28,7 @@ def add_guard(graph: Any, policy: Network) -> None:
     each = apply("Cast", apply("Less", apply("Abs", values), np.inf), to=types.FLOAT)
     finite = apply("Cast", apply("ReduceMin", each, axes=[1], keepdims=0), to=types.BOOL, name="finite")
 
-    chunk = [policy.window.chunk] if isinstance(policy, Windowed) else []
+    chunk = [] if policy.maps_rows else [policy.window.chunk]
     by_row = apply("Unsqueeze", finite, nodes.constant([1, 2] if chunk else [1], np.int64))
     low, high = action_box(policy.spaces)
     clipped = apply("Min", apply("Max", UNGUARDED, low), high)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from bcnoise.core.spaces import Array, Spaces
-from bcnoise.imitator.files import Network
-from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.policy import Imitator
 
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -18,11 +17,11 @@ def action_box(spaces: Spaces) -> tuple[Array, Array]:
     )
 
 
-def mean_action(policy: Network) -> Array:
+def mean_action(policy: Imitator) -> Array:
     """The mean action of the demonstrations, inside the box. It is an action, and never an offset."""
     mean = policy.origin.get("mean_action")
     if mean is None:
         mean = policy.outputs.centre[: policy.spaces.action_size]
-        if isinstance(policy, Windowed) and policy.window.anchors:
+        if policy.window.anchors:
             mean = mean + policy.inputs.centre[list(policy.window.anchors)]
     return np.asarray(np.clip(np.asarray(mean, np.float32), *action_box(policy.spaces)))

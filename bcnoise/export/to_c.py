@@ -10,45 +10,35 @@ import jinja2
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from bcnoise.core.column_names import key_of_each_value
 from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.column_names import key_of_each_value
 from bcnoise.experts.c_policy import MARKER, Description
 from bcnoise.export.safe_actions import LARGEST, action_box, mean_action
-from bcnoise.imitator.files import Network
-from bcnoise.imitator.mlp import MLP, Layer
+from bcnoise.imitator.activations import ACTIVATIONS
+from bcnoise.imitator.encoders.dense import Dense, Layer
 from bcnoise.imitator.origin import Origin
-from bcnoise.imitator.windowed import Windowed
-from bcnoise.imitator.windows import Window
+from bcnoise.imitator.policy import Imitator
 
-# Of x[j]. For the first two, y[j] already holds the argument of tanh, within its limit.
-_FORMULAS = {
-    "tanh": "bounded_tanh(y[j])",
-    "silu": "x[j] * (0.5f + 0.5f * bounded_tanh(y[j]))",
-    "relu": "x[j] < 0.0f ? 0.0f : x[j]",
-    "gelu": "0.5f * x[j] * (1.0f + erff(0.70710678f * x[j]))",
-    "elu": "x[j] > 0.0f ? x[j] : expm1f(x[j])",
-    "identity": "x[j]",
-}
 _TANH_LIMIT = 8
 _TANH_TERMS = 13
 
 
-def to_c(policy: Network, path: Path) -> dict[Path, str]:
+def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
     """The header, and then the source file at `path`. Their identifiers start with its name."""
-    core, window = _checked(policy)
+    dense = _checked(policy)
     header = path.with_suffix(".h")
     name = _identifier(path)
     origin = Origin.model_validate(policy.origin)
-    layers = _layers_that_are_run(core, window, policy.spaces.action_size)
+    layers = _layers_that_are_run(dense, policy.window.execute * policy.spaces.action_size)
     if policy.trained_range is None:
         warn("The policy does not record the range that it was trained on, so the C code never reports leaving it.")
     numerator, denominator = _tanh_as_a_ratio()
     description = Description(
         name=name,
         spaces=policy.spaces.to_json(),
-        parameters=sum(weights.size + biases.size for weights, biases in layers),
+        parameters=sum(layer.weights.size + layer.biases.size for layer in layers),
         origin=origin.model_dump(
             mode="json", include={"env", "expert", "train", "settings", "conditions", "updates", "observation_columns"}
         ),
@@ -60,16 +50,13 @@ def to_c(policy: Network, path: Path) -> dict[Path, str]:
         "about": [_as_comment(line) for line in _about(policy, origin)],
         "observations": policy.spaces.observation_size,
         "actions": policy.spaces.action_size,
-        "window": window,
+        "window": policy.window,
         "arrays": _arrays(policy, layers),
-        "layers": [weights.shape for weights, _ in layers],
-        "widest": max(max(weights.shape) for weights, _ in layers),
-        "hidden": len(layers) > 1,
-        "activation": core.activation,
-        "formula": _FORMULAS[core.activation],
-        "input_limit": core.input_limit,
-        "output_limit": core.output_limit,
-        "squash": core.squash,
+        "layers": layers,
+        "widest": max(max(layer.weights.shape) for layer in layers),
+        "activation": ACTIVATIONS[dense.activation] if len(layers) > 1 else None,
+        "input_limit": dense.input_limit,
+        "squash": dense.squash,
         "tanh_limit": _TANH_LIMIT,
         "tanh_numerator": numerator,
         "tanh_denominator": denominator,
@@ -89,17 +76,16 @@ def to_c(policy: Network, path: Path) -> dict[Path, str]:
     }
 
 
-def _checked(policy: Network) -> tuple[MLP, Window]:
-    core, window = (policy.core, policy.window) if isinstance(policy, Windowed) else (policy, Window())
-    if not isinstance(core, MLP) or policy.spaces.images or window.flow_steps:
-        has = "images" if policy.spaces.images else "the head flow" if window.flow_steps else "a model of your own"
+def _checked(policy: Imitator) -> Dense:
+    if policy.dense is None:
+        has = "a model of your own" if policy.head.outputs_are_actions else f"the head {policy.head.name}"
         raise InputError(
-            f"This policy has {has}, and only the built-in MLP on vectors exports to C, with the head "
-            "mse or l1. Give --format onnx."
+            f"This policy has {'images' if policy.spaces.images else has}, and only the built-in MLP on vectors "
+            "exports to C, with the head mse or l1. Give --format onnx."
         )
-    if core.activation not in _FORMULAS:
-        raise InputError(f"The activation {core.activation} cannot be exported to C.")
-    return core, window
+    if ACTIVATIONS[policy.dense.activation].in_c is None:
+        raise InputError(f"The activation {policy.dense.activation} cannot be exported to C.")
+    return policy.dense
 
 
 def _identifier(path: Path) -> str:
@@ -109,23 +95,24 @@ def _identifier(path: Path) -> str:
     return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
 
 
-def _layers_that_are_run(core: MLP, window: Window, actions: int) -> list[Layer]:
+def _layers_that_are_run(dense: Dense, outputs: int) -> list[Layer]:
     """The end of a chunk is never executed, so it is left out."""
-    *hidden, (weights, biases) = core.layers
-    return [*hidden, (weights[:, : window.execute * actions], biases[: window.execute * actions])]
+    *hidden, last = dense.layers
+    return [*hidden, last._replace(weights=last.weights[:, :outputs], biases=last.biases[:outputs])]
 
 
-def _arrays(policy: Network, layers: Sequence[Layer]) -> dict[str, Array]:
+def _arrays(policy: Imitator, layers: Sequence[Layer]) -> dict[str, Array]:
     spaces = policy.spaces
     inputs = policy.inputs
     outputs = policy.outputs
-    count = len(layers[-1][1])
+    count = len(layers[-1].biases)
     everything = np.full(spaces.observation_size, LARGEST)
     low, high = policy.trained_range or (-everything, everything)
     action_low, action_high = action_box(spaces)
+    centre, centre_rest = inputs.centre_in_two_parts()
     arrays = {
-        "input_centre": inputs.centre,
-        "input_centre_rest": inputs.centre - inputs.centre.astype(np.float32),
+        "input_centre": centre,
+        "input_centre_rest": centre_rest,
         "input_scale": inputs.scale,
         "output_centre": outputs.centre[:count],
         "output_scale": outputs.scale[:count],
@@ -135,8 +122,8 @@ def _arrays(policy: Network, layers: Sequence[Layer]) -> dict[str, Array]:
         "trained_low": low,
         "trained_high": high,
     }
-    for number, (weights, biases) in enumerate(layers):
-        arrays |= {f"weights{number}": weights, f"biases{number}": biases}
+    for number, layer in enumerate(layers):
+        arrays |= {f"weights{number}": layer.weights, f"biases{number}": layer.biases}
     return arrays
 
 
@@ -152,7 +139,7 @@ def _tanh_as_a_ratio() -> tuple[Array, Array]:
     return below.coef / above.coef[0], above.coef / above.coef[0]
 
 
-def _about(policy: Network, origin: Origin) -> list[str]:
+def _about(policy: Imitator, origin: Origin) -> list[str]:
     spaces = policy.spaces
     names = origin.observation_columns or (key_of_each_value(spaces.recorded) if spaces.recorded.keyed else None)
     columns = spaces.columns if spaces.whole else range(spaces.observation_size)

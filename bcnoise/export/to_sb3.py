@@ -10,8 +10,9 @@ from stable_baselines3 import PPO
 
 from bcnoise.core.errors import InputError
 from bcnoise.core.spaces import Array
-from bcnoise.imitator.mlp import MLP
-from bcnoise.imitator.mlp_module import ACTIVATIONS
+from bcnoise.imitator.activations import ACTIVATIONS
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import Environment
 
@@ -21,7 +22,7 @@ _EXPLORATION = 0.1  # of the labels' spread; PPO's own σ of 1 would drown the i
 class _SpacesOnly(gymnasium.Env[Array, Array]):
     """PPO takes its spaces from an environment, and demands finite action bounds."""
 
-    def __init__(self, policy: MLP, env: Environment | None) -> None:
+    def __init__(self, policy: Imitator, env: Environment | None) -> None:
         largest = np.finfo(np.float32).max
         low, high = (np.clip(b, -largest, largest) for b in (policy.spaces.low, policy.spaces.high))
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (policy.spaces.observation_size,))
@@ -36,17 +37,29 @@ class _SpacesOnly(gymnasium.Env[Array, Array]):
                     self.action_space = real.action_space
 
 
-def to_sb3(policy: MLP, env: Environment | None) -> bytes:
-    if policy.squash or policy.input_limit or policy.output_limit or policy.activation not in ACTIVATIONS:
+def dense_for_sb3(policy: Imitator) -> Dense:
+    """Give the policy's layers, or refuse a policy that SB3 cannot hold."""
+    if policy.plain_dense is None or policy.spaces.whole:
+        raise InputError(
+            "Only the built-in MLP exports to SB3, and only if it maps all of one observation to one action. "
+            "Give --format onnx for your own model or head, a history, a chunk, --observe or images."
+        )
+    if not policy.plain_dense.ends_linearly:
         raise InputError("Only imitators export to SB3. This is an expert: use the zoo folder that it came from.")
-    hidden = [len(biases) for _, biases in policy.layers[:-1]]
-    options = {"net_arch": hidden, "activation_fn": ACTIVATIONS[policy.activation]}
+    return policy.plain_dense
+
+
+def to_sb3(policy: Imitator, env: Environment | None) -> bytes:
+    dense = dense_for_sb3(policy)
+    activation = getattr(torch.nn, ACTIVATIONS[dense.activation].module)
+    options = {"net_arch": dense.widths[1:-1], "activation_fn": activation}
     agent = PPO("MlpPolicy", _SpacesOnly(policy, env), policy_kwargs=options, device="cpu")
     linears = [*list(agent.policy.mlp_extractor.policy_net)[::2], agent.policy.action_net]
     # SB3 has no place for the scalings, so they are folded into the first and last layers.
-    layers = policy.layers_for(*map(Scaling.identity, policy.spaces.sizes))
-    for linear, (weights, biases) in zip(linears, layers, strict=True):
-        linear.load_state_dict({"weight": torch.from_numpy(weights.T), "bias": torch.from_numpy(biases)})
+    observations, actions = map(Scaling.identity, policy.spaces.sizes)
+    folded = dense.rescaled((policy.inputs, policy.outputs), (observations, actions))
+    for linear, layer in zip(linears, folded.layers, strict=True):
+        linear.load_state_dict({"weight": torch.from_numpy(layer.weights.T), "bias": torch.from_numpy(layer.biases)})
     with torch.no_grad():
         agent.policy.log_std.copy_(torch.from_numpy(np.log(_EXPLORATION * policy.outputs.scale)))
     content = io.BytesIO()

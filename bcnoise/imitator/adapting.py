@@ -38,13 +38,8 @@ def given_everything(policy: Policy) -> Policy:
     return fitted_to(policy, policy.spaces.recorded) if policy.spaces.whole else policy
 
 
-def unfitted(policy: Policy) -> tuple[Policy, list[int] | None]:
-    """What `fitted_to` was given, and the columns that it chose for it."""
-    return (policy.policy, policy.columns) if isinstance(policy, _Adapted) else (policy, None)
-
-
 def _has_images_in_its_row(own: Spaces, spaces: Spaces) -> bool:
-    """As do SB3's MLPs, ONNX files from other tools, and the policies of the first release."""
+    """Say whether it takes each pixel as a column, as do SB3's MLPs and ONNX files from other tools."""
     spaces = spaces.without_camera()
     return bool(spaces.images and not own.images and not own.mismatch(spaces.flat_images()))
 
@@ -87,3 +82,20 @@ class _Adapted(Policy):
     @property
     def memoryless(self) -> bool:
         return self.policy.memoryless
+
+    @property
+    def parameters(self) -> int | None:
+        return self.policy.parameters
+
+    @property
+    def weight_bytes(self) -> int | None:
+        return self.policy.weight_bytes
+
+    @property
+    def compiled(self) -> bool:
+        return self.policy.compiled
+
+    def seconds_for_an_action(self, episode: Episode) -> float:
+        if self.compiled:
+            return self.policy.seconds_for_an_action(episode.with_columns(self.columns))
+        return super().seconds_for_an_action(episode)

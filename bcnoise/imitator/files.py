@@ -1,129 +1,112 @@
-"""Read the policy file.
-
-Format 1 holds an MLP, and format 2 the weights and the name of a user's own model. Format 3 holds either, with a
-window around it or a choice of columns before it.
-"""
+"""The policy file is one safetensors file, with a header of JSON that says what its tensors are."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
 
-from bcnoise.core.checksums import verify_checksum
-from bcnoise.core.errors import InputError, UnconfirmedCodeError, reading
+from bcnoise import migrations
+from bcnoise.core.checksums import verify_checksum, with_checksum
+from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size
 from bcnoise.core.formats import POLICY_FILE
-from bcnoise.core.objects import is_label, labelled_object, short_name
 from bcnoise.core.policy import Scene
-from bcnoise.core.spaces import Spaces
-from bcnoise.imitator.convolutions import Convolution
-from bcnoise.imitator.mlp import MLP
-from bcnoise.imitator.own_model import WEIGHTS, OwnModel, TorchPolicy, examples_for, packed
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.imitator.encoders import ENCODERS
+from bcnoise.imitator.encoders.base import StoredEncoder
+from bcnoise.imitator.heads import HEADS
+from bcnoise.imitator.own_code import Confirmed, head_named
+from bcnoise.imitator.policy import Imitator, actions_of
 from bcnoise.imitator.scaling import Scaling
-from bcnoise.imitator.windowed import Windowed
+from bcnoise.imitator.shapes import NetworkShape
 from bcnoise.imitator.windows import Window
 
-Network = MLP | TorchPolicy | Windowed  # what training gives, and a policy file holds
+_HEAD_EXAMPLES = "examples.head"
 
-_ZEROED_WEIGHTS = 4
+
+def policy_file_of(policy: Imitator) -> bytes:
+    header = {
+        "format": POLICY_FILE.newest,
+        "encoder": policy.encoder.name,
+        **policy.encoder.describe(),
+        "head": policy.head.name,
+        "window": policy.window.to_json(),
+        "spaces": policy.spaces.to_json(),
+        "origin": policy.origin,
+        "known_as": policy.known_as,
+    }
+    tensors = policy.scalings
+    if policy.head.name not in HEADS:
+        tensors[_HEAD_EXAMPLES] = _head_examples(policy)
+    return with_checksum(policy.encoder.as_file(tensors, {"bcnoise": json.dumps(header)}))
 
 
 def read_header(path: Path) -> Json:
+    """Give the header as the file has it. Every format has the `origin`."""
     with reading(path, POLICY_FILE.what):
         check_file_size(path, MAX_MODEL_BYTES)
         with safetensors.safe_open(path, "numpy") as file:
             if "bcnoise" not in (file.metadata() or {}):
                 raise ValueError("it is a safetensors file of another program")
-            record: Json = json.loads(file.metadata()["bcnoise"])
-        POLICY_FILE.check(path, record["format"])
-        return record | {"origin": dict(record["origin"])}
+            header: Json = json.loads(file.metadata()["bcnoise"])
+        POLICY_FILE.check(path, header["format"])
+        return header | {"origin": dict(header["origin"])}
 
 
-def read_policy(path: Path, models: Sequence[str] = ()) -> Network:
-    """`models` are the classes that the user has named. The name in the file is never imported."""
-    record = read_header(path)
+def read_policy(path: Path, confirmed: Confirmed | None = None) -> Imitator:
+    """A class that the file names is imported only if it is among those that the user has `confirmed`."""
+    header = read_header(path)
     with reading(path, POLICY_FILE.what), safetensors.safe_open(path, "numpy") as file:
-        has_checksum = verify_checksum(path)
-        core: MLP | TorchPolicy
-        if "model" in record:
-            core = _read_own_model(path, record, _confirmed(path, str(record["model"]), models))
-        else:
-            core = _read_mlp(record, file.get_tensor)
-            if not has_checksum:
-                _check_its_end(path, core)
-        return _read_windowed(core, record["windowed"], file.get_tensor) if "windowed" in record else core
+        if not verify_checksum(path):
+            migrations.check_policy_without_checksum(path, header, file.get_tensor)
+        header, tensor = migrations.policy(path, header, file.get_tensor)
+        header = (confirmed or Confirmed()).allow(path, header)
+        spaces = Spaces.from_json(header["spaces"])
+        window = Window.model_validate(header["window"])
+        head = head_named(header["head"])
+        stored = StoredEncoder(path, header, tensor, NetworkShape.of(spaces, window, head))
+        policy = Imitator(
+            ENCODERS[header["encoder"]].read(stored),
+            Scaling(tensor("inputs.centre"), tensor("inputs.scale")),
+            Scaling(tensor("outputs.centre"), tensor("outputs.scale")),
+            spaces,
+            window,
+            head,
+            header["origin"],
+            header["known_as"],
+        )
+        if head.name not in HEADS:
+            _check_head(path, policy, tensor(_HEAD_EXAMPLES))
+        _take_a_step(policy)
+        return policy
 
 
-def _check_its_end(path: Path, policy: MLP) -> None:
-    """The last layer's weights end the file, and training never leaves several of those at exactly zero."""
-    weights, _ = policy.layers[-1]
-    if policy.origin.get("train") and not weights.ravel()[-_ZEROED_WEIGHTS:].any():
-        raise InputError(f"{path} is damaged: it ends in zeros, as after an interrupted copy. Copy it again.")
+def _head_examples(policy: Imitator) -> Array:
+    """Give the head's actions for made-up outputs, by which a changed class is noticed when it is loaded."""
+
+    def made_up(columns: int) -> Array:
+        return np.sin(np.arange(4 * columns)).reshape(4, columns)
+
+    noise = made_up(len(policy.outputs.scale))[::-1].copy() if policy.samples else None
+    return np.ascontiguousarray(actions_of(policy.head, lambda *added: made_up(policy.shape.outputs), noise))
 
 
-def _read_mlp(record: Json, get: Any) -> MLP:
-    return MLP(
-        [(get(f"layers.{n}.weights"), get(f"layers.{n}.biases")) for n in range(record["layers"])],
-        record["activation"],
-        *_scalings(get),
-        Spaces.from_json(record["spaces"]),
-        record["input_limit"],
-        record["output_limit"],
-        bool(record["squash"]),
-        record["origin"],
-    )
-
-
-def _read_windowed(core: MLP | TorchPolicy, record: Json, get: Any) -> Windowed:
-    encoders = {
-        name: [
-            Convolution(get(f"encoders.{camera}.{n}.weights"), get(f"encoders.{camera}.{n}.biases"), int(stride))
-            for n, stride in enumerate(strides)
-        ]
-        for camera, (name, strides) in enumerate(record["strides"].items())
-    }
-    window = Window.model_validate(record["window"])
-    spaces = Spaces.from_json(record["spaces"])
-    scalings = _scalings(lambda name: get(f"window.{name}"))
-    policy = Windowed(replace(core, origin={}), window, *scalings, spaces, encoders, core.origin)
-    blank = {part.name: np.zeros((1, *part.shape), np.uint8) for part in spaces.images}
-    first = policy.begin([0])(np.zeros((1, spaces.observation_size)), np.zeros(1, int), Scene(blank))
-    if not np.isfinite(first).all():  # parts that do not fit each other have raised by now
-        raise ValueError("the weights or the normalisation are not finite")
-    return policy
-
-
-def _scalings(get: Any) -> tuple[Scaling, Scaling]:
-    inputs, outputs = (Scaling(get(f"{name}.centre"), get(f"{name}.scale")) for name in ("inputs", "outputs"))
-    return inputs, outputs
-
-
-def _confirmed(path: Path, stored: str, models: Sequence[str]) -> OwnModel:
-    """A class may have moved to another module, so one of the same name will do."""
-    namesakes = [name for name in models if short_name(name) == short_name(stored)]
-    if namesakes:
-        return OwnModel.named(stored if stored in namesakes else namesakes[0])
-    if is_label(stored):
-        labelled_object(stored, "model")  # says that it cannot be rebuilt
-    raise UnconfirmedCodeError(path, ["--model", *models, stored])
-
-
-def _read_own_model(path: Path, record: Json, model: OwnModel) -> TorchPolicy:
-    import safetensors.torch
-
-    tensors = safetensors.torch.load_file(path)
-    state = {name.removeprefix(WEIGHTS): tensor for name, tensor in tensors.items() if name.startswith(WEIGHTS)}
-    scalings = _scalings(lambda name: tensors[name].numpy())
-    policy = TorchPolicy(model, packed(state), *scalings, Spaces.from_json(record["spaces"]), record["origin"])
-    examples = tensors["examples.inputs"].numpy()
-    predicted = policy.predict(examples, examples_for(policy.spaces, len(examples))[1])
-    if not np.allclose(predicted, tensors["examples.outputs"].numpy(), rtol=1e-3, atol=1e-3):
+def _check_head(path: Path, policy: Imitator, expected: Array) -> None:
+    found = _head_examples(policy)
+    if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-3, atol=1e-3, equal_nan=True):
         raise InputError(
-            f"With the weights in {path}, the model {model.name} does not predict what it did when they were saved. "
+            f"The head {policy.head.name} does not act as it did when {path} was saved. "
             "Restore its class as it was then."
         )
-    return policy
+
+
+def _take_a_step(policy: Imitator) -> None:
+    """Parts that do not fit each other raise an error here, and not in the middle of an episode."""
+    spaces = policy.spaces
+    dense = policy.encoder.as_dense
+    if dense and (dense.widths[0], dense.widths[-1]) != (policy.shape.inputs, policy.shape.outputs):
+        raise ValueError(f"the network {dense!r} does not fit its observations and actions")
+    blank = {part.name: np.zeros((1, *part.shape), np.uint8) for part in spaces.images}
+    typical = policy.inputs.centre[None, : spaces.observation_size]
+    policy.begin([0])(typical, np.zeros(1, int), Scene(blank))

@@ -1,7 +1,7 @@
 """What a policy file says of how its policy was made."""
 
 from bcnoise.core.files import Json
-from bcnoise.core.records import ExpertRecord, NoiseLaw, Record
+from bcnoise.core.records import ExpertRecord, NoiseLaw, RecipeRecord, Record
 from bcnoise.sim.conditions import Conditions
 from bcnoise.sim.used_starts import UsedStarts
 
@@ -32,10 +32,10 @@ class Origin(Record):
     env: str | None = None
     expert: ExpertRecord | None = None
     train: Training | None = None
+    recipe: RecipeRecord | None = None
     settings: Json = {}
     trained_on: list[str] = []  # digests
     updates: int | None = None
-    # The first release recorded none of the rest.
     conditions: Conditions | None = None
     observation_columns: list[str] | None = None
     sketches: str | None = None

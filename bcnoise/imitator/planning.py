@@ -1,7 +1,8 @@
-"""A policy that looks at a window of observations, plans a chunk of actions, and runs some before it looks again."""
+"""A planning policy looks at a window of observations, plans a chunk of actions, and runs some of them."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,25 +20,45 @@ _PLANS_WITH_IMAGES = 32
 
 
 class Planning(Policy):
+    """This keeps the past observations and the queued actions of episodes, for whatever makes the plans."""
+
     window: Window
 
     @abstractmethod
     def plan(self, seen: Array, frames: Images, noise: Array | None) -> Array:
-        """Actions of shape (batch, chunk, actions).
+        """Give actions of shape (batch, chunk, actions).
 
         `seen` is (batch, history, columns) and each of `frames` (batch, history, height, width, channels), with the
-        oldest first. `noise` is what a flow starts from: standard normal draws in the shape of the result.
+        oldest first. If it `samples`, `noise` has standard normal draws in the shape of the result.
         """
 
     @property
+    @abstractmethod
+    def samples(self) -> bool:
+        """This says whether a plan needs random draws."""
+
+    @property
     def memoryless(self) -> bool:
-        return self.window.history == self.window.execute == 1 and not self.window.flow_steps
+        return self.window.history == self.window.execute == 1 and not self.samples
+
+    @cached_property
+    def maps_rows(self) -> bool:
+        """This says whether it maps one row of vectors to one action, and so has no state to keep."""
+        return self.window.plain and not (self.samples or self.spaces.images)
+
+    def act(self, observations: Array) -> Array:
+        """Give a row of actions for each row of observations. It must be memoryless, and see no images."""
+        return self.plan(observations[:, None], {}, None)[:, 0]
 
     def begin(self, seeds: Sequence[int]) -> Act:
+        if self.maps_rows:
+            return lambda observations, rows, scene: self.act(observations)
         return _Running(self, seeds)
 
     def along(self, episode: Episode, seed: int) -> Array:
-        """All of an episode's plans at once, at the steps and with the draws that running it would have had."""
+        """Make all of an episode's plans at once, at the steps and with the draws that running it would have had."""
+        if self.maps_rows:
+            return self.act(episode.observations)
         window = self.window
         rng = generator(seed, "sampling")
         chunks = []
@@ -60,21 +81,21 @@ class Planning(Policy):
             )
         vectors, images = self.checked(observations)
         if vectors.ndim == 1:
-            return self.episode(0)(observations)
+            return self.act(vectors[None])[0] if self.maps_rows else self.episode(0)(observations)
         frames = {name: batch[:, None] for name, batch in self.prepared(images).items()}
         return self.plan(vectors[:, None], frames, None)[:, 0]
 
     def prepared(self, images: Images) -> dict[str, Array]:
-        """Batches of raw frames of any size, in the size that it was trained on and with the channels last."""
+        """Bring batches of raw frames of any size to the size that it was trained on, with the channels last."""
         return {part.name: channels_last(resized(images[part.name], part.shape)) for part in self.spaces.images}
 
     def noise(self, rngs: Sequence[np.random.Generator]) -> Array | None:
         shape = self.window.chunk, self.spaces.action_size
-        return np.array([rng.standard_normal(shape) for rng in rngs]) if self.window.flow_steps else None
+        return np.array([rng.standard_normal(shape) for rng in rngs]) if self.samples else None
 
 
 class _Running:
-    """The state of some episodes, which step together."""
+    """This is the state of some episodes, which step together."""
 
     def __init__(self, policy: Planning, seeds: Sequence[int]) -> None:
         self._policy = policy

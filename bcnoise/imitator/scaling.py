@@ -25,5 +25,10 @@ class Scaling:
     def undo(self, scaled: Array) -> Array:
         return np.asarray(self.centre + scaled * self.scale)
 
+    def centre_in_two_parts(self) -> tuple[Array, Array]:
+        """An export takes the centre off in two float32 parts, since it can be far larger than the spread."""
+        coarse = self.centre.astype(np.float32)
+        return coarse, self.centre - coarse
+
     def tensors(self, name: str) -> dict[str, Array]:
         return {f"{name}.centre": self.centre, f"{name}.scale": self.scale}

@@ -11,9 +11,9 @@ import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from bcnoise.config.runs import METRICS
 from bcnoise.config.yaml_files import cannot_rebuild, python_objects
 from bcnoise.core.files import Json, library_versions, write_file
-from bcnoise.core.runs import METRICS
 from bcnoise.reporting.charts import Chart, encode
 from bcnoise.reporting.document import Block, Table, setting
 from bcnoise.reporting.pdf_files import write_pdfs

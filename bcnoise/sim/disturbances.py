@@ -5,27 +5,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcnoise.core.policy import Scene
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array
-from bcnoise.sim.engines import Engine, Transition
+from bcnoise.sim.engines.base import Engine, Transition
 from bcnoise.sim.environment import Environment
 
 
-class Disturbed:
+class Disturbed(Engine):
     """Until the first action arrives, the environment gets the one nearest to zero."""
 
     def __init__(self, engine: Engine, env: Environment, seeds: Sequence[int]) -> None:
+        super().__init__(env, seeds)
         self._engine = engine
         self._deviation = env.observation_noise
         self.tallies = engine.tallies
         self._rngs = [generator(seed, "sensors") for seed in seeds]
         self._idle = env.spaces.clip(np.zeros((len(seeds), env.spaces.action_size)))
         self._on_their_way = deque(env.action_delay * [self._idle])
-
-    @property
-    def scene(self) -> Scene:
-        return self._engine.scene
 
     def reset(self) -> Array:
         return self._sensed(self._engine.reset(), np.arange(len(self._rngs)))
@@ -41,5 +37,6 @@ class Disturbed:
         self._engine.close()
 
     def _sensed(self, observations: Array, rows: Array) -> Array:
+        self.scene = self._engine.scene
         draws = np.array([self._rngs[row].standard_normal(observations.shape[1]) for row in rows.tolist()])
         return np.asarray(observations + self._deviation * draws, observations.dtype)

@@ -14,14 +14,17 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.spaces import Box, Dict
 
+from bcnoise.config.validation import chosen_from
 from bcnoise.core.errors import InputError, describe, require
 from bcnoise.core.images import is_image
 from bcnoise.core.notices import warn
-from bcnoise.core.objects import import_user_module, is_label, labelled_object, short_name
+from bcnoise.core.objects import import_user_module, is_label, label_for, labelled_object, short_name
 from bcnoise.core.spaces import CAMERA, IMAGE, Array, Part, Spaces, float_type
 from bcnoise.core.success import When
 from bcnoise.sim.camera import draw_without_a_display
 from bcnoise.sim.conditions import Conditions
+from bcnoise.sim.engines import ENGINES
+from bcnoise.sim.engines.base import Engine
 from bcnoise.sim.info import InfoKeys, rule_of_the_suite
 from bcnoise.sim.instances import Factory, keep_instance, make_instance, uses_mujoco
 from bcnoise.sim.used_starts import UsedStarts
@@ -34,8 +37,6 @@ gymnasium.register(THEOREM4, "bcnoise.theory.examples:Theorem4Env", max_episode_
 _REWARD_RANGES = {"Pendulum-v1": (-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0.0)}
 
 
-# Episodes that step together. EnvPool's cost is mostly for each call, so it takes more.
-_BLOCK_SIZES = {"gymnasium": 25, "envpool": 100}
 _BLOCK_SIZE_WITH_IMAGES = 5  # drawing is slow, so even a few episodes are worth sharing among workers
 
 
@@ -45,7 +46,7 @@ class Environment:
 
     id: str
     kwargs: dict[str, Any]
-    engine: str
+    engine: type[Engine]
     horizon: int | None
     spaces: Spaces
     observation_dtype: np.dtype[Any]
@@ -54,6 +55,7 @@ class Environment:
     frame_rate: float | None
     parallel_episodes: int | None = None
     filmed: bool = False  # a single instance must be made ready to draw itself
+    on_video: bool = False  # whether its episodes are rendered for a video
     cut_after: int | None = None  # steps after which the loop leaves an episode
     info_keys: InfoKeys = field(default_factory=InfoKeys)
     observation_noise: float = 0.0  # a standard deviation, in the observations' units
@@ -74,7 +76,7 @@ class Environment:
 
     @property
     def conditions(self) -> Conditions:
-        return Conditions(env=self.id, env_kwargs=self.kwargs, max_episode_steps=self.horizon, engine=self.engine)
+        return Conditions(env=self.id, env_kwargs=self.kwargs, max_episode_steps=self.horizon, engine=self.engine.name)
 
     @property
     def one_instance(self) -> bool:
@@ -102,13 +104,13 @@ class Environment:
     def block_size(self) -> int:
         if self.serial:
             return 1
-        return self.parallel_episodes or (_BLOCK_SIZE_WITH_IMAGES if self.spaces.images else _BLOCK_SIZES[self.engine])
+        return self.parallel_episodes or (_BLOCK_SIZE_WITH_IMAGES if self.spaces.images else self.engine.block_size)
 
     @property
     def well_known(self) -> bool:
         """Gymnasium's and EnvPool's own environments follow their seeds, and their instances share nothing."""
         own = str(self.registration.entry_point).startswith(("gymnasium.envs.", "bcnoise."))
-        return self.engine == "envpool" or (own and not self.registration.additional_wrappers)
+        return self.engine.repeatable or (own and not self.registration.additional_wrappers)
 
     def make(self, **extra: Any) -> gymnasium.Env[Any, Any]:
         return make_instance(self.registration, self.horizon, self.kwargs | extra)
@@ -129,7 +131,7 @@ class Environment:
         return replace(self, camera=None, spaces=self.spaces.without_camera())
 
     def with_flat_images(self) -> "Environment":
-        """As the first release ran it, for the datasets that it made: each pixel is a column."""
+        """Give the environment with each pixel as a column, as SB3 and some datasets have it."""
         return replace(self, spaces=self.spaces.flat_images())
 
     def limited_to(self, steps: int) -> "Environment":
@@ -172,6 +174,7 @@ def open_environment(
     filmed: bool = False,
 ) -> Environment:
     """Find the environment, build it once, and refuse it unless it has continuous actions."""
+    stepper = chosen_from(ENGINES, "engine", engine)
     full_id, registration = find_environment(env_id)
     if uses_mujoco(registration):
         require("mujoco", "mujoco")
@@ -200,7 +203,7 @@ def open_environment(
     return Environment(
         full_id,
         kwargs,
-        engine,
+        stepper,
         horizon,
         spaces,
         dtype,
@@ -234,6 +237,11 @@ def find_environment(env_id: str) -> tuple[str, EnvSpec]:
     if registration.id != name:
         warn(f"{name} is not current in Gymnasium: running {registration.id}.")
     return f"{module}:{registration.id}" if module else registration.id, registration
+
+
+def id_of(given: Any) -> Any:
+    """Give the label for an environment or a factory that the Python API was given. Anything else stays."""
+    return label_for(given) if callable(given) or isinstance(given, gymnasium.Env) else given
 
 
 def version_that_fits(env: Environment, sizes: tuple[int, int]) -> str | None:

@@ -17,7 +17,7 @@ from bcnoise.core.seeds import Purpose, derive_seed, generator
 from bcnoise.core.spaces import CAMERA, Array
 from bcnoise.core.success import judged
 from bcnoise.sim.disturbances import Disturbed
-from bcnoise.sim.engines import Engine, GymnasiumEngine, start_engine
+from bcnoise.sim.engines.base import Engine
 from bcnoise.sim.environment import Environment
 
 # An environment with no time limit that runs this long is taken never to end.
@@ -125,7 +125,7 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
 
 
 def _engine(env: Environment, seeds: Sequence[int]) -> Engine:
-    engine = start_engine(env, seeds)
+    engine = env.engine(env, seeds)
     return Disturbed(engine, env, seeds) if env.observation_noise or env.action_delay else engine
 
 
@@ -168,7 +168,7 @@ def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:
     """Pictures of a single episode, at each `every`-th step and at its end, with the return so far."""
     seeds = rollout.env_seeds
     total = 0.0
-    with closing(GymnasiumEngine(rollout.env, seeds, render_mode="rgb_array")) as engine:
+    with closing(rollout.env.engine(replace(rollout.env, on_video=True), seeds)) as engine:
         for time, step in enumerate(_steps(rollout, engine, seeds)):
             total += float(step.rewards[0])
             if time % every == 0:

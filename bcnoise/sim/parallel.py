@@ -6,7 +6,6 @@ from functools import cache, partial
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import RunError
-from bcnoise.core.files import Json
 from bcnoise.core.images import Scratch
 from bcnoise.core.progress import progress
 from bcnoise.sim.loop import Rollout, run_episodes
@@ -46,14 +45,3 @@ def gather(rollouts: Sequence[Rollout], workers: Workers, description: str) -> l
 
     episodes = iter([set_aside(episode) for block in stream(rollouts, workers, description) for episode in block])
     return [[next(episodes) for _ in rollout.indices] for rollout in rollouts]
-
-
-def measure_returns(rollout: Rollout) -> Json:
-    """A task: each episode's return and success flag, with digests of its start and its course, in this process."""
-    result: Json = {"returns": [], "flags": [], "starts": [], "courses": []}
-    for block in stream([rollout.unfilmed()], Workers(1), "Running"):
-        result["returns"] += [episode.total_reward for episode in block]
-        result["flags"] += [episode.flag for episode in block]
-        result["starts"] += [episode.start_digest for episode in block]
-        result["courses"] += [episode.course_digest for episode in block]
-    return result

@@ -1,20 +1,15 @@
-"""The episodes on which every policy of an evaluation is run."""
+"""A plan names the episodes on which every policy of an evaluation is run."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from bcnoise.core.errors import InputError
+from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
-from bcnoise.core.notices import warn
-from bcnoise.core.policy import Actor
+from bcnoise.core.policy import Actor, Policy
 from bcnoise.core.seeds import Purpose
 from bcnoise.core.spaces import Array
-from bcnoise.sim.actors import RandomActor
 from bcnoise.sim.environment import Environment
 from bcnoise.sim.loop import Rollout
-from bcnoise.sim.parallel import gather
-from bcnoise.sim.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -23,18 +18,43 @@ class EpisodePlan:
     seed: int
     episodes: int
     purpose: Purpose = "evaluation"
+    noise: Noise = field(default_factory=Noise)  # under which each policy is run a second time
+    expert: Policy | None = None
+    expert_is_random: bool = False  # whether it has randomness of its own
+    guard: float | None = None  # the disagreement at which the expert takes over from an imitator
+    nudged: bool = False  # whether the expert's episodes are also replayed with a nudge, to estimate α
 
-    def rollout(self, actor: Actor, role: str, noise: Noise | None = None) -> Rollout:
-        return Rollout(self.env, actor, self.seed, self.purpose, range(self.episodes), noise or Noise(), role=role)
+    def rollout(self, actor: Actor, role: str) -> Rollout:
+        """Give the episodes without noise."""
+        return Rollout(self.env, actor, self.seed, self.purpose, range(self.episodes), role=role)
 
-    def random_returns(self, workers: Workers) -> Array | None:
-        """The return of each episode under uniformly random actions, where those can and may be run."""
-        if not self.env.takes_random_actions:
-            return None
-        try:
-            rollout = self.rollout(RandomActor(self.env.spaces), "random").unfilmed()
-            (episodes,) = gather([rollout], workers, "Random baseline")
-        except InputError as error:
-            warn(f"There is no score, since the environment cannot take random actions. {error}")
-            return None
-        return np.array([episode.total_reward or 0.0 for episode in episodes])
+    def noisy_rollout(self, actor: Actor, role: str) -> Rollout:
+        """Give the episodes with noise, of which there are none if the plan has no noise."""
+        return replace(self.rollout(actor, role), noise=self.noise, indices=range(self.episodes if self.noise else 0))
+
+    def guarded_rollout(self, imitator: Policy) -> Rollout:
+        """Give an imitator's episodes without noise, with the expert standing by if the plan has a guard."""
+        rollout = self.rollout(imitator, "imitator")
+        return rollout if self.guard is None else replace(rollout, labeller=self.expert, guard=self.guard)
+
+
+@dataclass(frozen=True)
+class ExpertRuns:
+    """This is what was run of a plan before any imitator. What could not be run is empty or None."""
+
+    clean: Sequence[Episode] = ()
+    noisy: Sequence[Episode] = ()
+    clean_scatter: float | None = None  # of a random expert's actions along those episodes
+    noisy_scatter: float | None = None
+    random_returns: Array | None = None  # under uniformly random actions
+    nudged: Sequence[Episode] = ()  # a replay for each of the first clean episodes
+
+
+@dataclass(frozen=True)
+class ImitatorRuns:
+    """These are an imitator's episodes of a plan. Under a guard it has only the guarded ones."""
+
+    clean: Sequence[Episode] = ()
+    noisy: Sequence[Episode] = ()
+    guarded: Sequence[Episode] = ()
+    guard: float | None = None

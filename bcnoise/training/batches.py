@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from bcnoise.core.seeds import generator
-from bcnoise.imitator.loss import Batch
+from bcnoise.imitator.heads.base import Batch
 from bcnoise.training.data import TrainingData
 from bcnoise.training.frames import Film, shifted
 from bcnoise.training.steps import Steps

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from bcnoise import migrations
 from bcnoise.core.errors import reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_unpacked_size, write_file
 from bcnoise.core.formats import CHECKPOINT
 from bcnoise.core.noise import Noise
-from bcnoise.training.selection import Best
+from bcnoise.training.best import Best
 
 
 @dataclass(frozen=True)
@@ -39,25 +40,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
         if missing := {"bcnoise", "state_dict", "optimizer_states"} - saved.keys():
             raise ValueError(f"it has no {missing.pop()}")
         own = saved["bcnoise"]
-        weights = saved["state_dict"]
-        optimizer = saved["optimizer_states"][0]
         CHECKPOINT.check(path, own.get("format", 1))
-        if own.get("format", 1) == 1:
-            weights, optimizer = _from_format_1(weights, optimizer)
+        weights, optimizer = migrations.checkpoint(saved)
         best = Best(**saved["best"]) if saved.get("best") else None
         return Checkpoint(own["round"], Noise.from_json(own["noise"]), own["updates"], weights, optimizer, best)
-
-
-def _from_format_1(weights: Json, optimizer: Json) -> tuple[Json, Json]:
-    """It lists all weights and then all biases. A module has each layer's together."""
-    count = len(weights) // 2
-    renamed: Json = {}
-    moments: dict[int, Any] = {}
-    for layer in range(count):
-        name = "model.head" if layer == count - 1 else f"model.encoder.{2 * layer}"
-        renamed |= {f"{name}.weight": weights[f"weights.{layer}"], f"{name}.bias": weights[f"biases.{layer}"]}
-        moments |= {2 * layer: optimizer["state"][layer], 2 * layer + 1: optimizer["state"][count + layer]}
-    return renamed, optimizer | {"state": moments}
 
 
 class AtomicCheckpoints(TorchCheckpointIO):

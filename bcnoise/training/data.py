@@ -137,6 +137,10 @@ class TrainingData:
             self._label_sum += steps.labels.sum(axis=0, dtype=float)
             self._lengths[at] = len(steps)
         self.inputs = observed.scaling()
+        if self.window.sequence:  # a recurrent network needs each step in the same units
+            newest = slice(-self.spaces.observation_size, None)
+            centre = np.tile(self.inputs.centre[newest], self.window.history)
+            self.inputs = Scaling(centre, np.tile(self.inputs.scale[newest], self.window.history))
         self.outputs = labelled.scaling()
 
     def loads(self, draws: float = math.inf) -> int:

@@ -30,18 +30,16 @@ from bcnoise.core.formats import CHECKPOINT
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.progress import progress
-from bcnoise.imitator.files import Network
-from bcnoise.imitator.loss import Batch
-from bcnoise.imitator.mlp import MLP
-from bcnoise.imitator.mlp_module import MLPModel
+from bcnoise.imitator.heads.base import Batch
+from bcnoise.imitator.policy import Imitator
 from bcnoise.training.batches import Batches, Loader, group_into_epochs, plan_steps
+from bcnoise.training.best import Best, KeepBest
 from bcnoise.training.checkpoints import AtomicCheckpoints, Checkpoint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.devices import device_for
 from bcnoise.training.frames import shift_for
-from bcnoise.training.module import Imitator
-from bcnoise.training.recipe import Recipe, new_module, policy_of
-from bcnoise.training.selection import Best, KeepBest
+from bcnoise.training.job import Job
+from bcnoise.training.module import CloningModule
 
 _CHECKPOINT_SECONDS = 15
 
@@ -51,7 +49,7 @@ class Observer:
     """What the caller wants to hear of, and to have kept, during a round."""
 
     on_losses: Callable[[int, float, float | None], None]  # update, training loss, validation loss
-    on_snapshot: Callable[[int, Network], None]
+    on_snapshot: Callable[[int, Imitator], None]
     snapshots: Collection[int]
     checkpoint: Path
     round: int
@@ -60,14 +58,14 @@ class Observer:
 
 @dataclass(frozen=True)
 class Fit:
-    policy: Network
+    policy: Imitator
     updates: int  # fewer than planned, if a callback stopped it
     weights: dict[str, torch.Tensor]
     best: Best | None  # None if nothing was validated
-    best_policy: Network | None
+    best_policy: Imitator | None
 
     @property
-    def checkpoints(self) -> dict[str, tuple[Network, int]]:
+    def checkpoints(self) -> dict[str, tuple[Imitator, int]]:
         """The policies "last" and, if anything was validated, "best", each with its number of updates."""
         kept = {"last": (self.policy, self.updates)}
         if self.best and self.best_policy:
@@ -77,69 +75,71 @@ class Fit:
 
 def fit(
     data: TrainingData,
-    recipe: Recipe,
+    job: Job,
     updates: range,
     previous: Fit | None = None,
     observer: Observer | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> Fit:
     """Make `updates`, starting from the `previous` round's imitator or going on from a `checkpoint`."""
-    settings = recipe.settings
-    model = _starting_model(data, recipe, previous).train()
-    imitator = Imitator(model, settings, recipe.seed, updates, bool(recipe.callbacks), _mixed_precision(data, recipe))
+    settings = job.settings
+    model = _starting_model(data, job, previous).train()
+    module = CloningModule(model, job.blueprint, job.seed, updates, bool(job.callbacks), _mixed_precision(data, job))
     if checkpoint is not None:
-        _restore(imitator, checkpoint)
+        _restore(module, checkpoint)
     loads = data.loads(len(updates) * settings.batch_size)
-    loader = Loader(data, settings.batch_size, recipe.seed, loads, shift_for(settings.random_shift, data.spaces.images))
+    loader = Loader(data, settings.batch_size, job.seed, loads, shift_for(settings.random_shift, data.spaces.images))
     steps = plan_steps(loader, updates, loads, settings.steps)
-    steps = [step for step in steps if step.updates.start >= imitator.updates_done]
+    steps = [step for step in steps if step.updates.start >= module.updates_done]
     epochs = group_into_epochs(steps, settings.steps, observer.snapshots if observer else ())
     candidates = {epoch[-1].updates.stop for epoch in group_into_epochs(steps, settings.steps, ())}
-    keeper = KeepBest(imitator, candidates, checkpoint.best if checkpoint else None)
-    policy = partial(policy_of, model, data, recipe)
+    keeper = KeepBest(module, candidates, checkpoint.best if checkpoint else None)
+    policy = partial(job.policy_of, model, data)
 
     if epochs:
-        is_wanted = observer or recipe.callbacks or settings.select in ("auto", "best")
+        is_wanted = observer or job.callbacks or settings.select in ("auto", "best")
         validation = loader.validation_batches() if is_wanted else []
         # An error in a callback is the caller's to see.
-        blame = recipe.model.blamed("in training") if recipe.model and not recipe.callbacks else nullcontext()
-        with blame, closing(loader), progress("Training", updates.stop, "updates", imitator.updates_done) as advance:
-            ours = [keeper, _Reporter(imitator, policy, observer, advance)]
-            _train(imitator, _Data(epochs, validation), recipe, ours, observer)
-    if imitator.updates_done < updates.stop:
-        warn(f"A callback stopped training at update {imitator.updates_done:,} of {updates.stop:,}.")
+        blame = nullcontext() if job.callbacks else job.blueprint.blamed("in training")
+        with blame, closing(loader), progress("Training", updates.stop, "updates", module.updates_done) as advance:
+            ours = [keeper, _Reporter(module, policy, observer, advance)]
+            _train(module, _Data(epochs, validation), job, ours, observer)
+    if module.updates_done < updates.stop:
+        warn(f"A callback stopped training at update {module.updates_done:,} of {updates.stop:,}.")
     last = policy()
     weights = copy.deepcopy(model.state_dict())
     best = keeper.best
     if best is not None:
         model.load_state_dict(best.weights)
-    return Fit(last, imitator.updates_done, weights, best, policy() if best else None)
+    return Fit(last, module.updates_done, weights, best, policy() if best else None)
 
 
-def _starting_model(data: TrainingData, recipe: Recipe, previous: Fit | None) -> nn.Module:
-    if previous is not None and isinstance(previous.policy, MLP):
-        return MLPModel(previous.policy.layers_for(data.inputs, data.outputs), recipe.settings.activation)
-    module = new_module(data, recipe)
+def _starting_model(data: TrainingData, job: Job, previous: Fit | None) -> nn.Module:
+    if previous is not None and job.blueprint.can_be_rescaled:
+        policy = previous.policy
+        assert policy.dense is not None
+        return policy.dense.rescaled((policy.inputs, policy.outputs), (data.inputs, data.outputs)).as_module()
+    module = job.new_module(data)
     if previous is not None:
         module.load_state_dict(previous.weights)
     return module
 
 
-def _mixed_precision(data: TrainingData, recipe: Recipe) -> bool:
+def _mixed_precision(data: TrainingData, job: Job) -> bool:
     """Only convolutions are large enough to gain by it."""
-    if recipe.mixed_precision is not None:
-        return recipe.mixed_precision
-    on_gpu = bool(data.spaces.images) and device_for(recipe.settings.accelerator) == "cuda"
+    if job.mixed_precision is not None:
+        return job.mixed_precision
+    on_gpu = bool(data.spaces.images) and device_for(job.settings.accelerator) == "cuda"
     return on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def _restore(imitator: Imitator, checkpoint: Checkpoint) -> None:
+def _restore(module: CloningModule, checkpoint: Checkpoint) -> None:
     try:
-        imitator.load_state_dict(checkpoint.weights)
+        module.load_state_dict(checkpoint.weights)
     except RuntimeError as error:
         raise InputError("The checkpoint does not fit the model. If its class has changed, restore it.") from error
-    imitator.optimizer_state = checkpoint.optimizer
-    imitator.updates_done = checkpoint.updates
+    module.optimizer_state = checkpoint.optimizer
+    module.updates_done = checkpoint.updates
 
 
 class _Data(LightningDataModule):
@@ -169,12 +169,12 @@ class _Sized:
         return iter(self._items)
 
 
-def _train(imitator: Imitator, data: _Data, recipe: Recipe, ours: list[Callback], observer: Observer | None) -> None:
-    device = device_for(recipe.settings.accelerator)
-    theirs = recipe.callbacks
+def _train(module: CloningModule, data: _Data, job: Job, ours: list[Callback], observer: Observer | None) -> None:
+    device = device_for(job.settings.accelerator)
+    theirs = job.callbacks
     # Not the current directory: under SLURM, Lightning resumes from any hpc_ckpt_N.ckpt in its root.
     root = nullcontext(str(observer.checkpoint.parent)) if observer else tempfile.TemporaryDirectory()
-    with root as folder, _lightning(recipe.settings.threads), torch.random.fork_rng([0] if device == "cuda" else []):
+    with root as folder, _lightning(job.settings.threads), torch.random.fork_rng([0] if device == "cuda" else []):
         trainer = Trainer(
             accelerator=device,
             devices=1,
@@ -193,7 +193,7 @@ def _train(imitator: Imitator, data: _Data, recipe: Recipe, ours: list[Callback]
             # One process, even inside a SLURM or MPI job.
             plugins=[LightningEnvironment(), AtomicCheckpoints()],
         )
-        trainer.fit(imitator, datamodule=data)
+        trainer.fit(module, datamodule=data)
 
 
 class _Reporter(Callback):
@@ -201,12 +201,12 @@ class _Reporter(Callback):
 
     def __init__(
         self,
-        imitator: Imitator,
-        policy: Callable[[], Network],
+        module: CloningModule,
+        policy: Callable[[], Imitator],
         observer: Observer | None,
         advance: Callable[[int], None],
     ) -> None:
-        self._imitator = imitator
+        self._module = module
         self._policy = policy
         self._observer = observer
         self._advance = advance
@@ -224,12 +224,12 @@ class _Reporter(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._observer is None:
             return
-        done = self._imitator.updates_done
+        done = self._module.updates_done
         validation = trainer.callback_metrics.get("val_loss")
         self._observer.on_losses(done, self._loss, None if validation is None else float(validation))
         if done in self._observer.snapshots:
             self._observer.on_snapshot(done, self._policy())
-        self._save(trainer, due=done in self._observer.snapshots or done == self._imitator.updates.stop)
+        self._save(trainer, due=done in self._observer.snapshots or done == self._module.updates.stop)
 
     def _save(self, trainer: Trainer, due: bool) -> None:
         if self._observer and (due or time.monotonic() - self._saved_at > _CHECKPOINT_SECONDS):

@@ -1,33 +1,20 @@
-"""BC, DART and DAgger: rounds of collecting and fitting, which differ only in what the next round collects."""
+"""A method says who acts and who labels in each round, with what noise, and how many rounds there are."""
 
-import itertools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
-from bcnoise.config.settings import TrainSettings
+from bcnoise.config.conflicts import changes_nothing
+from bcnoise.config.settings import DEFAULT_EPISODES, TrainSettings
+from bcnoise.config.validation import chosen_from
 from bcnoise.core.episodes import Episode
-from bcnoise.core.files import MIB
+from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
-from bcnoise.core.notices import warn_of_all
-from bcnoise.core.policy import Actor, action_errors
-from bcnoise.core.seeds import generator
-from bcnoise.core.spaces import Array, Spaces
-from bcnoise.datasets.store import Dataset
-from bcnoise.imitator.adapting import given_everything
-from bcnoise.imitator.files import Network
-from bcnoise.sim.environment import Environment
+from bcnoise.core.policy import Policy, action_errors
+from bcnoise.core.spaces import Array
 from bcnoise.sim.loop import Rollout
-from bcnoise.sim.parallel import stream
-from bcnoise.sim.workers import Workers
-from bcnoise.training.checkpoints import Checkpoint
-from bcnoise.training.data import TrainingData, split_episodes
-from bcnoise.training.fit import Fit, Observer, fit
-from bcnoise.training.queries import Oracle
-from bcnoise.training.recipe import Recipe
-from bcnoise.training.rounds import Round, Slot, plan_rounds
 
 # No direction of DART's noise gets less than this share of the largest variance, nor less than the floor.
 _LEAST_VARIANCE_SHARE = 1e-4
@@ -35,75 +22,103 @@ _LEAST_VARIANCE = 1e-12
 _FIRST_NOISE = 0.15  # of each action's standard deviation
 
 
-@dataclass(frozen=True)
-class Clone:
-    fit: Fit  # of the last round
-    noise: Noise  # of the last round
-    data: TrainingData
+class Method:
+    """This is plain behavioural cloning: one round, in which the expert acts under the noise of --sigma.
+
+    Another method is a subclass with an entry in `METHODS`.
+    """
+
+    name: ClassVar[str] = "bc"  # as --method names it
+    label: ClassVar[str] = "BC"  # as reports name it
+    own_settings: ClassVar[tuple[str, ...]] = ()  # which are refused unless a method that has them is run
+    needs_unseen_episodes: ClassVar[bool] = False  # whether each round but the last must leave one untrained on
+    # This method has the expert demonstrate from the same starts without noise, when its σ is 0.
+    undisturbed_by: ClassVar[str] = "bc"
+
+    def __init__(self, settings: TrainSettings) -> None:
+        self.settings = settings
 
     @property
-    def imitator(self) -> Network:
-        return self.fit.policy
+    def rounds(self) -> int:
+        return self.settings.rounds if "rounds" in self.own_settings else 1
+
+    def check(self) -> None:
+        """Refuse settings that it cannot work with."""
+        if self.settings.data is not None and "rounds" in self.own_settings:
+            raise InputError(f"--method {self.name} collects its own episodes: leave out --data.")
+        least = self.rounds * (2 if self.needs_unseen_episodes else 1)
+        if (self.settings.episodes or DEFAULT_EPISODES) < least or self.settings.steps < self.rounds:
+            raise InputError(
+                f"{self.rounds} rounds of {self.name} need at least {least} episodes and {self.rounds} steps: "
+                "raise --episodes or --steps, or lower --rounds."
+            )
+
+    def first_round(self, demonstration: Rollout, first_episode: Callable[[], Episode]) -> Rollout:
+        """Say how the first round is collected. `first_episode` collects one as the `demonstration` would."""
+        return demonstration
+
+    def later_round(self, demonstration: Rollout, imitator: Policy, unseen: Iterable[Episode]) -> Rollout:
+        """Say how the next round is collected, given the imitator so far and episodes that it has not trained on."""
+        return demonstration
 
 
-def clone(
-    settings: TrainSettings,
-    recipe: Recipe,
-    spaces: Spaces,
-    episodes: Dataset | list[Episode],
-    source: tuple[Environment, Actor] | None,
-    workers: Workers,
-    observe: Callable[[int, Noise], Observer] | None = None,
-    checkpoint: Checkpoint | None = None,
-    first_release: bool = False,
-    oracle: Oracle | None = None,
-) -> Clone:
-    """Fit an imitator to `episodes`, after collecting from `source` whatever they lack. `spaces` are its own."""
-    plan = plan_rounds(settings, first_release)
-    fitted = None
-    noise = checkpoint.noise if checkpoint else settings.noise_at(settings.sigma)
-    plain_mlp = recipe.model is None and recipe.window.plain and not spaces.images
+class DART(Method):
+    """The expert acts, under noise that is fitted to the imitator's error (Laskey et al., 2017)."""
 
-    def data_of(round_: Round) -> TrainingData:
-        return TrainingData(episodes, round_.fitted, spaces, settings.seed, settings.memory_budget * MIB, recipe.window)
+    name = "dart"
+    label = "DART"
+    own_settings = ("rounds", "dart_prior")
+    needs_unseen_episodes = True
 
-    @cache
-    def queried_in(number: int) -> Episode:
-        """They follow from the seed, so a resumed run asks the same questions again."""
-        assert oracle is not None
-        training, _ = split_episodes(episodes, plan[number].fitted, settings.seed)
-        rng = generator(settings.seed, "queries", number)
-        return oracle.labelled_near(episodes, training, plan[number].queries, settings.query_scale, rng)
+    def check(self) -> None:
+        if self.settings.noise != "gaussian":
+            raise InputError("DART fits Gaussian noise: leave out --noise.")
+        super().check()
 
-    for number in range(checkpoint.round if checkpoint else 0, len(plan)):
-        current = plan[number]
-        imitator = None if fitted is None else given_everything(fitted.policy)
-        if source is not None:
-            rollout = Rollout(*source, settings.seed, "training", (), noise)  # BC: the expert acts, under noise
-            if settings.method == "dart" and not noise and len(episodes) < plan[0].positions.stop:
-                _collect(episodes, rollout, current.slots[len(episodes) : 1], workers)
-                noise = first_dart_noise(episodes[0].labels)
-                rollout = replace(rollout, noise=noise)
-            if imitator is not None and settings.method == "dart":  # DART: the noise is the imitator's error
-                noise = fit_dart(action_errors(imitator, plan[number - 1].unseen(episodes)), settings.dart_prior)
-                rollout = replace(rollout, noise=noise)
-            if imitator is not None and settings.method == "dagger":  # DAgger: the imitator acts, the expert labels
-                rollout = replace(
-                    rollout, actor=imitator, labeller=rollout.actor, role="imitator", guard=settings.guard
-                )
-            _collect(episodes, rollout, current.slots[len(episodes) - current.positions.start :], workers)
+    def first_round(self, demonstration: Rollout, first_episode: Callable[[], Episode]) -> Rollout:
+        if demonstration.noise:
+            return demonstration
+        return replace(demonstration, noise=first_dart_noise(first_episode().labels))
 
-        data = data_of(current)
-        data.queried = [queried_in(so_far) for so_far in range(number + 1) if plan[so_far].queries]
-        if number > 0 and not plain_mlp:  # only its weights can be carried over to other scalings
-            first = data_of(plan[0])
-            data.inputs = first.inputs
-            data.outputs = first.outputs
-        fitted = fit(data, recipe, current.updates, fitted, observe(number, noise) if observe else None, checkpoint)
-        checkpoint = None
-    assert fitted is not None
-    warn_of_all(data.warnings)
-    return Clone(fitted, noise, data)
+    def later_round(self, demonstration: Rollout, imitator: Policy, unseen: Iterable[Episode]) -> Rollout:
+        return replace(demonstration, noise=fit_dart(action_errors(imitator, unseen), self.settings.dart_prior))
+
+
+class DAgger(Method):
+    """After the first round the imitator acts, and the expert labels the states that it reaches (Ross et al., 2011)."""
+
+    name = "dagger"
+    label = "DAgger"
+    own_settings = ("rounds",)
+    undisturbed_by = "dagger"
+
+    def later_round(self, demonstration: Rollout, imitator: Policy, unseen: Iterable[Episode]) -> Rollout:
+        expert = demonstration.actor
+        return replace(demonstration, actor=imitator, labeller=expert, role="imitator", guard=self.settings.guard)
+
+
+METHODS: dict[str, type[Method]] = {method.name: method for method in (Method, DART, DAgger)}
+
+
+def method_for(settings: TrainSettings) -> Method:
+    method = chosen_from(METHODS, "method", settings.method)(settings)
+    method.check()
+    return method
+
+
+def check_all_are_used(named: Collection[str], runs: Sequence[TrainSettings], choose: str) -> None:
+    """Refuse a setting that the user has `named` and no run would use. `choose` is the flag that chooses a method."""
+    # One round, or no prior, is what a method without the setting does anyway.
+    idle = {"rounds": 1, "dart_prior": None}
+    for name in sorted(named):
+        users = [method.name for method in METHODS.values() if name in method.own_settings]
+        asked = [run for run in runs if users and getattr(run, name) != idle.get(name)]
+        if asked and not any(run.method in users for run in asked):
+            raise changes_nothing(name, f"{choose} {' or '.join(users)}")
+    if "query_scale" in named and not any(run.queries for run in runs):
+        raise changes_nothing("query_scale", "--queries")
+    if "model_kwargs" in named and any(run.model_kwargs for run in runs) and not any(run.model for run in runs):
+        raise changes_nothing("model_kwargs", "--model")
 
 
 def first_dart_noise(labels: Array) -> Noise:
@@ -115,7 +130,7 @@ def first_dart_noise(labels: Array) -> Noise:
 
 
 def fit_dart(errors: Sequence[Array], prior: float | None = None) -> Noise:
-    """DART (Laskey et al., 2017): Σ is the mean over episodes of each episode's mean d dᵀ.
+    """DART's covariance Σ is the mean over episodes of each episode's mean d dᵀ.
 
     `errors` holds each episode's d, of shape (steps, dimensions). A `prior` on the total squared error
     of an episode rescales Σ to prior · Σ / (T tr Σ).
@@ -131,21 +146,3 @@ def _gaussian(moment: Array) -> Noise:
     floor = max(_LEAST_VARIANCE_SHARE * variances[-1], _LEAST_VARIANCE)
     covariance = (axes * np.maximum(variances, floor)) @ axes.T
     return Noise(covariance=tuple(map(tuple, ((covariance + covariance.T) / 2).tolist())))
-
-
-def _collect(episodes: Dataset | list[Episode], template: Rollout, slots: Iterable[Slot], workers: Workers) -> None:
-    for block in stream(_rollouts(template, slots), workers, "Collecting"):
-        episodes.extend(block)
-
-
-def _rollouts(template: Rollout, slots: Iterable[Slot]) -> list[Rollout]:
-    silence = Noise(template.noise.law)
-    return [
-        replace(
-            template,
-            purpose=purpose,
-            indices=[slot.index for slot in group],
-            noise=template.noise if noisy else silence,
-        )
-        for (purpose, noisy), group in itertools.groupby(slots, lambda slot: (slot.purpose, slot.noisy))
-    ]

@@ -1,4 +1,4 @@
-"""The LightningModule: a model regressed on the expert's labels."""
+"""The LightningModule regresses a model on the expert's labels."""
 
 import math
 from contextlib import nullcontext
@@ -8,10 +8,11 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from bcnoise.config.settings import Fitting
 from bcnoise.core.seeds import derive_seed
-from bcnoise.imitator.loss import Batch, loss_of, validation_loss
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.heads.base import Batch
 from bcnoise.training.batches import Batches
+from bcnoise.training.loss import training_loss, validation_loss
 from bcnoise.training.soap import SOAP
 
 _WARM_UP = 0.03
@@ -23,7 +24,7 @@ def learning_rate_share(update: int, updates: range) -> float:
     return min((done + 1) / (_WARM_UP * len(updates)), 1) * (1 + math.cos(math.pi * done / len(updates))) / 2
 
 
-class Imitator(LightningModule):
+class CloningModule(LightningModule):
     """Trains `model` for one round of `updates`. It logs `val_loss`.
 
     Lightning's hooks around each single update, and logging `train_loss`, slow a small network down. So they run only
@@ -32,15 +33,22 @@ class Imitator(LightningModule):
     """
 
     def __init__(
-        self, model: nn.Module, settings: Fitting, seed: int, updates: range, hooks: bool = False, mixed: bool = False
+        self,
+        model: nn.Module,
+        blueprint: Blueprint,
+        seed: int,
+        updates: range,
+        hooks: bool = False,
+        mixed: bool = False,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False  # a step makes many updates
         self.model = model
-        self.settings = settings
+        self.blueprint = blueprint
+        self.settings = blueprint.settings
         self.seed = seed
         self.updates = updates
-        self.lr = settings.lr
+        self.lr = self.settings.lr
         self.hooks = hooks
         self.mixed = mixed
         self.updates_done = updates.start
@@ -62,9 +70,11 @@ class Imitator(LightningModule):
         for update, batch in zip(batches.updates, batches, strict=True):
             optimizer.param_groups[0]["lr"] = self.lr * learning_rate_share(update, self.updates)
             with precision:
-                loss = loss_of(self.model, batch, self.settings.head)
+                loss = training_loss(self.model, self.blueprint, batch)
             optimizer.zero_grad()
             backward(loss)
+            if self.settings.gradient_clip is not None:
+                nn.utils.clip_grad_norm_(self.parameters(), self.settings.gradient_clip)
             optimizer.step()
             losses.append(loss.detach())
         self.updates_done = batches.updates.stop
@@ -74,14 +84,22 @@ class Imitator(LightningModule):
         return mean_loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.log("val_loss", validation_loss(self.model, batch, self.settings.head), batch_size=len(batch.lowest))
+        self.log("val_loss", validation_loss(self.model, self.blueprint, batch), batch_size=len(batch.lowest))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         optimizer: torch.optim.Optimizer
+        decay = self.settings.weight_decay
         if self.settings.optimizer == "soap":
-            optimizer = SOAP(self.parameters(), self.lr)
+            optimizer = SOAP(self.parameters(), self.lr, decay)
         else:
-            optimizer = torch.optim.Adam(self.parameters(), self.lr, betas=(0.9, 0.99), fused=True)
+            optimizer = torch.optim.Adam(
+                self.parameters(),
+                self.lr,
+                betas=(0.9, 0.99),
+                weight_decay=decay,
+                decoupled_weight_decay=True,
+                fused=True,
+            )
         if self.optimizer_state is not None:
             optimizer.load_state_dict(self.optimizer_state)
         return optimizer

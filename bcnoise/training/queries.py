@@ -12,9 +12,8 @@ from bcnoise.core.files import MIB
 from bcnoise.core.policy import Actor, Policy, Scene, one_blas_thread
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array
-from bcnoise.experts.controller import Controller
+from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.sim.environment import Environment
-from bcnoise.training.view import View
 
 _AT_ONCE = 1000
 
@@ -91,7 +90,9 @@ def _drawn_from(
     return np.concatenate(drawn), np.sqrt(shares @ (variances + between))
 
 
-def oracle_for(settings: TrainSettings, view: View, env: Environment | None, expert: Policy | None) -> Oracle | None:
+def oracle_for(
+    settings: TrainSettings, blueprint: Blueprint, env: Environment | None, expert: Policy | None
+) -> Oracle | None:
     """None without `--queries`. What could not be asked, or not be learnt from, is refused with the reason."""
     if not settings.queries:
         return None
@@ -99,7 +100,7 @@ def oracle_for(settings: TrainSettings, view: View, env: Environment | None, exp
         raise InputError("--queries asks the expert for further labels, and there is none. Give --env and --expert.")
     if reason := _why_it_cannot_answer(env, expert):
         raise InputError(f"--queries needs an expert that can label an observation by itself, and this one {reason}.")
-    if view.spaces.images or view.window.history > 1 or view.window.chunk > 1:
+    if blueprint.spaces.images or blueprint.window.history > 1 or blueprint.window.chunk > 1:
         raise InputError(
             "A query is one made-up observation, with no picture and no steps before or after it. So --queries "
             "cannot teach an imitator with images, --history or --chunk. Use --sigma or --method dagger."
@@ -115,6 +116,4 @@ def _why_it_cannot_answer(env: Environment, expert: Policy) -> str | None:
         return "is given images, which cannot be made up"
     if not expert.replayable:
         return "asks for info or env, which a made-up observation does not have"
-    if isinstance(expert, Controller):
-        return None if expert.stateless else "may keep state. If it keeps none, name it as a function"
-    return None if expert.memoryless else "has a history, a chunk or other state"
+    return expert.why_it_has_memory

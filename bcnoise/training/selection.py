@@ -1,43 +1,58 @@
-"""The checkpoint with the lowest validation loss."""
+"""A run's policy is its last checkpoint, or the one with the lowest loss on held-out episodes."""
 
-import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import Tensor
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.notices import warn
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.policy import Imitator
+from bcnoise.sim.parallel import gather
+from bcnoise.sim.workers import Workers
+from bcnoise.training.sources import Sources
 
-from bcnoise.core.files import Json
-from bcnoise.training.module import Imitator
+if TYPE_CHECKING:
+    from bcnoise.training.fit import Fit  # which imports Lightning, and a study leaves that to its workers
+
+IsAhead = Callable[[Sequence[Episode], Sequence[Episode]], bool]  # whether the first episodes are measurably better
+
+COMPARED_EPISODES = 20
+_OVERFITTED = 2  # times the lowest validation loss
 
 
-@dataclass(frozen=True)
-class Best:
-    update: int
-    loss: float
-    weights: dict[str, Tensor]
-    latest_loss: float
+def selected_checkpoint(fit: "Fit", sources: Sources, is_ahead: IsAhead, workers: Workers) -> str:
+    """Give "last" or "best". A lower loss does not always act better, so `auto` tries both before it chooses."""
+    asked = sources.settings.select
+    if asked == "auto" and sources.env is None:
+        asked = "best"
+    best = fit.best
+    if best is None or fit.best_policy is None:
+        if asked == "best":
+            warn("Nothing was held out to choose the best checkpoint by, so the policy is the last one.")
+        return "last"
+    if not best.latest_loss > _OVERFITTED * best.loss > 0:
+        return "best" if asked == "best" else "last"
+    overfitted = (
+        f"Training overfitted: the loss on held-out episodes ended at {best.latest_loss / best.loss:.1f} times its "
+        f"lowest, which was at update {best.update:,}."
+    )
+    if asked == "last":
+        warn(f"{overfitted} The policy is the last checkpoint all the same. --select best takes the other.")
+        return "last"
+    if asked == "auto" and _acts_better(fit.policy, fit.best_policy, sources, is_ahead, workers):
+        warn(f"{overfitted} The policy is the last checkpoint, which acts measurably better than that one.")
+        return "last"
+    warn(f"{overfitted} The policy is that best checkpoint. More episodes, or fewer --steps, may give a better one.")
+    return "best"
 
 
-class KeepBest(Callback):
-    """Only the `candidates` count, and not the updates of snapshots too, so that watching changes nothing."""
-
-    def __init__(self, imitator: Imitator, candidates: Collection[int], best: Best | None) -> None:
-        self._imitator = imitator
-        self._candidates = candidates
-        self.best = best
-
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        loss = float(trainer.callback_metrics["val_loss"])
-        update = self._imitator.updates_done
-        best = self.best
-        if update not in self._candidates or not math.isfinite(loss):
-            return
-        if best is None or loss <= best.loss:
-            weights = {name: x.detach().cpu().clone() for name, x in self._imitator.model.state_dict().items()}
-            self.best = Best(update, loss, weights, loss)
-        else:
-            self.best = Best(best.update, best.loss, best.weights, loss)
-
-    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: Json) -> None:
-        checkpoint["best"] = vars(self.best) if self.best else None
+def _acts_better(last: Imitator, best: Imitator, sources: Sources, is_ahead: IsAhead, workers: Workers) -> bool:
+    plan = sources.plan("monitoring", COMPARED_EPISODES)
+    assert plan is not None
+    rollouts = [plan.guarded_rollout(given_everything(imitator)).unfilmed() for imitator in (last, best)]
+    try:
+        of_the_last, of_the_best = gather(rollouts, workers, "Choosing a checkpoint")
+    except InputError:  # an overfitted imitator can break an environment; the evaluation names one that stays broken
+        return False
+    return is_ahead(of_the_last, of_the_best)

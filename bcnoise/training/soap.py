@@ -20,8 +20,9 @@ class SOAP(torch.optim.Optimizer):
     found on the CPU, since not every device can factorise a matrix.
     """
 
-    def __init__(self, parameters: Iterable[nn.Parameter], lr: float) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float = 0) -> None:
         super().__init__(parameters, {"lr": lr})
+        self._weight_decay = weight_decay
 
     def step(self, closure: Any = None) -> Any:
         loss = None if closure is None else closure()
@@ -50,6 +51,8 @@ class SOAP(torch.optim.Optimizer):
             beta1=_BETAS[0], beta2=_BETAS[1], lr=lr, weight_decay=0, eps=1e-8, maximize=False,
         )  # fmt: skip
         for one, state, move in zip(parameters, states, moves, strict=True):
+            if self._weight_decay:
+                one.mul_(1 - lr * self._weight_decay)
             one.add_(_rotated_back(state, move).view(one.shape))
 
 

@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from bcnoise.config import settings
-from bcnoise.config.merging import repeated_by, resolve
+from bcnoise.config.merging import resolve
 from bcnoise.core.errors import explaining_out_of_memory
 from bcnoise.core.files import check_unused, check_writable
 from bcnoise.core.importing import without_garbage_collection
@@ -26,16 +26,15 @@ class Command:
         """`objects` are the workflow's arguments that no flag can give."""
         from bcnoise.sim.instances import keeping_one_instance
 
-        chosen = resolve(self.model, flags)
-        check_unused(getattr(chosen, "out", None))
-        if isinstance(chosen, settings.Output) and not getattr(chosen, "resume", None):
-            check_writable(chosen.out or Path(self.home))
-        if isinstance(chosen, settings.TrainSettings):
-            objects["repeats"] = repeated_by(flags)
-        with without_garbage_collection(keep_frozen=own_process):
-            workflow: Callable[..., Result] = resolve_name(f"{__name__}.{self.workflow}")
-        with collecting_warnings() as warnings, explaining_out_of_memory(), keeping_one_instance():
-            result = workflow(chosen, **objects)
+        with collecting_warnings() as warnings:
+            chosen = resolve(self.model, flags)
+            check_unused(getattr(chosen, "out", None))
+            if isinstance(chosen, settings.Output) and not getattr(chosen, "resume", None):
+                check_writable(chosen.out or Path(self.home))
+            with without_garbage_collection(keep_frozen=own_process):
+                workflow: Callable[..., Result] = resolve_name(f"{__name__}.{self.workflow}")
+            with explaining_out_of_memory(), keeping_one_instance():
+                result = workflow(chosen, **objects)
         return result.replace(warnings=list(dict.fromkeys([*result.warnings, *warnings])))
 
 

@@ -1,32 +1,29 @@
-"""`bcnoise collect`."""
+"""`bcnoise collect` runs the expert, and writes its episodes as a dataset."""
 
+from bcnoise.config.folders import check_same_expert, resumable_folder
 from bcnoise.config.settings import CollectSettings
 from bcnoise.datasets.audit import warn_of_few_starts
-from bcnoise.datasets.store import MANIFEST, Dataset
+from bcnoise.datasets.manifest import MANIFEST, manifest_for
+from bcnoise.datasets.store import Dataset
 from bcnoise.datasets.summary import DatasetSummary, summarise
-from bcnoise.experts.loading import absolute_spec
+from bcnoise.experts.checks import checked_expert
+from bcnoise.experts.specs import parse_spec
 from bcnoise.sim.checks import check_info_keys
+from bcnoise.sim.from_settings import environment_for
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.parallel import stream
 from bcnoise.sim.workers import Workers
-from bcnoise.workflows.steps.opening import (
-    check_same_expert,
-    checked_expert,
-    environment_for,
-    manifest_for,
-    resumable_folder,
-)
 
 
 def collect(settings: CollectSettings) -> DatasetSummary:
     env = environment_for(settings.env, settings, camera=settings.camera)
-    env, expert = checked_expert(absolute_spec(settings.expert), env, settings)
+    env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
     settings = settings.model_copy(update={"env": env.id, "expert": expert.spec})
     name = f"{env.name}-sigma{settings.sigma:g}"
     with resumable_folder("collect", settings, "data", name) as folder, Workers(settings.workers) as workers:
         if (folder / MANIFEST).exists():
             dataset = Dataset(folder)
-            check_same_expert(folder, dataset.manifest.model_dump()["expert"], expert.record.to_json())
+            check_same_expert(folder, dataset.manifest.expert, expert.record)
         else:
             dataset = Dataset.create(folder, manifest_for(env, expert, settings))
         env = env.passing_over([dataset.manifest.used_starts]).reserving(settings.episodes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bcnoise.config.settings import DatasetExportSettings, DatasetInfoSettings, ImportSettings
 from bcnoise.config.trust import check_confirmed
+from bcnoise.core.column_names import key_of_each_value, order_for
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, require
 from bcnoise.core.files import check_unused, new_folder, working_in
@@ -16,13 +17,13 @@ from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Part, Spaces
 from bcnoise.core.success import judged
 from bcnoise.datasets.audit import warn_of_actions_outside, warn_of_long_episodes
-from bcnoise.datasets.column_names import key_of_each_value, order_for
 from bcnoise.datasets.importers.minari_format import write_minari
 from bcnoise.datasets.importers.reading import read_recordings
 from bcnoise.datasets.importers.recordings import Recordings, check_draws, with_spaces
+from bcnoise.datasets.manifest import Manifest, new_manifest
 from bcnoise.datasets.rounding import rounding_in
 from bcnoise.datasets.staging import staged_dataset
-from bcnoise.datasets.store import Manifest, new_manifest, open_dataset
+from bcnoise.datasets.store import open_dataset
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, SourceKey, WhatWasTaken, summarise
 from bcnoise.evaluation.summaries import DatasetExport
 from bcnoise.sim.conditions import Conditions, all_in_words

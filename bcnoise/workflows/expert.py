@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from bcnoise.config.runs import METRICS, POLICY
 from bcnoise.config.settings import ExpertSettings
 from bcnoise.core.files import library_versions, new_folder, working_in, write_json
 from bcnoise.core.notices import warnings_so_far
-from bcnoise.core.runs import METRICS, POLICY
 from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, mean_interval
 from bcnoise.evaluation.samples import Returns
@@ -19,7 +19,7 @@ from bcnoise.evaluation.summaries import TrainedExpert
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.experts.zoo_training import train_agent
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.policy import Imitator
 from bcnoise.sim.actors import IdleActor
 from bcnoise.sim.checks import check_environment
 from bcnoise.sim.environment import Environment, open_environment
@@ -72,7 +72,7 @@ def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSet
     return result
 
 
-def _returns(networks: Sequence[MLP], plan: EpisodePlan, workers: Workers, description: str) -> list[Sample]:
+def _returns(networks: Sequence[Imitator], plan: EpisodePlan, workers: Workers, description: str) -> list[Sample]:
     groups = gather([plan.rollout(network, "expert") for network in networks], workers, description)
     return [Returns.of(episodes, gamma=1).sample() for episodes in groups]
 

@@ -1,142 +1,171 @@
-"""`bcnoise study`: what noise buys the imitator, and what a training setting does."""
+"""`bcnoise study` trains each arm on several seeds, runs them all on the same episodes, and compares the arms."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bcnoise.config.settings import StudySettings
-from bcnoise.core.errors import InputError
-from bcnoise.core.files import Json
+import numpy as np
+
+from bcnoise.config.folders import repeating_command
+from bcnoise.config.recipes import recipe_for
+from bcnoise.config.runs import METRICS
+from bcnoise.config.settings import StudySettings, TrainSettings
+from bcnoise.config.yaml_files import stored_settings
+from bcnoise.core.episodes import Episode
+from bcnoise.core.files import Json, write_json
 from bcnoise.core.importing import without_garbage_collection
-from bcnoise.core.notices import warn
+from bcnoise.core.notices import warn, warnings_so_far
 from bcnoise.core.records import Requirement
-from bcnoise.evaluation.results import Outcome
-from bcnoise.evaluation.summaries import Study
-from bcnoise.experts.loading import Expert, absolute_spec
-from bcnoise.imitator.adapting import given_everything
-from bcnoise.imitator.files import read_policy
-from bcnoise.imitator.own_model import OwnModel
-from bcnoise.reporting.study_report import write_study_report
-from bcnoise.sim.actors import RandomActor
-from bcnoise.sim.parallel import measure_returns
-from bcnoise.sim.plan import EpisodePlan
-from bcnoise.sim.tasks import Task, run_tasks
-from bcnoise.training.devices import device_for
-from bcnoise.training.view import view_for
-from bcnoise.workflows.steps.arms import Treatment, treatments_of
-from bcnoise.workflows.steps.defaults import with_defaults
-from bcnoise.workflows.steps.demonstrations import Sources
-from bcnoise.workflows.steps.experiments import Experiment, run_experiment, with_new_starts
-from bcnoise.workflows.steps.opening import checked_expert, environment_for
-from bcnoise.workflows.steps.selecting import COMPARED_EPISODES
-from bcnoise.workflows.steps.smallest import (
+from bcnoise.evaluation.confirmation import (
     MOST_TRIES,
     confirm_smallest,
-    confirming_episodes,
-    fewest_episodes,
-    measure_outcome,
+    episodes_to_confirm,
+    outcome_of_a_confirmation,
+    with_enough_episodes,
 )
-from bcnoise.workflows.steps.study_summary import rule_of, summarise
+from bcnoise.evaluation.measurement import footprint, is_ahead
+from bcnoise.evaluation.outcomes import SuccessChoice, SuccessRule
+from bcnoise.evaluation.results import Outcome
+from bcnoise.evaluation.sampling import Sampling
+from bcnoise.evaluation.scores import Scores
+from bcnoise.evaluation.studies import FinishedRun, StudyResults, summarise_study
+from bcnoise.evaluation.summaries import Study
+from bcnoise.experts.checks import checked_expert
+from bcnoise.experts.specs import parse_spec
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.files import policy_file_of, read_policy
+from bcnoise.imitator.own_code import Confirmed
+from bcnoise.reporting.study_report import write_study_report
+from bcnoise.sim.actors import RandomActor
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.experiments import finished_tasks, past_interrupted_starts
+from bcnoise.sim.from_settings import environment_for
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.running import episodes_of, run_and_record
+from bcnoise.sim.tasks import Task, run_tasks
+from bcnoise.sim.timing import microseconds
+from bcnoise.sim.workers import Workers
+from bcnoise.training.arms import Treatment, treatments_of
+from bcnoise.training.devices import device_for
+from bcnoise.training.methods import check_all_are_used
+from bcnoise.training.observing import blueprint_for, observed_spaces
+from bcnoise.training.origins import origin_of
+from bcnoise.training.selection import COMPARED_EPISODES, selected_checkpoint
+from bcnoise.training.sources import Sources
 
 
 def study(given: StudySettings) -> Study:
     env = environment_for(given.env, given, camera=given.camera)
-    each = [treatment.settings(0, given) for treatment in treatments_of(given)]
-    arms = [(own, view_for(own, env.spaces).spaces) for own in each]
-    env, expert = checked_expert(given.expert, env, given)
-    settings = with_defaults(given.model_copy(update={"env": env.id, "expert": absolute_spec(given.expert)}), arms)
-    settings = _with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
+    # The study's own flags choose its one recipe, so no arm can change another.
+    settings = given.following(recipe_for(pictures=bool(observed_spaces(given, env.spaces).images), expert=True))
+    settings = with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
     treatments = treatments_of(settings)
-    env = with_new_starts(env, settings.resume, _most_episodes(settings, treatments))
+    check_all_are_used(given.provenance.named, [one.settings(0, settings) for one in treatments], "--methods")
+    blueprints = [_checked_blueprint(treatment.settings(0, settings), env, settings) for treatment in treatments]
+
+    env, expert = checked_expert(given.expert, env, given)
+    settings = settings.model_copy(update={"env": env.id, "expert": parse_spec(given.expert).absolute})
+    env = past_interrupted_starts(env, settings.resume, _most_episodes(settings, treatments))
     plan = EpisodePlan(env, settings.seed, settings.eval_episodes)
 
-    tasks: dict[str, Task] = {"expert": partial(measure_returns, plan.rollout(expert.policy, "expert"))}
+    tasks: dict[str, Task] = {"expert": partial(run_and_record, plan.rollout(expert.policy, "expert"), Scores.of)}
     if env.takes_random_actions:
-        tasks["random"] = partial(measure_returns, plan.rollout(RandomActor(env.spaces), "random"))
-    models = [_checked(treatment, settings, plan) for treatment in treatments]
+        tasks["random"] = partial(run_and_record, plan.rollout(RandomActor(env.spaces), "random"), Scores.of)
     for repeat in range(settings.seeds):
-        for treatment, model in zip(treatments, models, strict=True):
-            own = treatment.settings(repeat, settings)
-            name = treatment.task_name(repeat)
-            sources = Sources(own, view_for(own, env.spaces), env, expert)
+        for treatment, blueprint in zip(treatments, blueprints, strict=True):
+            sources = Sources(treatment.settings(repeat, settings), blueprint, env, expert)
             sources.oracle()  # which refuses now what would fail in every task
-            tasks[name] = partial(_train_one, name, sources, model, plan)
+            tasks[treatment.task_name(repeat)] = partial(_train_one, treatment.task_name(repeat), sources, plan)
 
-    conclude = partial(_conclude, plan, expert, treatments, settings)
-    experiment = Experiment("study", f"study-{env.name}", [env], [expert], tasks, conclude, write_study_report)
-    return run_experiment(experiment, settings)
+    with finished_tasks("study", f"study-{env.name}", settings, [env], [expert.fingerprint], tasks) as (
+        folder,
+        outcomes,
+    ):
+        results = StudyResults.read(outcomes.results, treatments, settings)
+        result = summarise_study(env, expert, treatments, settings, results)
+        if settings.require_success is not None:
+            rule = results.rule(SuccessChoice.of(env, settings.success_return))
+            result = _with_the_smallest(result, settings.require_success, rule, plan, blueprints, folder)
+        result = result.replace(failed=sorted(outcomes.failures), warnings=warnings_so_far(), path=str(folder))
+        write_study_report(folder, result, stored_settings(settings), repeating_command("study", folder, settings))
+        write_json(folder / METRICS, result.to_json())
+    return result
+
+
+def _checked_blueprint(own: TrainSettings, env: Environment, settings: StudySettings) -> Blueprint:
+    """Whatever would stop an arm's training is refused before any task runs."""
+    if not settings.scheduler and own.accelerator not in ("auto", "cpu"):
+        device_for(own.accelerator)
+    return blueprint_for(own, env.spaces)
 
 
 def _most_episodes(settings: StudySettings, treatments: list[Treatment]) -> int:
-    """Of all the tasks together. A run also takes one to time the expert."""
+    """Count the episodes of all the tasks together. A run also takes one to time the expert."""
     evaluated = settings.eval_episodes
     of_one_seed = sum(one.episodes + 2 * COMPARED_EPISODES + evaluated + 1 for one in treatments)
     level = settings.require_success
-    confirming = MOST_TRIES * confirming_episodes(level, evaluated) if level else 0
-    return 2 * evaluated + settings.seeds * of_one_seed + confirming
+    to_confirm = MOST_TRIES * episodes_to_confirm(level, evaluated) if level else 0
+    return 2 * evaluated + settings.seeds * of_one_seed + to_confirm
 
 
-def _with_enough_episodes(settings: StudySettings, asked: bool) -> StudySettings:
-    if settings.require_success is None:
-        return settings
-    fewest = fewest_episodes(settings.require_success)
-    if not asked:
-        return settings.model_copy(update={"eval_episodes": max(3 * fewest, settings.eval_episodes)})
-    if settings.eval_episodes < fewest:
-        raise InputError(
-            f"To show a success rate of {settings.require_success:g} takes --eval-episodes {fewest} or more."
-        )
-    return settings
+def _train_one(name: str, sources: Sources, plan: EpisodePlan) -> Json:
+    """This is the task of one run: it clones the expert, and runs the imitator."""
+    with without_garbage_collection():  # Lightning takes seconds to import, which only those that train need spend
+        from bcnoise.training.cloning import clone
+
+    settings = sources.settings
+    episodes: list[Episode] = []
+    cloned = clone(sources, episodes, Workers(1))
+    success = SuccessChoice.of(plan.env, settings.success_return)
+    selected = selected_checkpoint(cloned.fit, sources, partial(is_ahead, success), Workers(1))
+    imitator, updates = cloned.fit.checkpoints[selected]
+    origin = origin_of(imitator, sources, episodes, cloned.noise, updates)
+
+    acting = given_everything(imitator)
+    sampling = Sampling(independent=plan.env.independent, trained_on=[origin.starts])
+    scores = Scores.of(episodes_of(plan.rollout(acting, "imitator")), sampling)
+    assert sources.expert is not None
+    file = f"policies/{name}.safetensors"
+    run = FinishedRun(
+        seed=settings.seed,
+        return_=scores.mean_return,
+        training_episodes=len(cloned.data.training),
+        labels=sum(map(len, episodes)) + settings.queries,
+        demonstration_return=float(np.mean([e.total_reward or 0 for e in episodes if e.actor == "expert"])),
+        collection_return=float(np.mean([e.total_reward or 0 for e in episodes])),
+        noise=cloned.noise,
+        device=device_for(settings.accelerator),
+        file=file,
+        policy=footprint(acting, microseconds(acting, episodes), microseconds(sources.expert.policy, episodes, plan)),
+        selected=selected,
+        measured=scores,
+    )
+    return run.to_json() | {"files": {file: policy_file_of(replace(imitator, origin=origin.to_json()))}}
 
 
-def _checked(treatment: Treatment, settings: StudySettings, plan: EpisodePlan) -> OwnModel | None:
-    """Whatever would stop its training is refused before any task runs."""
-    own = treatment.settings(0, settings)
-    if not settings.scheduler and own.accelerator not in ("auto", "cpu"):
-        device_for(own.accelerator)
-    if own.model is None:
-        return None
-    from bcnoise.training.recipe import checked_model
-
-    return checked_model(own.model, view_for(own, plan.env.spaces))
-
-
-def _train_one(name: str, sources: Sources, model: OwnModel | None, plan: EpisodePlan) -> Json:
-    """Lightning takes seconds to import, which only the processes that train need to spend."""
-    with without_garbage_collection():
-        from bcnoise.workflows.steps.study_run import train_one
-
-    return train_one(name, sources, model, plan)
-
-
-def _conclude(
-    plan: EpisodePlan,
-    expert: Expert,
-    treatments: list[Treatment],
-    settings: StudySettings,
-    results: dict[str, Json],
-    folder: Path,
+def _with_the_smallest(
+    result: Study, level: float, rule: SuccessRule, plan: EpisodePlan, blueprints: Sequence[Blueprint], folder: Path
 ) -> Study:
-    summary = summarise(plan.env, expert, treatments, settings, results)
-    level = settings.require_success
-    if level is None:
-        return summary
-    rule = rule_of(plan.env, settings, results)
+    """Add the smallest policy that reaches the success rate on new episodes too."""
     if not rule:
         warn("--require-success needs a definition of success: give --success-key or --success-return.")
-    models = [name for one in treatments if (name := one.settings(0, settings).model)]
-    anew = replace(plan, purpose="confirmation", episodes=confirming_episodes(level, plan.episodes))
+    arms = [blueprint.settings for blueprint in blueprints]
+    confirmed = Confirmed([arm.model for arm in arms if arm.model], [arm.head for arm in arms], arms[0].model_kwargs)
+    anew = replace(plan, purpose="confirmation", episodes=episodes_to_confirm(level, plan.episodes))
 
     def run_anew(file: Path) -> Outcome:
-        """As a task, so that a study that is resumed does not get a second try."""
-        rollout = anew.rollout(given_everything(read_policy(folder / file, models)), "imitator")
+        """It runs as a task, so that a study that is resumed does not get a second try."""
+        rollout = anew.rollout(given_everything(read_policy(folder / file, confirmed)), "imitator")
+        task = partial(run_and_record, rollout, partial(outcome_of_a_confirmation, rule, plan.env.independent))
         name = f"confirmation-{file.stem}"
-        outcomes = run_tasks({name: partial(measure_outcome, rollout, rule)}, folder / "tasks", 1, None)
+        outcomes = run_tasks({name: task}, folder / "tasks", 1, None)
         outcomes.raise_failures()
         return Outcome.model_validate(outcomes.results[name])
 
-    tried = confirm_smallest(summary.arms, level, run_anew)
-    return summary.replace(
+    tried = confirm_smallest(result.arms, level, run_anew)
+    return result.replace(
         confirmations=tried,
         smallest=next((one for one in tried if one.confirmed), None),
         requirement=Requirement.of(level, [max((one.success_at_least for one in tried), default=0)]),

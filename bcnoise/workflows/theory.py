@@ -2,26 +2,28 @@
 
 import numpy as np
 
+from bcnoise.config.runs import METRICS
 from bcnoise.config.settings import TheorySettings
 from bcnoise.core.files import new_folder, working_in, write_json
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.progress import progress
-from bcnoise.core.runs import METRICS
 from bcnoise.evaluation.bounds import Premises
 from bcnoise.evaluation.intervals import bootstrap_interval
-from bcnoise.evaluation.measurement import Reference
+from bcnoise.evaluation.measurement import measure
+from bcnoise.evaluation.reference import Reference
 from bcnoise.evaluation.results import Metrics
 from bcnoise.evaluation.summaries import Theory, TheoryPoint
-from bcnoise.imitator.mlp import MLP
+from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.reporting.theory_report import write_theory_report
 from bcnoise.sim.environment import THEOREM4, Environment, open_environment
 from bcnoise.sim.plan import EpisodePlan
+from bcnoise.sim.running import run_expert, run_imitator
 from bcnoise.sim.workers import Workers
 from bcnoise.theory import paper
 from bcnoise.theory.examples import GAMMA, L_P, L_R
-from bcnoise.workflows.steps.evaluator import Evaluator
 
 SIGMA = 0.1
 ALPHA = 0.7  # Theorem 7 needs an exponent strictly below the critical one
@@ -32,19 +34,20 @@ _DIAMETER = 2.0  # S = A = [0, 1]
 def theory(settings: TheorySettings) -> Theory:
     env = open_environment(THEOREM4, parallel_episodes=settings.parallel_episodes)
     reference = Reference(Premises(GAMMA, env.horizon, reward_range=(-L_R, 0.0)), Noise(sigma=SIGMA), ALPHA)
-    evaluator = Evaluator(reference, EpisodePlan(env, settings.seed, settings.episodes))
+    plan = EpisodePlan(env, settings.seed, settings.episodes, noise=reference.noise, expert=constant_policy(0, env))
     points = []
     with Workers(settings.workers) as workers, progress("Theorem 4's MDP", len(_ACTIONS), "policies") as advance:
-        evaluator = evaluator.with_expert(constant_policy(0, env), workers)
+        reference = reference.with_expert(run_expert(plan, workers))
         for action in _ACTIONS:
-            points.append(_point(evaluator.measure(constant_policy(action, env), workers).metrics))
+            policy = constant_policy(action, env)
+            points.append(_point(measure(policy, reference, run_imitator(plan, policy, workers)).metrics))
             advance(1)
 
     def slope(gaps: list[float]) -> float:
         """Of log gap against log ε, over the three smallest errors."""
         return float(np.log(gaps[2] / gaps[0]) / np.log(points[2].epsilon / points[0].epsilon))
 
-    noisy_returns = evaluator.reference.noisy.returns
+    noisy_returns = reference.noisy.returns
     assert noisy_returns is not None
     folder = new_folder(settings.out, "checkpoints", "theory")
     result = Theory(
@@ -84,6 +87,6 @@ def _point(metrics: Metrics) -> TheoryPoint:
     )
 
 
-def constant_policy(action: float, env: Environment) -> MLP:
+def constant_policy(action: float, env: Environment) -> Imitator:
     layer = np.zeros((1, 1)), np.array([action], float)
-    return MLP([layer], "identity", Scaling.identity(1), Scaling.identity(1), env.spaces)
+    return Imitator(Dense([layer], "identity"), Scaling.identity(1), Scaling.identity(1), env.spaces)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from bcnoise.config.settings import ImportSettings
-from bcnoise.datasets.column_names import matching
+from bcnoise.core.column_names import matching
 
 _VECTOR = r"(?:{})s?[ _.\[-]*(\d*)\]?"
 _PATTERNS = {

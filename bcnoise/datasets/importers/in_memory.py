@@ -18,7 +18,8 @@ from bcnoise.datasets.importers.arrays import FIELDS
 from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.keys import Key
 from bcnoise.datasets.importers.recordings import check_draws, with_spaces
-from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
+from bcnoise.datasets.manifest import MANIFEST, new_manifest
+from bcnoise.datasets.store import Dataset
 
 _FIELD_OF = {alias: field for field, aliases in FIELDS.items() for alias in (field, *aliases)}
 _TERMINATION = ("terminated", "terminals", "terminations")

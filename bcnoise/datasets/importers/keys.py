@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from bcnoise.config.settings import ImportSettings
+from bcnoise.core.column_names import matching
 from bcnoise.core.errors import InputError
 from bcnoise.core.images import Shape, as_last, is_image
 from bcnoise.core.notices import tell
-from bcnoise.datasets.column_names import matching
 
 _OBSERVATIONS = ("observations", "observation", "obs")
 _STATES = ("states", "state")

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from bcnoise.config.settings import ImportSettings
+from bcnoise.core.column_names import in_order_of
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.spaces import Part
-from bcnoise.datasets.column_names import in_order_of
 from bcnoise.datasets.importers.arrays import read_hdf5, read_npz
 from bcnoise.datasets.importers.csv_format import read_csv
 from bcnoise.datasets.importers.episode_ends import NO_ENDS
@@ -20,7 +20,7 @@ from bcnoise.datasets.importers.minari_format import read_minari
 from bcnoise.datasets.importers.parquet_format import read_parquet
 from bcnoise.datasets.importers.recordings import Recordings, Taken
 from bcnoise.datasets.importers.zarr_format import is_zarr, read_zarr
-from bcnoise.datasets.store import MANIFEST
+from bcnoise.datasets.manifest import MANIFEST
 
 _TEXT = (".csv", ".tsv", ".txt")
 _ARRAYS = {".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5}

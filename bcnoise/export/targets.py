@@ -1,0 +1,103 @@
+"""This table names what a policy can be exported to. Each target also runs what it has made, for the check."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.files import write_file
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Policy
+from bcnoise.core.spaces import Array, Spaces
+from bcnoise.experts.c_policy import compile_policy, find_compiler
+from bcnoise.experts.onnx_policy import OnnxPolicy, OnnxWindowed
+from bcnoise.export.comparing import actions_along, farthest_from_zero
+from bcnoise.export.to_c import to_c
+from bcnoise.export.to_onnx import to_onnx
+from bcnoise.imitator.heads import HEADS
+from bcnoise.imitator.own_code import blaming_head
+from bcnoise.imitator.policy import Imitator
+from bcnoise.sim.environment import Environment
+
+_TRACING = "The export traces forward, so that must not branch on its data, and must use x.shape[0], not len(x)"
+_ROUNDING = "The export computes in float32, whose rounding this network magnifies."
+
+
+@dataclass(frozen=True)
+class Source:
+    """This is what a target is given."""
+
+    policy: Imitator
+    name: str  # of the main file
+    episodes: list[Episode]  # along which the export is checked
+    environment: Callable[[], Environment | None]  # opens the run's, for a target that needs its spaces
+
+
+@dataclass(frozen=True)
+class Converted:
+    """These are an export's files, with what is needed to hold them against the policy."""
+
+    files: dict[str, str | bytes]  # by name, with the main one last
+    policy: Imitator  # whose actions it should have
+    actions: Array | None  # along the episodes, if it could be run here
+    cause: str  # of a difference, where float32 is fine enough for the observations and actions
+    running: Policy | None = None  # the exported code, as a policy
+
+
+class Target(NamedTuple):
+    suffix: str
+    convert: Callable[[Source], Converted]
+
+
+def _for_onnx(source: Source) -> Converted:
+    policy = source.policy
+    unclipped = Spaces.unbounded(*policy.spaces.sizes)
+    when = f"as ONNX. {_TRACING}"
+    with policy.encoder.blamed(when), blaming_head(policy.head, when):
+        content = to_onnx(policy)
+        graph = OnnxPolicy(source.name, content, unclipped, "actions")
+        spaces = policy.spaces.with_box(unclipped.low, unclipped.high)
+        running = graph if policy.maps_rows else OnnxWindowed(graph, policy.window, spaces)
+        actions = actions_along(running, source.episodes)
+    has_own_code = "model" in policy.encoder.describe() or policy.head.name not in HEADS
+    return Converted({source.name: content}, policy, actions, f"{_TRACING}." if has_own_code else _ROUNDING, running)
+
+
+def _for_c(source: Source) -> Converted:
+    policy = source.policy
+    files: dict[str, str | bytes] = {path.name: text for path, text in to_c(policy, Path(source.name)).items()}
+    if find_compiler() is None:
+        warn("There is no C compiler here, so the code was not checked. Run `bcnoise eval` on it where there is one.")
+        return Converted(files, policy, None, _ROUNDING)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in files.items():
+            write_file(Path(folder, name), text)
+        running = compile_policy(Path(folder, source.name)).with_spaces(Spaces.unbounded(*policy.spaces.sizes))
+    return Converted(files, policy, actions_along(running, source.episodes), _ROUNDING, running)
+
+
+def _for_sb3(source: Source) -> Converted:
+    """SB3 goes on training only in an environment whose spaces equal the agent's."""
+    from bcnoise.export.to_sb3 import dense_for_sb3, sb3_actions, to_sb3
+
+    policy = source.policy
+    dense_for_sb3(policy)  # which refuses a policy before its environment is opened
+    if env := source.environment():
+        policy.spaces.check_fit("The policy", env.spaces, env.id)
+        low = env.spaces.clip(policy.spaces.low)
+        high = env.spaces.clip(policy.spaces.high)
+        policy = policy.with_spaces(Spaces(env.spaces.parts, low, high))
+    content = to_sb3(policy, env)
+    actions = sb3_actions(content, np.concatenate([episode.observations for episode in source.episodes]))
+    cause = (
+        "SB3 has the normalisation folded into its first layer, which loses precision where a mean is far above "
+        f"its spread: {farthest_from_zero(policy)}. Centre it in the environment, or use --format onnx."
+    )
+    return Converted({source.name: content}, policy, actions, cause)
+
+
+TARGETS = {"onnx": Target(".onnx", _for_onnx), "sb3": Target(".zip", _for_sb3), "c": Target(".c", _for_c)}

@@ -1,0 +1,88 @@
+"""The arms of a study: each combination of method, noise, dataset size and the values of `--vary`."""
+
+import itertools
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import JsonValue
+
+from bcnoise.config.settings import VARIABLE, StudySettings, TrainSettings, variations
+from bcnoise.config.validation import chosen_from, validate
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import Json
+from bcnoise.core.fingerprints import digest_of
+from bcnoise.core.seeds import derive_seed
+from bcnoise.training.methods import METHODS, method_for
+
+_MOST_ARMS = 10_000
+_OWN_FLAGS = {"method": "--methods", "sigma": "--sigmas", "episodes": "--episodes", "seed": "--seeds"}
+_SEPARATORS = {"hidden": "x", "observe": "+", "relative_to": "+"}  # within one value that is a list
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What sets one arm apart."""
+
+    method: str
+    sigma: float
+    episodes: int
+    varied: Json
+
+    def plain(self) -> "Treatment":
+        without_queries = {"queries": 0} if "queries" in self.varied else {}
+        return replace(self, method="bc", sigma=0.0, varied=self.varied | without_queries)
+
+    def undisturbed(self) -> "Treatment":
+        """The arm in which the expert demonstrates from the same starts, without noise. DART's own has noise."""
+        return replace(self, method=METHODS[self.method].undisturbed_by, sigma=0.0)
+
+    def task_name(self, repeat: int) -> str:
+        """It names files, so a value that is not plain text is told from others by a digest."""
+        words = [f"{name}{'x'.join(map(str, x)) if isinstance(x, list) else x}" for name, x in self.varied.items()]
+        safe = [word if re.fullmatch(r"[a-z\d_.-]{1,40}", word) else digest_of(repr(word).encode()) for word in words]
+        return "-".join([self.method, f"sigma{self.sigma!r}", f"episodes{self.episodes}", *safe, f"seed{repeat}"])
+
+    def settings(self, repeat: int, study: StudySettings) -> TrainSettings:
+        """Arms share their training seeds, so that their differences are paired."""
+        shared = study.model_dump(include=set(TrainSettings.model_fields) - {"out", "resume"})
+        own = {"method": self.method, "sigma": self.sigma, "episodes": self.episodes, **self.varied}
+        return validate(TrainSettings, shared | own | {"seed": derive_seed(study.seed, "replicates", repeat)})
+
+
+def treatments_of(settings: StudySettings) -> list[Treatment]:
+    try:
+        varied = {_setting(name): values for name, values in variations(settings.vary).items()}
+    except ValueError as error:
+        raise InputError(f"{str(error).rstrip('.')}.") from None
+    axes: list[Any] = [settings.methods, sorted(settings.sigmas), sorted(settings.episodes), *varied.values()]
+    if math.prod(map(len, axes)) > _MOST_ARMS:
+        raise InputError(f"The study has more than {_MOST_ARMS:,} arms. Vary fewer values.")
+    for method in settings.methods:
+        chosen_from(METHODS, "methods", method)
+    treatments: dict[str, Treatment] = {}
+    for method, sigma, episodes, *values in itertools.product(*axes):
+        written = Treatment(method, sigma, episodes, dict(zip(varied, map(_value, varied, values), strict=True)))
+        checked = method_for(written.settings(0, settings)).settings.model_dump(mode="json")
+        treatment = replace(written, varied={name: checked[name] for name in varied})
+        treatments[treatment.task_name(0)] = treatment
+    return list(treatments.values())
+
+
+def _setting(written: str) -> str:
+    name = written.lower().lstrip("-").replace("-", "_")
+    if own := _OWN_FLAGS.get(name) or _OWN_FLAGS.get(name.removesuffix("s")):
+        raise InputError(f"--vary cannot change {written}, which has a flag of its own in a study: {own}.")
+    if name not in VARIABLE:
+        choices = ", ".join(sorted(one.replace("_", "-") for one in VARIABLE))
+        raise InputError(f"--vary cannot change {written} in a study. Choose among {choices}.")
+    return name
+
+
+def _value(name: str, value: JsonValue) -> JsonValue:
+    if value == "none":
+        return [] if name in _SEPARATORS else None
+    if name in _SEPARATORS and isinstance(value, str):
+        return [*(value.lower().replace("×", "x") if name == "hidden" else value).split(_SEPARATORS[name])]
+    return value

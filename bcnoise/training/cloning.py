@@ -1,0 +1,135 @@
+"""Cloning goes in rounds: it collects as the method says, and fits the imitator to all that it has."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from lightning.pytorch import Callback
+
+from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import MIB
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import warn_of_all
+from bcnoise.core.seeds import generator
+from bcnoise.datasets.store import Dataset
+from bcnoise.imitator.adapting import given_everything
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.parallel import stream
+from bcnoise.sim.workers import Workers
+from bcnoise.training.checkpoints import Checkpoint
+from bcnoise.training.data import TrainingData, split_episodes, with_its_end_held_out
+from bcnoise.training.fit import Fit, fit
+from bcnoise.training.job import Job
+from bcnoise.training.methods import Method, method_for
+from bcnoise.training.monitor import Monitor
+from bcnoise.training.rounds import Round, Slot, plan_rounds
+from bcnoise.training.sources import Sources
+
+
+@dataclass(frozen=True)
+class Clone:
+    """This is how the last round ended."""
+
+    fit: Fit
+    noise: Noise
+    data: TrainingData
+
+
+def clone(
+    sources: Sources,
+    episodes: Dataset | list[Episode],
+    workers: Workers,
+    callbacks: Sequence[Callback] = (),
+    monitor: Monitor | None = None,
+    checkpoint: Checkpoint | None = None,
+    held_out: Sequence[int] | None = None,
+) -> Clone:
+    """Fit an imitator to `episodes`, after collecting whatever they lack. It goes on from a `checkpoint` if given."""
+    settings = sources.settings
+    if sources.stored is not None and settings.episodes == 1 and held_out is None:
+        episodes = with_its_end_held_out(episodes[0])
+        settings = settings.model_copy(update={"episodes": len(episodes)})
+    method = method_for(settings)
+    plan = plan_rounds(method, held_out)
+    blueprint = sources.blueprint
+    job = Job(blueprint, settings.seed, callbacks, confined=sources.env is None)
+    oracle = sources.oracle()
+
+    def data_of(round_: Round) -> TrainingData:
+        budget = settings.memory_budget * MIB
+        return TrainingData(episodes, round_.fitted, blueprint.spaces, settings.seed, budget, blueprint.window)
+
+    @cache
+    def queried_in(number: int) -> Episode:
+        """They follow from the seed, so a resumed run asks the same questions again."""
+        assert oracle is not None
+        training, _ = split_episodes(episodes, plan[number].fitted, settings.seed)
+        rng = generator(settings.seed, "queries", number)
+        return oracle.labelled_near(episodes, training, plan[number].queries, settings.query_scale, rng)
+
+    noise = checkpoint.noise if checkpoint else settings.noise_at(settings.sigma)
+    fitted = None
+    for number in range(checkpoint.round if checkpoint else 0, len(plan)):
+        current = plan[number]
+        is_collected = checkpoint is not None and len(episodes) >= current.positions.stop
+        if sources.demonstration and not is_collected:
+            noise = _collect_round(method, sources.demonstration, plan[: number + 1], fitted, episodes, workers)
+
+        data = data_of(current)
+        data.queried = [queried_in(so_far) for so_far in range(number + 1) if plan[so_far].queries]
+        if number > 0 and not blueprint.can_be_rescaled:
+            first = data_of(plan[0])
+            data.inputs = first.inputs
+            data.outputs = first.outputs
+
+        observer = monitor.observer(number, noise) if monitor else None
+        fitted = fit(data, job, current.updates, fitted, observer, checkpoint)
+        checkpoint = None
+    assert fitted is not None
+    warn_of_all(data.warnings)
+    return Clone(fitted, noise, data)
+
+
+def _collect_round(
+    method: Method,
+    demonstration: Rollout,
+    rounds: Sequence[Round],
+    previous: Fit | None,
+    episodes: Dataset | list[Episode],
+    workers: Workers,
+) -> Noise:
+    """Collect what the last of these rounds lacks, and give its noise."""
+    *earlier, current = rounds
+
+    def first_episode() -> Episode:
+        _collect(episodes, demonstration, current.slots[len(episodes) : 1], workers)
+        return episodes[0]
+
+    if not earlier:
+        rollout = method.first_round(demonstration, first_episode)
+    elif previous is None:
+        raise InputError("The run's dataset has lost episodes that it had trained on. Start anew with --config.")
+    else:
+        rollout = method.later_round(demonstration, given_everything(previous.policy), earlier[-1].unseen(episodes))
+    _collect(episodes, rollout, current.slots[len(episodes) - current.positions.start :], workers)
+    return rollout.noise
+
+
+def _collect(episodes: Dataset | list[Episode], template: Rollout, slots: Iterable[Slot], workers: Workers) -> None:
+    for block in stream(_rollouts(template, slots), workers, "Collecting"):
+        episodes.extend(block)
+
+
+def _rollouts(template: Rollout, slots: Iterable[Slot]) -> list[Rollout]:
+    silence = Noise(template.noise.law)
+    return [
+        replace(
+            template,
+            purpose=purpose,
+            indices=[slot.index for slot in group],
+            noise=template.noise if noisy else silence,
+        )
+        for (purpose, noisy), group in itertools.groupby(slots, lambda slot: (slot.purpose, slot.noisy))
+    ]

@@ -1,0 +1,57 @@
+"""A job is what one fit trains. It makes the torch module, and the policy that the module's weights become."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from lightning.pytorch import Callback
+from torch import nn
+
+from bcnoise.config.settings import Fitting
+from bcnoise.core.errors import InputError, RunError
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.policy import Imitator
+from bcnoise.imitator.shapes import as_tensors
+from bcnoise.training.data import TrainingData
+from bcnoise.training.frames import Film
+
+_SAMPLED_EPISODES = 16
+_SAMPLED_FRAMES = 64
+
+
+@dataclass(frozen=True)
+class Job:
+    blueprint: Blueprint
+    seed: int
+    callbacks: Sequence[Callback] = ()
+    confined: bool = False  # whether actions with no limit are kept near the labels' range
+    mixed_precision: bool | None = None  # if None, only for images on a GPU that has bfloat16
+
+    @property
+    def settings(self) -> Fitting:
+        return self.blueprint.settings
+
+    def new_module(self, data: TrainingData) -> nn.Module:
+        return self.blueprint.encoder.new_module(self.blueprint, self.seed, _sample_of_stacks(data))
+
+    def policy_of(self, module: nn.Module, data: TrainingData) -> Imitator:
+        if not all(parameter.isfinite().all() for parameter in module.parameters()):
+            raise RunError("Training diverged: the weights are not finite. Lower --lr.")
+        blueprint = self.blueprint
+        encoder = blueprint.encoder.of_module(module, blueprint)
+        spaces = data.confined_spaces() if self.confined else data.spaces
+        origin = data.facts.to_json()
+        return Imitator(encoder, data.inputs, data.outputs, spaces, blueprint.window, blueprint.head, origin)
+
+
+def check_callbacks(callbacks: Sequence[object]) -> None:
+    if not all(isinstance(callback, Callback) for callback in callbacks):
+        raise InputError("callbacks should be a list of lightning.pytorch.Callback objects.")
+
+
+def _sample_of_stacks(data: TrainingData) -> dict[str, torch.Tensor]:
+    if not data.spaces.images:
+        return {}
+    episodes = list(data.episodes_of(0))[:_SAMPLED_EPISODES]
+    film = Film.of(episodes, data.spaces.images, data.window, sum(map(len, episodes)) // _SAMPLED_FRAMES + 1)
+    return as_tensors(film.stacks(torch.arange(len(film.past))))

@@ -1,0 +1,126 @@
+"""The flags choose what an imitator sees of the recorded observations, and so give its blueprint."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from bcnoise.config.settings import Fitting, Seeing
+from bcnoise.core.column_names import matching
+from bcnoise.core.errors import InputError
+from bcnoise.core.images import with_side
+from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.encoders.own import OwnModel
+from bcnoise.imitator.own_code import head_named
+from bcnoise.imitator.windows import Window
+
+
+def blueprint_for(settings: Fitting, recorded: Spaces, column_names: Sequence[str] | None = None) -> Blueprint:
+    """Refuse here a model or a head of the user's that cannot be made or trained."""
+    spaces = observed_spaces(settings, recorded, column_names)
+    columns = list(spaces.columns if spaces.whole else range(recorded.observation_size))
+    model = OwnModel.named(settings.model, settings.model_kwargs) if settings.model else None
+    window = Window(
+        history=settings.history,
+        chunk=settings.chunk,
+        execute=settings.execute or max(settings.chunk // 2, 1),
+        anchors=_anchors(_Finder(recorded, column_names or ()), settings.relative_to, columns),
+        sequence=model is not None and model.takes_sequence,
+    )
+    blueprint = Blueprint(settings, spaces, window, head_named(settings.head), model)
+    if blueprint.has_own_code:
+        from bcnoise.training.loss import check_trainable  # a study imports torch only where it must
+
+        check_trainable(blueprint)
+    return blueprint
+
+
+def observed_spaces(settings: Seeing, recorded: Spaces, column_names: Sequence[str] | None = None) -> Spaces:
+    """Give the imitator's own spaces. `column_names` are a recording's, if it has one for each observed number."""
+    finder = _Finder(recorded, column_names or ())
+    finder = _Finder(recorded, column_names or ())
+    if settings.observe:
+        columns, images = finder.find("--observe", settings.observe)
+        columns = sorted(set(columns))
+    elif recorded.without_camera().images != recorded.images:
+        columns, images = finder.find("--camera", [CAMERA])
+    else:
+        columns = list(range(recorded.observation_size))
+        images = list(recorded.images)
+    if not images and (settings.image_size or settings.random_shift):
+        raise InputError("--image-size and --random-shift are for images, and the imitator sees none.")
+    if settings.image_size:
+        images = [Part(part.keys, with_side(part.shape, settings.image_size)) for part in images]
+    return replace(finder.reading(columns), images=tuple(images), form=())
+
+
+class _Finder:
+    """Columns and images, by their keys, their recorded names or their numbers."""
+
+    def __init__(self, recorded: Spaces, column_names: Sequence[str]) -> None:
+        self.recorded = recorded
+        self._column_names = column_names
+        positions = recorded.named(np.arange(recorded.observation_size)[None])
+        self._keys: dict[str, list[int]] = {name or STATE: at.ravel().tolist() for name, at in positions.items()}
+
+    def find(self, flag: str, words: Sequence[str]) -> tuple[list[int], list[Part]]:
+        columns: list[int] = []
+        pictured: set[Part] = set()
+        for word in [piece.strip() for given in words for piece in self._pieces(given)]:
+            own_columns = self._columns(word)
+            own_images = [p for p in self.recorded.images if _names(word, p.name)]
+            if not (own_columns or own_images):
+                raise InputError(f"{flag} {word}: there is no such observation. {self._choices()}")
+            columns += own_columns
+            pictured.update(own_images)
+        return columns, [part for part in self.recorded.images if part in pictured]
+
+    def reading(self, columns: list[int]) -> Spaces:
+        """The spaces of a policy that reads these columns. Whole keys keep their names."""
+        recorded = self.recorded
+        if len(columns) == recorded.observation_size:
+            return recorded
+        parts = tuple(part for part in recorded.parts if set(self._keys[part.name or STATE]) <= set(columns))
+        if sum(part.size for part in parts) < len(columns):
+            parts = (Part((), (len(columns),)),)
+        return replace(recorded, parts=parts, whole=recorded.parts, columns=tuple(columns))
+
+    def _pieces(self, word: str) -> list[str]:
+        return [word] if word in (*self._keys, *self._column_names) else list(filter(None, word.split(",")))
+
+    def _columns(self, word: str) -> list[int]:
+        if word in self._keys:
+            return self._keys[word]
+        if word.isdecimal():
+            return [int(word)] if int(word) < self.recorded.observation_size else []
+        by_key = [at for name, own in self._keys.items() if _names(word, name) for at in own]
+        return by_key or matching(self._column_names, word)
+
+    def _choices(self) -> str:
+        size = self.recorded.observation_size
+        choices = [f"the keys {', '.join(self.recorded.names)}"]
+        choices += [f"the column numbers from 0 to {size - 1}"] if size else []
+        choices += [f"the columns {', '.join(self._column_names)}"] if self._column_names else []
+        return f"Choose among {', or '.join(choices)}."
+
+
+def _names(word: str, name: str) -> bool:
+    """A key stands for all of the keys inside it, and may be a pattern."""
+    return name == word or name.startswith(f"{word}.") or fnmatchcase(name, word)
+
+
+def _anchors(finder: _Finder, words: Sequence[str], observed: list[int]) -> tuple[int, ...]:
+    if not words:
+        return ()
+    (columns, images) = finder.find("--relative-to", words)
+    actions = finder.recorded.action_size
+    if images or len(columns) != actions:
+        given = "an image" if images else f"{len(columns)} numbers"
+        raise InputError(f"--relative-to names {given}, and needs one number for each of the {actions} actions.")
+    if unseen := [at for at in columns if at not in observed]:
+        raise InputError(
+            f"--relative-to names column {unseen[0]}, which the imitator does not see. Add it to --observe."
+        )
+    return tuple(observed.index(at) for at in columns)

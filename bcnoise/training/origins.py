@@ -1,0 +1,51 @@
+"""A trained policy records how it was made, so that its file is all that `eval` needs."""
+
+from collections.abc import Sequence
+
+from bcnoise.config.yaml_files import stored_settings
+from bcnoise.core.episodes import Episode
+from bcnoise.core.noise import Noise
+from bcnoise.datasets.copies import census, census_of
+from bcnoise.datasets.store import Dataset
+from bcnoise.imitator.origin import Origin, Training
+from bcnoise.imitator.policy import Imitator
+from bcnoise.training.data import split_episodes
+from bcnoise.training.devices import device_for
+from bcnoise.training.methods import method_for
+from bcnoise.training.rounds import plan_rounds
+from bcnoise.training.sources import Sources
+
+
+def origin_of(imitator: Imitator, sources: Sources, episodes: Sequence[Episode], noise: Noise, updates: int) -> Origin:
+    """`episodes` are the run's dataset, or those of a study's run, which are not stored."""
+    settings = sources.settings
+    dataset = episodes if isinstance(episodes, Dataset) else None
+    count = min(len(episodes), settings.episodes or 0)
+    counted = census_of(episodes, count) if dataset is None else census(dataset, count)
+    rounds = plan_rounds(method_for(settings)) if settings.queries else []
+    queries = sum(round_.queries for round_ in rounds if round_.updates.start < updates)
+    training = Training(
+        method=settings.method,
+        noise=noise if sources.stored is None else sources.stored_noise,
+        episodes=count,
+        labels=counted.labels + queries,
+        queries=queries,
+        seed=settings.seed,
+        device=device_for(settings.accelerator),
+    )
+    held_out = (episodes[at] for at in split_episodes(episodes, count, settings.seed)[1])
+    return Origin.model_validate(imitator.origin).replace(
+        env=settings.env,
+        expert=sources.expert_record,
+        train=training,
+        recipe=settings.recipe_record,
+        settings={key: value for key, value in stored_settings(settings).items() if key != "workers"},
+        trained_on=counted.digests,
+        updates=updates,
+        conditions=sources.conditions,
+        observation_columns=None if dataset is None else dataset.observation_columns,
+        sketches=counted.sketches,
+        starts=counted.starts,
+        used_starts=sources.env.used_starts if sources.env else None,
+        validated_on=sorted({digest for episode in held_out for digest in (episode.identity, episode.content_digest)}),
+    )

@@ -1,0 +1,250 @@
+"""A run learns from an expert in an environment or from a stored dataset, and that decides its recipe."""
+
+import itertools
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bcnoise.config.conflicts import without_overruled_success
+from bcnoise.config.recipes import JOINTS, recipe_for
+from bcnoise.config.settings import DEFAULT_EPISODES, TrainSettings
+from bcnoise.config.trust import check_confirmed
+from bcnoise.config.validation import validate
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import Json, check_writable
+from bcnoise.core.noise import Noise
+from bcnoise.core.notices import tell, warn, warn_of_all
+from bcnoise.core.records import ExpertRecord
+from bcnoise.core.seeds import Purpose
+from bcnoise.core.spaces import CAMERA, Spaces
+from bcnoise.datasets.audit import warn_of_actions_outside, warn_of_long_episodes
+from bcnoise.datasets.copies import census
+from bcnoise.datasets.joints import actions_follow_the_joints
+from bcnoise.datasets.manifest import MANIFEST, Manifest, manifest_for
+from bcnoise.datasets.store import Dataset, open_dataset
+from bcnoise.experts.checks import checked_expert
+from bcnoise.experts.loading import Expert
+from bcnoise.experts.specs import parse_spec
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.sim.actors import IdleActor
+from bcnoise.sim.checks import check_environment
+from bcnoise.sim.conditions import Conditions, all_in_words
+from bcnoise.sim.environment import Environment, family
+from bcnoise.sim.from_settings import environment_for
+from bcnoise.sim.loop import Rollout
+from bcnoise.sim.plan import EpisodePlan
+from bcnoise.training.devices import device_for
+from bcnoise.training.methods import check_all_are_used, method_for
+from bcnoise.training.observing import blueprint_for, observed_spaces
+from bcnoise.training.queries import Oracle, oracle_for
+
+
+@dataclass(frozen=True)
+class Sources:
+    settings: TrainSettings  # with what was left open filled in
+    blueprint: Blueprint
+    env: Environment | None
+    expert: Expert | None
+    stored: Dataset | None = None
+    stored_noise: Noise | None = None  # if the stored episodes have one known law
+
+    @property
+    def demonstration(self) -> Rollout | None:
+        """This is how the expert demonstrates, unless the episodes are stored ones."""
+        if self.stored is not None or self.env is None or self.expert is None:
+            return None
+        noise = self.settings.noise_at(self.settings.sigma)
+        return Rollout(self.env, self.expert.policy, self.settings.seed, "training", (), noise)
+
+    @property
+    def name(self) -> str:
+        """The run's folder and its dataset are named after this."""
+        return f"{self.env.name if self.env else 'data'}-{self.settings.method}-sigma{self.settings.sigma:g}"
+
+    @property
+    def evaluation_noise(self) -> Noise:
+        settings = self.settings
+        return settings.noise_at(settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
+
+    def plan(self, purpose: Purpose, episodes: int) -> EpisodePlan | None:
+        """Give the episodes to try an imitator on, if there is an environment."""
+        if self.env is None:
+            return None
+        plan = EpisodePlan(self.env, self.settings.seed, episodes, purpose, self.evaluation_noise)
+        return self.expert.in_plan(plan, self.settings.guard, self.settings.alpha) if self.expert else plan
+
+    def oracle(self) -> Oracle | None:
+        return oracle_for(self.settings, self.blueprint, self.env, self.expert.policy if self.expert else None)
+
+    @property
+    def conditions(self) -> Conditions:
+        if self.env:
+            return self.env.conditions
+        return Conditions() if self.stored is None else self.stored.manifest.conditions
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether collecting again gives the same episodes."""
+        return bool(self.env and self.expert and not self.env.serial and self.expert.scatter is None)
+
+    def new_manifest(self) -> Manifest:
+        assert self.env is not None and self.expert is not None
+        return manifest_for(self.env, self.expert, self.settings)
+
+    @property
+    def expert_record(self) -> ExpertRecord | None:
+        if self.expert:
+            return self.expert.record
+        return None if self.stored is None else self.stored.manifest.expert
+
+
+def open_sources(given: TrainSettings) -> Sources:
+    """Whatever would stop the training is refused here, before any episode is collected."""
+    method_for(given)
+    check_all_are_used(given.provenance.named, [given], "--method")
+    sources = _from_dataset(given, open_dataset(given.data)) if given.data else _from_the_expert(given)
+    device_for(given.accelerator)
+    sources.oracle()
+    if given.guard is not None and sources.expert is None:
+        raise InputError("--guard needs an expert to take over: give --env and --expert.")
+    if given.model and given.provenance.named & {"hidden", "activation"}:
+        tell("--hidden and --activation shape the built-in MLP, and are not used with --model.")
+    return sources
+
+
+def _from_the_expert(given: TrainSettings) -> Sources:
+    assert given.env is not None
+    env = environment_for(given.env, given, camera=given.camera)
+    settings = given.following(recipe_for(pictures=bool(observed_spaces(given, env.spaces).images), expert=True))
+    blueprint = blueprint_for(settings, env.spaces)
+    env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
+    if not settings.resume:
+        check_writable(Path("data"), "The demonstrations go there: run the command in another directory.")
+    filled = {"env": env.id, "expert": expert.spec, "episodes": settings.episodes or DEFAULT_EPISODES}
+    return Sources(settings.model_copy(update=filled), blueprint, env, expert)
+
+
+def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
+    count = given.episodes or len(dataset)
+    if not 0 < count <= len(dataset):
+        raise InputError(f"{dataset.folder} has {len(dataset)} episodes, and training needs {max(count, 1)}.")
+    dataset.check_undamaged()
+    laws = {dataset[at].noise_law for at in range(count)}
+    noise = laws.pop() if len(laws) == 1 else None
+    settings = _as_recorded(given, dataset, count, noise)
+    warn_of_all(dataset.manifest.warnings)
+
+    env, expert = _opened_where_they_can_be(given, settings, dataset)
+    if env:
+        dataset.spaces.check_fit(dataset.folder, env.spaces, env.id)
+        dataset.arrange_for(env.spaces)
+        _warn_of_other_conditions(dataset, env)
+        if expert is None:
+            env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
+
+    spaces = replace(env.spaces, images=dataset.spaces.images) if env else dataset.spaces
+    settings = _following_its_recipe(settings, dataset, spaces)
+    blueprint = blueprint_for(settings, spaces, dataset.observation_columns)
+    if env and CAMERA not in blueprint.spaces.names:
+        env = env.without_camera()
+
+    settings.check_sigma_scale(spaces.action_size)
+    if dataset[0].index is None:  # imported, perhaps without this environment
+        warn_of_actions_outside(itertools.islice(dataset, count), spaces)
+        warn_of_long_episodes(map(len, itertools.islice(dataset, count)), env.horizon if env else None)
+    recorded = dataset.manifest.expert
+    if expert and recorded and recorded.fingerprint != expert.fingerprint:
+        warn(f"The expert {expert.spec} is not the one that labelled {dataset.folder}.")
+    settings = settings.model_copy(update={"env": env and env.id, "expert": expert and expert.spec})
+    return Sources(settings, blueprint, env, expert, dataset, noise)
+
+
+def _as_recorded(given: TrainSettings, dataset: Dataset, count: int, noise: Noise | None) -> TrainSettings:
+    """Fill in the settings that the dataset decides, and refuse those that would have changed its collection."""
+    sigma = noise.sigma if noise else 0.0
+    if "sigma" in given.model_fields_set and given.sigma != sigma:
+        raise InputError(
+            f"--sigma {given.sigma:g} is noise for collecting, and {dataset.folder} is already collected "
+            f"({'mixed or unknown noise' if noise is None else noise}). To evaluate under noise, use --eval-sigma."
+        )
+    if given.camera and given.camera != dataset.manifest.camera:
+        raise InputError(f"--camera films while collecting, and {dataset.folder} is already collected. Leave it out.")
+    recorded: Json = _recorded_sources(given, dataset) | {"noise": noise.law if noise else "gaussian"}
+    if noise and noise.scale:
+        recorded["sigma_scale"] = noise.scale
+    fixed = {
+        "episodes": count,
+        "sigma": sigma,
+        "data": dataset.folder.absolute(),
+        "camera": dataset.manifest.camera,
+        "env_kwargs": recorded.get("env_kwargs", {}) | given.env_kwargs,
+    }
+    return validate(TrainSettings, recorded | given.model_dump(exclude_unset=True) | fixed)
+
+
+def _opened_where_they_can_be(
+    given: TrainSettings, settings: TrainSettings, dataset: Dataset
+) -> tuple[Environment | None, Expert | None]:
+    """What the user has named must open. What only the dataset names is done without, if it does not."""
+    env = None
+    expert = None
+    try:
+        if settings.env is not None:
+            env = environment_for(settings.env, settings, camera=settings.camera)
+            if dataset.spaces.sizes != env.spaces.sizes and not env.camera and not dataset.spaces.images:
+                env = env.with_flat_images()
+        if settings.expert is not None and env is not None:
+            env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
+    except InputError as error:
+        if (given.expert if env else given.env) is not None:
+            raise
+        warn(f"Going on without the dataset's {'expert' if env else 'environment'}. {error}")
+    if given.expert is not None and env is None:
+        raise InputError("--expert needs an environment to act in: give --env too.")
+    return env, expert
+
+
+def _following_its_recipe(settings: TrainSettings, dataset: Dataset, spaces: Spaces) -> TrainSettings:
+    seen = observed_spaces(settings, spaces, dataset.observation_columns)
+    by_an_expert = dataset.manifest.expert is not None
+    joints = not by_an_expert and JOINTS in seen.names and actions_follow_the_joints(dataset, spaces)
+    labels = census(dataset, settings.episodes or 0).labels
+    followed = settings.following(recipe_for(pictures=bool(seen.images), expert=by_an_expert, joints=joints), labels)
+    if joints and followed.relative_to and "relative_to" not in settings.model_fields_set:
+        tell(f"The actions follow {JOINTS}, so they are learnt as offsets from it. --relative-to none turns that off.")
+    return followed
+
+
+def _warn_of_other_conditions(dataset: Dataset, env: Environment) -> None:
+    recorded = dataset.manifest.conditions.values_unlike(env.conditions)
+    if not dataset.manifest.knows_time_limit:
+        recorded.pop("max_episode_steps", None)
+    if recorded:
+        ours = {name: getattr(env.conditions, name) for name in recorded}
+        warn(f"{dataset.folder} was recorded with {all_in_words(recorded)}, and this run has {all_in_words(ours)}.")
+
+
+def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
+    """The settings that the manifest supplies, unless the user moves to another environment."""
+    manifest = dataset.manifest
+    if given.resume or manifest.env is None:
+        return {}
+    if given.env and family(given.env) != family(manifest.env):
+        return {}
+    recorded = manifest.model_dump(
+        include={
+            "env",
+            "env_kwargs",
+            "max_episode_steps",
+            "engine",
+            "parallel_episodes",
+            "success_key",
+            "success_when",
+            "cost_key",
+        },
+        exclude_none=True,
+    )
+    recorded["expert"] = manifest.expert.spec if manifest.expert else None
+    if given.expert is None or parse_spec(given.expert).absolute == recorded["expert"]:
+        recorded["statistics"] = manifest.statistics
+    check_confirmed(dataset.folder / MANIFEST, recorded, given.model_dump())
+    return without_overruled_success(recorded, given.model_dump())

@@ -1,1 +1,0 @@
-"""The steps that the commands are made of."""

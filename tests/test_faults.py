@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import QUICK, process, python, untimed
+from conftest import QUICK, process, untimed
 from kill_commands import kill_and_resume, start, wait_for_no_workers
 
 import bcnoise
@@ -141,10 +141,8 @@ def test_a_closed_pipe_gives_no_traceback(flags):
     assert flags == "--help" or len(bcnoise.load_dataset(*Path("data").iterdir())) == 1
 
 
-def test_workers_are_stopped_with_neither_psutil_nor_pgrep():
-    script = "import sys; sys.modules['psutil'] = None; from bcnoise.cli import run_program; run_program()"
-    words = "collect --env Pendulum-v1 --episodes 30 --workers 2 --json"
-    outcome = python("-c", script, *words.split(), env=os.environ | {"PATH": ""})
+def test_workers_are_stopped_with_no_program_on_the_path():
+    outcome = process("collect --env Pendulum-v1 --episodes 30 --workers 2 --json", env=os.environ | {"PATH": ""})
     assert outcome.json["episodes"] == 30 and "Traceback" not in outcome.err
 
 

@@ -1,6 +1,5 @@
 """A pool of spawned processes that reports a death against the job that caused it and outlives nothing."""
 
-import contextlib
 import os
 import signal
 import threading
@@ -9,12 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
 from typing import Any, Self, TypeVar
-from warnings import catch_warnings, filterwarnings
 
 import cloudpickle
 from loky import ProcessPoolExecutor, cpu_count
-from loky.backend.context import LokyContext
-from loky.backend.process import LokyProcess
 
 from bcnoise.core.errors import RunError, describe
 from bcnoise.core.notices import tell, warn_of_all, with_its_warnings
@@ -55,7 +51,7 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
-            _stop(executor)
+            executor.shutdown(kill_workers=True)
 
     def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
         """Each job's position, and its result or the exception that ended it."""
@@ -76,7 +72,7 @@ class Workers:
                 outcome, warnings = future.result()
                 warn_of_all(warnings)
             if isinstance(outcome, BrokenExecutor):
-                _stop(executor)
+                executor.shutdown(kill_workers=True)
                 outcome = _death(outcome)
             else:
                 self._idle.append(executor)
@@ -106,29 +102,10 @@ def can_be_sent(work: object) -> bool:
     return True
 
 
-class _Process(LokyProcess):  # type: ignore[misc]
-    def kill(self) -> None:
-        """loky falls back on this where it has neither psutil nor pgrep, and its own processes cannot do it."""
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-
-
-class _Context(LokyContext):  # type: ignore[misc]
-    Process = _Process
-
-
 def _spawn() -> Any:
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     leak = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # bytes; by default, loky takes the import of torch for a leak
-    return ProcessPoolExecutor(
-        1, context=_Context(), initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak
-    )
-
-
-def _stop(executor: Any) -> None:
-    with catch_warnings():  # without psutil or pgrep, loky kills the worker alone, and says so in a traceback
-        filterwarnings("ignore", "Failed to kill subprocesses")
-        executor.shutdown(kill_workers=True)
+    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak)
 
 
 def _death(error: BrokenExecutor) -> RunError:

@@ -32,6 +32,13 @@ def spell_out_what_cannot_be_printed() -> None:
             stream.reconfigure(errors=SPELLED_OUT)
 
 
+def print_in_utf8() -> None:
+    """Make both streams write UTF-8, since results have Greek letters and minus signs that other encodings lack."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # a file's name may not be valid text
+
+
 @contextlib.contextmanager
 def stdout_reserved() -> Iterator[None]:
     """What an environment or expert prints, from Python, C or a worker, goes to standard error."""

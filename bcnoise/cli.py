@@ -19,7 +19,7 @@ from bcnoise.config.validation import POSITIONAL, flag
 from bcnoise.core.errors import InputError, RunError, UnconfirmedCodeError
 from bcnoise.core.notices import warn_of_all
 from bcnoise.core.records import Result
-from bcnoise.core.streams import silence_closed_pipes, spell_out_what_cannot_be_printed, stdout_reserved
+from bcnoise.core.streams import print_in_utf8, silence_closed_pipes, stdout_reserved
 from bcnoise.workflows import COMMANDS
 
 _NOT_GUARANTEED = 3
@@ -134,7 +134,7 @@ def run_program(argv: Sequence[str] | None = None) -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
-    spell_out_what_cannot_be_printed()
+    print_in_utf8()
     try:
         return _run_command(list(sys.argv[1:] if argv is None else argv), own_process)
     except BrokenPipeError:

@@ -124,10 +124,13 @@ def test_a_stray_checkpoint_is_not_resumed_under_slurm(monkeypatch):
     assert bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK)["clean"]["rmse"] < 0.05
 
 
-def test_help_and_results_are_spelled_out_where_greek_cannot_be_printed():
-    western = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
-    assert "discount factor of epsilon" in process("train --help", **western).text
-    assert "sigma = 0" in process("collect --env Pendulum-v1 --episodes 1 --workers 1", **western).text
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_help_results_and_errors_are_utf8_where_the_terminals_encoding_has_no_greek(encoding):
+    western = {"env": os.environ | {"PYTHONIOENCODING": encoding}, "encoding": "utf-8"}
+    assert "discount factor of ε" in process("train --help", **western).text
+    assert "σ = 0" in process("collect --env Pendulum-v1 --episodes 1 --workers 1", **western).text
+    refused = process("data import σ.csv", **western)
+    assert refused.status == 2 and "σ.csv does not exist" in refused.err
 
 
 @pytest.mark.parametrize("flags", ["--json", "", "--help"])

@@ -10,7 +10,6 @@ from rich.console import Console
 from rich.text import Text
 
 from bcnoise.core.records import Result
-from bcnoise.core.streams import SPELLED_OUT
 from bcnoise.reporting.descriptions import describe
 from bcnoise.reporting.document import Table
 
@@ -23,7 +22,7 @@ def show(result: Result, saved: bool = True) -> None:
         path = Path(result.path)
         worth_opening = [file.name for file in (path / "report.html", *sorted(path.glob("*.mp4"))) if file.exists()]
         text = f"Saved in {path}" + (f" (open {', '.join(worth_opening)})" if worth_opening else "")
-        console.print(Text("\n") + _printable(text, console), soft_wrap=True)
+        console.print(Text("\n") + _printable(text), soft_wrap=True)
 
 
 def as_text(result: Result) -> str:
@@ -45,22 +44,19 @@ def _print(console: Console, result: Result, with_warnings: bool) -> None:
         if isinstance(block, Table):
             _print_table(console, block)
         else:
-            console.print(_printable(block, console), width=prose_width)
+            console.print(_printable(block), width=prose_width)
 
 
 def _print_table(console: Console, table: Table) -> None:
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for at, title in enumerate(table.header):
         text = at in table.text_columns
-        drawn.add_column(
-            _printable(title, console), justify="left" if text else "right", overflow="fold", no_wrap=not text
-        )
+        drawn.add_column(_printable(title), justify="left" if text else "right", overflow="fold", no_wrap=not text)
     for row in table.rows:
-        drawn.add_row(*(_printable(cell, console) for cell in row))
+        drawn.add_row(*(_printable(cell) for cell in row))
     console.print(drawn)
 
 
-def _printable(text: str, console: Console) -> Text:
-    """Names come from files, and must not steer the terminal; nor can every terminal print Greek."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    return Text(text.encode(console.encoding, SPELLED_OUT).decode(console.encoding))
+def _printable(text: str) -> Text:
+    """Escape control characters, because names come from files and must not steer the terminal."""
+    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))

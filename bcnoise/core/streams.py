@@ -1,35 +1,11 @@
-"""Standard output and error as a command needs them: the result alone on one, and any text printable on both."""
+"""A command keeps standard output for its result, and can print any text on it and on standard error."""
 
-import codecs
 import contextlib
 import ctypes
 import io
 import os
 import sys
-import unicodedata
 from collections.abc import Iterator
-
-_SPELLINGS = {"−": "-", "–": "-", "≤": "<=", "≥": ">=", "→": "->", "×": "x", "…": "...", "─": "-", "━": "-", "µ": "u"}
-
-
-def _spell_out(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeEncodeError)
-    character = error.object[error.start]
-    name = unicodedata.name(character, "")
-    if name.startswith("GREEK SMALL LETTER"):
-        return name.split()[-1].lower(), error.start + 1
-    return _SPELLINGS.get(character, ascii(character)[1:-1]), error.start + 1
-
-
-# An error handler for `str.encode`, with which σ becomes "sigma" where the encoding has no Greek.
-SPELLED_OUT = "bcnoise.spelled_out"
-codecs.register_error(SPELLED_OUT, _spell_out)
-
-
-def spell_out_what_cannot_be_printed() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors=SPELLED_OUT)
 
 
 def print_in_utf8() -> None:
@@ -41,7 +17,7 @@ def print_in_utf8() -> None:
 
 @contextlib.contextmanager
 def stdout_reserved() -> Iterator[None]:
-    """What an environment or expert prints, from Python, C or a worker, goes to standard error."""
+    """Send to standard error whatever an environment or expert prints, from Python, C or a worker."""
     stdout = sys.stdout
     stdout.flush()
     original = os.dup(1)
@@ -58,13 +34,13 @@ def stdout_reserved() -> Iterator[None]:
 
 
 def _flush_c_streams() -> None:
-    """C keeps what `printf` wrote to a file or pipe in a buffer of its own."""
+    """Empty the buffer in which C keeps what `printf` wrote to a file or pipe."""
     with contextlib.suppress(OSError, AttributeError):
         ctypes.CDLL("ucrtbase" if os.name == "nt" else None).fflush(None)
 
 
 def silence_closed_pipes() -> None:
-    """Python flushes both streams at exit, and would complain of one whose reader has left."""
+    """Point a stream whose reader has left at the null device, or Python would complain as it flushes it at exit."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

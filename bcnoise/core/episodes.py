@@ -1,4 +1,4 @@
-"""One episode, as collected or imported."""
+"""An episode has the same form whether it was collected or imported."""
 
 import hashlib
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ STEP_FIELDS = ("observations", "labels", "executed", "noise", "rewards")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Episode:
-    """T steps. Imported episodes may have None for all but `observations` and `labels`."""
+    """An episode holds T steps. An imported one may have None for all but `observations` and `labels`."""
 
     observations: Array  # (T, n), the raw vectors
     labels: Array  # (T, m), the expert's clean actions
@@ -42,14 +42,14 @@ class Episode:
         return f"Episode({len(self)} steps, seed={self.seed}, actor={self.actor}, purpose={self.purpose})"
 
     def with_columns(self, order: list[int] | None) -> "Episode":
-        """The same episode with its observations' columns in another order."""
+        """Return the same episode with its observations' columns in another order."""
         if order is None:
             return self
         final = None if self.final_observation is None else self.final_observation[order]
         return replace(self, observations=self.observations[:, order], final_observation=final)
 
     def part(self, steps: slice, purpose: str | None = None) -> "Episode":
-        """The observations and labels of some steps."""
+        """Return an episode that has only the observations, images and labels of these steps."""
         images = {name: frames.part(steps) for name, frames in self.images.items()}
         return Episode(self.observations[steps], self.labels[steps], seed=self.seed, purpose=purpose, images=images)
 
@@ -63,34 +63,37 @@ class Episode:
 
     @property
     def flag(self) -> bool | None:
-        """Its `success`, which is None only if no step at all had a flag."""
+        """This is the episode's `success`, except that it is None only if no step at all had a flag."""
         return self.success if self.ever_flagged is None else bool(self.success)
 
     @property
     def undisturbed(self) -> bool:
-        """Whether, for all that is recorded, the expert acted and no noise was added."""
-        return not self.noise_law and (self.noise is None or not self.noise.any()) and self.actor != "imitator"
+        """This is true if, for all that is recorded, the expert acted and no noise was added."""
+        has_draws = self.noise is not None and self.noise.any()
+        return not self.noise_law and not has_draws and self.actor != "imitator"
 
     @property
     def identity(self) -> str:
-        """Equal for episodes that share their start and noise stream, or, if imported, their content."""
+        """This digest is equal for episodes that share their start and noise stream or, if imported, their content."""
         if self.index is None:
             return self.content_digest
         return _digest(f"{self.seed} {self.purpose} {self.index}".encode())
 
     @property
     def content_digest(self) -> str:
+        """This digest is equal for episodes whose observations, images and labels agree as float32."""
         arrays = (self.observations.astype(np.float32), self.labels.astype(np.float32), *self._frame_digests())
         return _digest(b"".join(array.tobytes() for array in arrays))
 
     @property
     def start_digest(self) -> str:
+        """This digest is equal for episodes that begin with the same observation and images."""
         frames = b"".join(digests[0].tobytes() for digests in self._frame_digests())
         return _digest(self.observations[0].astype(np.float32).tobytes() + frames)
 
     @property
     def course_digest(self) -> str:
-        """Equal for episodes in which the same things were seen, done and earned."""
+        """This digest is equal for episodes in which the same things were seen, done and earned."""
         arrays = (self.observations, self.executed, self.rewards, *self._frame_digests())
         return _digest(b"".join(array.tobytes() for array in arrays if array is not None))
 

@@ -1,4 +1,4 @@
-"""The errors that reach a user as one message instead of a traceback."""
+"""These errors reach a user as one message instead of a traceback."""
 
 import importlib
 import shlex
@@ -20,8 +20,11 @@ class UnconfirmedCodeError(InputError):
     """A stored file names code to import or a path to open, and the user has not repeated the name."""
 
     def __init__(self, source: Path | str, flags: list[str]) -> None:
-        named = [] if flags[0] == "--env-kwargs" else ["code to run"]
-        named += ["a path for the environment to open"] if "--env-kwargs" in flags else []
+        named = []
+        if flags[0] != "--env-kwargs":
+            named.append("code to run")
+        if "--env-kwargs" in flags:
+            named.append("a path for the environment to open")
         super().__init__(
             f"{source} names {' and '.join(named)}, which is done only when you name it yourself. "
             f"If you trust it, add: {shlex.join(flags)}"
@@ -30,7 +33,7 @@ class UnconfirmedCodeError(InputError):
 
 
 def describe(error: BaseException) -> str:
-    """The type and text of someone else's exception, for quoting in a message."""
+    """Return the type and text of someone else's exception, or the text of bcnoise's own, to quote in a message."""
     if isinstance(error, InputError | RunError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
@@ -51,17 +54,18 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 @contextmanager
 def explaining_out_of_memory() -> Iterator[None]:
-    """torch reports a full GPU with a class of its own, and full main memory with a plain RuntimeError."""
+    """Turn torch's lack of memory into a RunError that says which flags to lower.
+
+    torch reports a full GPU with a class of its own, and full main memory with a plain RuntimeError.
+    """
     try:
         yield
     except RuntimeError as error:
         on_gpu = type(error).__name__ == "OutOfMemoryError"
         if isinstance(error, RunError) or not (on_gpu or "DefaultCPUAllocator" in str(error)):
             raise
-        explained = RunError(
-            "Training ran out of memory. Lower --batch-size, --hidden or --memory-budget"
-            + (", free the GPU, or give --accelerator cpu." if on_gpu else ".")
-        )
+        ending = ", free the GPU, or give --accelerator cpu." if on_gpu else "."
+        explained = RunError(f"Training ran out of memory. Lower --batch-size, --hidden or --memory-budget{ending}")
         for note in getattr(error, "__notes__", ()):
             explained.add_note(note)
         raise explained from error

@@ -1,4 +1,4 @@
-"""Images: which arrays count as one, how they are resized, and an episode's frames, compressed without loss."""
+"""This module says which arrays are images, resizes them, and keeps an episode's frames compressed without loss."""
 
 import hashlib
 import math
@@ -25,7 +25,7 @@ MOST_VALUES = 2**26  # in one frame
 
 
 def is_image(shape: Shape, dtype: Any) -> bool:
-    """uint8, of height × width, with an axis of channels before them, after them or not at all.
+    """Say whether an array is uint8 of height × width, with an axis of channels before, after or not at all.
 
     A further first axis is a stack of such frames, as Gymnasium's FrameStackObservation makes.
     """
@@ -33,13 +33,14 @@ def is_image(shape: Shape, dtype: Any) -> bool:
 
 
 def channels_first(shape: Shape) -> bool:
+    """Say whether an image's channels come before its height and width, which only their sizes show."""
     if len(shape) == 4:
         return channels_first(shape[1:])
     return len(shape) == 3 and shape[2] > 4 and shape[0] < shape[2]
 
 
 def as_last(shape: Shape) -> Shape:
-    """Height, width and channels. Those of a stack's frames lie side by side."""
+    """Return an image's height, width and channels. The channels of a stack's frames lie side by side."""
     if len(shape) == 4:
         height, width, channels = as_last(shape[1:])
         return height, width, shape[0] * channels
@@ -47,21 +48,23 @@ def as_last(shape: Shape) -> Shape:
 
 
 def channels_last(frames: Pixels) -> Pixels:
-    """A batch of frames, of shape (frames, height, width, channels)."""
+    """Rearrange a batch of frames to the shape (frames, height, width, channels)."""
     if frames.ndim == 5:
         return np.concatenate([channels_last(frames[:, at]) for at in range(frames.shape[1])], axis=3)
-    return np.moveaxis(frames, 1, -1) if channels_first(frames.shape[1:]) else frames.reshape(*frames.shape[:3], -1)
+    if channels_first(frames.shape[1:]):
+        return np.moveaxis(frames, 1, -1)
+    return frames.reshape(*frames.shape[:3], -1)
 
 
 def with_side(shape: Shape, side: int) -> Shape:
-    """The shape of the same image as a square."""
+    """Return the shape that the same image has as a square of this side."""
     if len(shape) == 4:
         return (shape[0], *with_side(shape[1:], side))
     return (shape[0], side, side) if channels_first(shape) else (side, side, *shape[2:])
 
 
 def resized(frames: Pixels, shape: Shape) -> Pixels:
-    """A batch of frames in another size. A new pixel is the mean of those that it covers, so thin lines stay."""
+    """Resize a batch of frames. A new pixel is the mean of those that it covers, so thin lines stay."""
     if frames.shape[1:] == shape:
         return frames
     if len(shape) == 4:
@@ -69,7 +72,6 @@ def resized(frames: Pixels, shape: Shape) -> Pixels:
     from PIL import Image
 
     height, width, channels = as_last(shape)
-    first = channels_first(shape)
     frames = channels_last(frames)
 
     def resize(planes: Pixels) -> Pixels:
@@ -79,7 +81,7 @@ def resized(frames: Pixels, shape: Shape) -> Pixels:
         small = np.stack([resize(frame) for frame in frames])
     else:
         small = np.stack([np.dstack([resize(frame[..., at]) for at in range(channels)]) for frame in frames])
-    return np.moveaxis(small, -1, 1) if first else small.reshape(len(frames), *shape)
+    return np.moveaxis(small, -1, 1) if channels_first(shape) else small.reshape(len(frames), *shape)
 
 
 def frame_digest(frame: Pixels) -> bytes:
@@ -87,7 +89,7 @@ def frame_digest(frame: Pixels) -> bytes:
 
 
 class Packed(NamedTuple):
-    """One compressed frame."""
+    """This is one compressed frame, with the digest of its pixels."""
 
     content: bytes
     digest: bytes
@@ -99,7 +101,7 @@ class Packed(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frames:
-    """One camera's frames of an episode. `numpy.asarray`, an index or a slice gives them as uint8."""
+    """These are one camera's frames of an episode. `numpy.asarray`, an index or a slice gives them as uint8."""
 
     frame_shape: Shape
     sizes: NDArray[np.int64]  # of each compressed frame
@@ -108,11 +110,12 @@ class Frames:
 
     @classmethod
     def of(cls, frames: Iterable[Pixels], shape: Shape) -> Self:
-        """Takes them one at a time, and resizes each to `shape`."""
+        """Resize the frames to `shape` and compress them, one at a time so that few are in memory."""
         return cls.joining([Packed.of(resized(frame[None], shape)[0]) for frame in frames], shape)
 
     @classmethod
     def joining(cls, packed: list[Packed], shape: Shape) -> Self:
+        """Put frames together that are compressed already."""
         sizes = np.array([len(one.content) for one in packed], np.int64)
         digests = np.frombuffer(b"".join(one.digest for one in packed), np.uint8).reshape(-1, 8)
         return cls(shape, sizes, digests, partial(bytes, b"".join(one.content for one in packed)))
@@ -146,20 +149,21 @@ class Frames:
         return Frames.of(self.at(range(len(self))[steps]), self.frame_shape)
 
     def at(self, steps: Iterable[int]) -> Iterator[Pixels]:
-        """The frames of these steps, one at a time."""
+        """Unpack the frames of these steps, one at a time."""
         content = memoryview(self.read())
         ends = np.cumsum(self.sizes)
         size = math.prod(self.frame_shape)
         for step in steps:
+            compressed = content[ends[step] - self.sizes[step] : ends[step]]
             try:
-                raw = zlib.decompressobj().decompress(content[ends[step] - self.sizes[step] : ends[step]], size + 1)
+                raw = zlib.decompressobj().decompress(compressed, size + 1)  # a longer frame is never unpacked whole
                 yield np.frombuffer(raw, np.uint8).reshape(self.frame_shape)
             except (zlib.error, ValueError) as error:
                 raise InputError(f"Frame {step} of a stored episode is damaged ({error}).") from error
 
 
 class Scratch:
-    """A temporary file for frames, so that many episodes need little memory. It goes when the last of them does."""
+    """This temporary file holds frames, so that many episodes need little memory. It goes with the last of them."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -167,6 +171,7 @@ class Scratch:
         weakref.finalize(self, self._file.close)
 
     def holding(self, frames: Frames) -> Frames:
+        """Copy the frames into the file, and return frames that are read from there."""
         content = frames.read()
         with self._lock:
             start = self._file.seek(0, os.SEEK_END)

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_garbage_collection(keep_frozen: bool = False) -> Iterator[None]:
-    """`keep_frozen` hides all that exists by then from the collector for good, which also speeds up the exit.
+    """Pause the garbage collector while the modules inside are imported.
 
-    That is only for a process of bcnoise's own, before it has loaded any code of the user's.
+    `keep_frozen` hides all that exists by then from the collector for good, which also speeds up the exit. That is only
+    for a process of bcnoise's own, before it has loaded any code of the user's.
     """
     was_enabled = gc.isenabled()
     modules = len(sys.modules)

@@ -1,4 +1,4 @@
-"""Locks that keep two commands from writing the same thing."""
+"""A lock keeps two commands from writing the same thing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from bcnoise.core.errors import InputError
 
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
-    """Refuse if another command holds `file`. The lock dies with the process."""
+    """Hold a lock on `file`, or refuse if another command does. The lock dies with the process."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(file)

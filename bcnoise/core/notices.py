@@ -1,4 +1,4 @@
-"""Warnings, which are shown when they arise and are kept for the command's result."""
+"""A warning is shown when it arises, and is kept for the command's result."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -23,7 +23,7 @@ _current: ContextVar[_Collection | None] = ContextVar("warnings", default=None)
 
 
 def warn(text: str) -> None:
-    """Something that may make a result wrong, or changes what it means. A command says each thing once."""
+    """Report something that may make a result wrong, or changes what it means. A command says each thing once."""
     collection = _current.get() or _Collection(shown=True)
     if text in collection.texts:
         return
@@ -38,7 +38,7 @@ def warn_of_all(texts: Iterable[str]) -> None:
 
 
 def tell(text: str) -> None:
-    """A choice that casts no doubt on a result. It is logged at the level that Python shows by default."""
+    """Report a choice that casts no doubt on a result. It is logged at the level that Python shows by default."""
     collection = _current.get() or _Collection(shown=True)
     if collection.shown and text not in collection.told:
         collection.told.add(text)
@@ -52,6 +52,7 @@ def warnings_so_far() -> list[str]:
 
 @contextmanager
 def collecting_warnings(shown: bool = True) -> Iterator[list[str]]:
+    """Give a list that receives the warnings that arise inside. Unless `shown`, none of them is logged."""
     collection = _Collection(shown)
     token = _current.set(collection)
     try:

@@ -1,4 +1,4 @@
-"""Progress bars on standard error."""
+"""Long work shows a progress bar on standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ _hidden = ContextVar("hidden", default=False)
 
 @contextmanager
 def hidden_progress() -> Iterator[None]:
+    """Show no bar for the work that is done inside."""
     token = _hidden.set(True)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Every random stream, as a function of (seed, purpose, index) alone."""
+"""Every random stream is a function of (seed, purpose, index) alone."""
 
 from typing import Literal
 
@@ -46,11 +46,11 @@ _STREAMS: dict[Purpose | Use, int] = {
 
 
 def generator(seed: int, stream: Purpose | Use, index: int = 0) -> np.random.Generator:
-    """For a purpose, the source of one episode's noise."""
+    """Return the random generator of a stream. For a purpose, it draws the noise of the episode `index`."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAMS[stream], index, 0)))
 
 
 def derive_seed(seed: int, stream: Purpose | Use, index: int) -> int:
-    """For a purpose, one episode's environment seed. It is below 2**31, which EnvPool requires."""
+    """Return a seed below 2**31, as EnvPool requires. For a purpose, it resets the episode `index`."""
     state = np.random.SeedSequence(seed, spawn_key=(_STREAMS[stream], index, 1)).generate_state(1)
     return int(state[0]) >> 1

@@ -19,9 +19,10 @@ _MOVES = ".moves.json"
 
 @contextmanager
 def staged(folder: Path, name: str, last: str) -> Iterator[Path]:
-    """An empty stage, whose files are moved into `folder` afterwards. They are whole once `last` is there.
+    """Give an empty folder to write in, and move its files into `folder` afterwards.
 
-    Commands that could write the same file must give the same `name`.
+    The file `last` is moved last, so its presence shows that all are there. Commands that could write the same file
+    must give the same `name`.
     """
     stage = folder / f".{name}.partial"
     with locked(_lock_of(stage)):
@@ -35,11 +36,12 @@ def staged(folder: Path, name: str, last: str) -> Iterator[Path]:
 
 
 def left_by_a_kill(folder: Path) -> list[Path]:
-    """The files in `folder` that are only a part of what a command was moving there."""
-    return [file for stage in _stages_with_moves(folder) for file in _stranded(stage)]
+    """List the files in `folder` that are only a part of what a killed command was moving there."""
+    return [file for stage in _stages_with_moves(folder) for file in _moved_before_a_kill(stage)]
 
 
 def clear_after_a_kill(folder: Path) -> None:
+    """Remove those files, and the stages that they came from."""
     for stage in _stages_with_moves(folder):
         with locked(_lock_of(stage)):
             _clear(stage)
@@ -52,14 +54,15 @@ def _move_out(stage: Path, last: str) -> None:
         if os.path.lexists(target):
             raise InputError(f"{target} already holds something, and nothing is overwritten. Choose another --out.")
     draft = stage / f"{_MOVES}.partial"
-    draft.write_text(json.dumps({"last": last, "files": {file.name: _stamp(file) for file in files}}))
+    stamps = {file.name: _size_and_time(file) for file in files}
+    draft.write_text(json.dumps({"last": last, "files": stamps}))
     draft.rename(stage / _MOVES)
     for file in files:
         file.rename(stage.parent / file.name)
 
 
-def _stranded(stage: Path) -> list[Path]:
-    """A file that has been edited or replaced since it was moved is the user's."""
+def _moved_before_a_kill(stage: Path) -> list[Path]:
+    """List what an unfinished move put in place. A file that has been edited or replaced since is the user's."""
     try:
         moves = json.loads((stage / _MOVES).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
@@ -67,11 +70,11 @@ def _stranded(stage: Path) -> list[Path]:
     if not (stage / moves["last"]).exists():
         return []
     moved = {name: stamp for name, stamp in moves["files"].items() if not (stage / name).exists()}
-    return [file for file in stage.parent.iterdir() if file.name in moved and _stamp(file) == moved[file.name]]
+    return [file for file in stage.parent.iterdir() if file.name in moved and _size_and_time(file) == moved[file.name]]
 
 
 def _clear(stage: Path) -> None:
-    for file in _stranded(stage):
+    for file in _moved_before_a_kill(stage):
         file.unlink()
     if stage.is_dir():
         shutil.rmtree(stage, ignore_errors=True)
@@ -87,6 +90,6 @@ def _lock_of(stage: Path) -> Path:
     return stage.with_suffix(".lock.partial")
 
 
-def _stamp(file: Path) -> list[int]:
+def _size_and_time(file: Path) -> list[int]:
     status = file.lstat()
     return [status.st_size, status.st_mtime_ns]

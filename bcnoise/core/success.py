@@ -1,4 +1,4 @@
-"""When an episode counts as a success."""
+"""One of three rules says when an episode counts as a success."""
 
 from dataclasses import replace
 from typing import Literal
@@ -9,7 +9,9 @@ When = Literal["last", "any", "survival"]
 
 
 def judged(episode: Episode, when: When, time_limit: int | None) -> Episode:
-    """The episode with its `success` by the rule `when`. It comes with the flag of its last step there."""
+    """Return the episode with its `success` set by the rule `when`. Until then that holds its last step's flag."""
     if when == "survival":
         return replace(episode, success=not episode.terminated and len(episode) >= (time_limit or 0))
-    return replace(episode, success=episode.ever_flagged) if when == "any" else episode
+    if when == "any":
+        return replace(episode, success=episode.ever_flagged)
+    return episode

@@ -1,4 +1,4 @@
-"""Independent, resumable pieces of work, on local processes or a Dask cluster."""
+"""Tasks are independent, resumable pieces of work that run on local processes or a Dask cluster."""
 
 import logging
 import uuid
@@ -21,23 +21,29 @@ Task = Callable[[], Json]
 
 _CONNECT_SECONDS = 10
 _WORKER_WAIT_SECONDS = 120
+_POLL_SECONDS = 5
 # Thread counts and warning filters belong to the process, so a threaded Dask worker takes tasks in turn.
 _ONE_AT_A_TIME = Lock()
 
 
 @dataclass(frozen=True)
 class Outcomes:
+    """This holds, by name, the result of each task that finished and the error of each that failed."""
+
     results: dict[str, Json]
     failures: dict[str, Exception]
 
     def raise_failures(self) -> None:
-        if self.failures:
-            name, error = next(iter(self.failures.items()))
-            kind = InputError if isinstance(error, InputError) and not self.results else RunError
-            raise kind(
-                f"{len(self.failures)} of {len(self.failures) + len(self.results)} tasks failed, and the others "
-                f"are saved. The first was {name}: {describe(error)}"
-            )
+        """Raise one error for all failed tasks. It blames the user's input only if no task has succeeded."""
+        if not self.failures:
+            return
+        name, error = next(iter(self.failures.items()))
+        total = len(self.failures) + len(self.results)
+        kind = InputError if isinstance(error, InputError) and not self.results else RunError
+        raise kind(
+            f"{len(self.failures)} of {total} tasks failed, and the others are saved. "
+            f"The first was {name}: {describe(error)}"
+        )
 
 
 def run_tasks(tasks: Mapping[str, Task], folder: Path, workers: int | None, scheduler: str | None) -> Outcomes:
@@ -62,15 +68,20 @@ def run_tasks(tasks: Mapping[str, Task], folder: Path, workers: int | None, sche
                 warn(f"The task {name} failed: {describe(outcome)}")
                 failures[name] = outcome
             else:
-                for path, content in outcome.pop("files", {}).items():
-                    (folder.parent / path).parent.mkdir(exist_ok=True)
-                    write_file(folder.parent / path, content)
+                _write_files(folder.parent, outcome.pop("files", {}))
                 results[name] = {"format": TASK.newest, **outcome}
                 write_json(paths[name], results[name])
             advance(1)
     for name in tasks:
         warn_of_all(results.get(name, {}).pop("warnings", []))
     return Outcomes(results, failures)
+
+
+def _write_files(root: Path, contents: Mapping[str, str | bytes]) -> None:
+    for name, content in contents.items():
+        path = root / name
+        path.parent.mkdir(exist_ok=True)
+        write_file(path, content)
 
 
 def _run_alone(task: Task) -> Json:
@@ -85,6 +96,7 @@ def _locally(jobs: Sequence[Task], count: int | None) -> Generator[tuple[int, Js
 
 
 def connect(address: str) -> Any:
+    """Return a client of the Dask scheduler at `address`, or refuse the address."""
     distributed = require("distributed", "dask")
     try:
         return distributed.Client(address, timeout=_CONNECT_SECONDS)
@@ -102,7 +114,7 @@ def _on_cluster(jobs: Sequence[Task], address: str) -> Generator[tuple[int, Json
 
 @contextmanager
 def _without_dasks_log() -> Iterator[None]:
-    """Its client logs a traceback for each attempt to reach a lost scheduler."""
+    """Silence Dask's client, which logs a traceback for each attempt to reach a lost scheduler."""
     require("distributed", "dask")  # which sets the levels
     loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado.application")]
     levels = [logger.level for logger in loggers]
@@ -116,6 +128,7 @@ def _without_dasks_log() -> Iterator[None]:
 
 
 def _as_completed(client: Any, jobs: Sequence[Task]) -> Generator[tuple[int, Json | Exception]]:
+    distributed = require("distributed", "dask")
     prefix = f"bcnoise-{uuid.uuid4().hex}"
     pending = {client.submit(job, key=f"{prefix}-{n}"): n for n, job in enumerate(jobs)}
     while pending:
@@ -123,12 +136,12 @@ def _as_completed(client: Any, jobs: Sequence[Task]) -> Generator[tuple[int, Jso
             raise ConnectionError("the connection was lost")
         client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
         try:
-            done = require("distributed", "dask").wait(list(pending), 5, "FIRST_COMPLETED").done
+            done = distributed.wait(list(pending), timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED").done
         except TimeoutError:
             continue
         for future in done:
             try:
-                outcome = future.result(timeout=5)
+                outcome = future.result(timeout=_POLL_SECONDS)
             except TimeoutError:  # its worker died before the result was fetched, so it is run again
                 continue
             except Exception as error:

@@ -1,4 +1,4 @@
-"""A pool of spawned processes that reports a death against the job that caused it and outlives nothing."""
+"""Jobs run in spawned processes that end with their parent. A death is reported against the job that caused it."""
 
 import os
 import signal
@@ -31,7 +31,7 @@ def _start_worker(parent: int) -> None:
 
 
 class Workers:
-    """Runs jobs on `count` processes, each started when first needed. With one, jobs run in this process.
+    """A pool runs jobs on `count` processes, each started when first needed. With one, jobs run in this process.
 
     The processes come from loky, which unlike multiprocessing does not run the user's script again.
     Each has an executor of its own, because one death fails every job of a shared executor.
@@ -43,18 +43,19 @@ class Workers:
         self._busy: dict[Future[Any], tuple[int, Any]] = {}
 
     def for_work(self, work: object) -> "Workers":
-        """These workers, or this process if they cannot be sent `work`."""
+        """Return these workers, or this process alone if they cannot be sent `work`."""
         return self if self.count == 1 or can_be_sent(work) else Workers(1)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
+        busy = [executor for _, executor in self._busy.values()]
+        for executor in [*self._idle, *busy]:
             executor.shutdown(kill_workers=True)
 
     def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
-        """Each job's position, and its result or the exception that ended it."""
+        """Yield each job's position as it ends, with its result or the exception that ended it."""
         if self.count == 1:
             for position, job in enumerate(jobs):
                 try:
@@ -63,7 +64,7 @@ class Workers:
                     yield position, error
             return
         waiting = enumerate(jobs)
-        self._fill(waiting)
+        self._start_jobs(waiting)
         while self._busy:
             future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
             position, executor = self._busy.pop(future)
@@ -73,16 +74,16 @@ class Workers:
                 warn_of_all(warnings)
             if isinstance(outcome, BrokenExecutor):
                 executor.shutdown(kill_workers=True)
-                outcome = _death(outcome)
+                outcome = _explain_death(outcome)
             else:
                 self._idle.append(executor)
-            self._fill(waiting)
+            self._start_jobs(waiting)
             yield position, outcome
 
-    def _fill(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
+    def _start_jobs(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
         while len(self._busy) < self.count and (entry := next(waiting, None)):
-            position = entry[0]
-            job = partial(with_its_warnings, entry[1])
+            position, work = entry
+            job = partial(with_its_warnings, work)
             executor = self._idle.pop() if self._idle else _spawn()
             try:
                 future = executor.submit(job)
@@ -93,7 +94,7 @@ class Workers:
 
 
 def can_be_sent(work: object) -> bool:
-    """Whether other processes can be given a copy of `work`, which may hold a user's objects."""
+    """Say whether other processes can be given a copy of `work`, which may hold a user's objects."""
     try:
         cloudpickle.dumps(work)
     except Exception as error:  # such as a lock or a connection
@@ -108,7 +109,7 @@ def _spawn() -> Any:
     return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak)
 
 
-def _death(error: BrokenExecutor) -> RunError:
+def _explain_death(error: BrokenExecutor) -> RunError:
     _, found, codes = str(error).partition("The exit codes of the workers are ")
     cause = codes.partition("}")[0].lstrip("{") if found else str(error.__cause__ or error)
     return RunError(f"A worker process died ({cause}): the environment or expert crashed it, or memory ran out.")

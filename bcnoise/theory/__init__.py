@@ -1,1 +1,1 @@
-"""The mathematics of Maran, Metelli and Restelli (2023), and tighter statements for the noisy pair."""
+"""This package holds the mathematics of Maran, Metelli and Restelli (2023), tighter bounds, and trial statistics."""

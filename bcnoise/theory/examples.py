@@ -1,4 +1,4 @@
-"""The paper's two toy problems, in which a small error grows by a factor L_p at each step."""
+"""In the paper's two toy problems, a small error grows by a factor L_p at each step."""
 
 from typing import Any
 
@@ -14,13 +14,14 @@ HORIZON = 400  # 0.9 ** 400 is below the resolution of a float64
 
 
 def example2_value(states: Array | float, gamma: float = GAMMA) -> Array:
-    """Example 2: V(s) = L_r Σ γ^k clip(L_p^k s, -1, 1)."""
+    """Return the value function of Example 2, V(s) = L_r Σ γ^k clip(L_p^k s, -1, 1)."""
     steps = np.arange(HORIZON)
-    return np.asarray(L_R * np.clip(np.multiply.outer(states, L_P**steps), -1, 1) @ gamma**steps)
+    rewards = L_R * np.clip(np.multiply.outer(states, L_P**steps), -1, 1)
+    return np.asarray(rewards @ gamma**steps)
 
 
 class Theorem4Env(gymnasium.Env[Array, Array]):
-    """Theorem 4's MDP: s' = clip(L_p (s + a), 0, 1) from s = 0, with reward -L_r s. The best action is 0."""
+    """Theorem 4's MDP steps to s' = clip(L_p (s + a), 0, 1) from s = 0, with reward -L_r s. The best action is 0."""
 
     def __init__(self, l_p: float = L_P, l_r: float = L_R) -> None:
         self.observation_space = gymnasium.spaces.Box(0, 1, (1,), np.float64)

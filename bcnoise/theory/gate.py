@@ -1,4 +1,4 @@
-"""A bound on a success rate that holds after every episode at once, so that a gate may stop or go on at will."""
+"""This bound on a success rate holds after every episode at once, so that a gate may stop or go on at will."""
 
 import math
 
@@ -18,7 +18,7 @@ _MOST_EPISODES = 100_000
 
 
 def success_at_least_at_any_time(succeeded: Array, delta: float) -> float:
-    """The highest rate m at which the wealth Σ_λ w_λ Π (1 - λ + λ X_i / m) has ever reached 1 / δ.
+    """Return the highest rate m at which the wealth Σ_λ w_λ Π (1 - λ + λ X_i / m) has ever reached 1 / δ.
 
     At the true rate that wealth is a nonnegative martingale, so by Ville's inequality the bound is too high after some
     number of episodes, whichever that is, with probability δ at most.
@@ -27,22 +27,24 @@ def success_at_least_at_any_time(succeeded: Array, delta: float) -> float:
     def excess(rate: float) -> float:
         return float(_log_wealth_along(succeeded, rate).max()) + math.log(delta)
 
-    return 0.0 if excess(_LEAST_RATE) <= 0 else float(brentq(excess, _LEAST_RATE, 1.0))
+    if excess(_LEAST_RATE) <= 0:
+        return 0.0
+    return float(brentq(excess, _LEAST_RATE, 1.0))
 
 
 def is_shown(succeeded: Array, required: float, delta: float) -> Array:
-    """After each episode, whether the bound has reached the required rate."""
+    """Say, after each episode, whether the bound has reached the required rate."""
     return np.logical_or.accumulate(_log_wealth_along(succeeded, required) >= -math.log(delta))
 
 
 def is_refuted(succeeded: Array, required: float, delta: float) -> Array:
-    """After each episode, whether the failures show that the rate is below the required one."""
+    """Say, after each episode, whether the failures show that the rate is below the required one."""
     failed = 1 - succeeded.astype(float)
     return np.asarray(wealth(failed / (1 - required) - 1) >= 1 / delta)
 
 
 def episodes_to_pass(required: float, rate: float, delta: float) -> int | None:
-    """The fewest that show `required` if the share `rate` of them succeeds. None if no feasible number does."""
+    """Return the fewest episodes that show `required` if the share `rate` succeeds, or None if too many are needed."""
     counts = np.arange(1, _MOST_EPISODES + 1)
     enough = _log_wealth(rate * counts, (1 - rate) * counts, required) >= -math.log(delta)
     return int(counts[np.argmax(enough)]) if rate > required and enough.any() else None
@@ -50,7 +52,8 @@ def episodes_to_pass(required: float, rate: float, delta: float) -> int | None:
 
 def _log_wealth_along(succeeded: Array, rate: float) -> Array:
     successes = np.cumsum(succeeded)
-    return _log_wealth(successes, np.arange(1, len(succeeded) + 1) - successes, rate)
+    failures = np.arange(1, len(succeeded) + 1) - successes
+    return _log_wealth(successes, failures, rate)
 
 
 def _log_wealth(successes: Array, failures: Array, rate: float) -> Array:

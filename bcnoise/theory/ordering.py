@@ -1,4 +1,4 @@
-"""Whether values come in an order that independent draws would not have."""
+"""This module tests whether values come in an order that independent draws would not have."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _MOST_COLUMNS = 16
 
 
 def neighbours_are_alike(sequences: Sequence[Array]) -> bool:
-    """Whether successive rows are nearer in rank than shuffling makes them, as in a list that is sorted or drifts.
+    """Say whether successive rows are nearer in rank than shuffling makes them, as in a sorted or drifting list.
 
     This is a permutation test of von Neumann's ratio. Each sequence has a number or a row for each draw.
     """
@@ -22,7 +22,8 @@ def neighbours_are_alike(sequences: Sequence[Array]) -> bool:
     seen = 0.0
     shuffled = np.zeros(_SHUFFLES)
     for sequence in sequences:
-        rows = sequence[:_MOST_ROWS].reshape(min(len(sequence), _MOST_ROWS), -1).astype(float)
+        first_draws = sequence[:_MOST_ROWS]
+        rows = first_draws.reshape(len(first_draws), -1).astype(float)
         varying = np.flatnonzero(np.ptp(rows, axis=0))[:_MOST_COLUMNS]
         orders = rng.permuted(np.tile(np.arange(len(rows)), (_SHUFFLES, 1)), axis=1)
         for column in varying:
@@ -30,4 +31,5 @@ def neighbours_are_alike(sequences: Sequence[Array]) -> bool:
             seen += float(np.square(np.diff(ranks)).sum())
             shuffled += np.square(np.diff(ranks[orders])).sum(axis=1)
     as_alike = np.sum(shuffled <= seen * (1 + 1e-9))
-    return bool((1 + as_alike) / (1 + _SHUFFLES) < _CHANCE)
+    p_value = (1 + as_alike) / (1 + _SHUFFLES)
+    return bool(p_value < _CHANCE)

@@ -1,4 +1,4 @@
-"""How large a mean may be, allowing for a value that is too rare to have been seen."""
+"""This module bounds a mean from above, allowing for a value that is too rare to have been seen."""
 
 import math
 
@@ -12,7 +12,7 @@ _LEVELS = 2000
 
 
 def mean_at_most(values: Array, worst: float, delta: float) -> float:
-    """The bound of Gaffke (2005) and of Learned-Miller and Thomas (2019), for values that cannot exceed `worst`.
+    """Bound the mean of values that cannot exceed `worst`, as Gaffke (2005) and Learned-Miller and Thomas (2019) do.
 
     The values and `worst` are weighted by a draw from Dirichlet(1, ..., 1), and the bound is the 1 - δ quantile of
     that weighted mean. On zeros and ones it is Clopper-Pearson's.
@@ -43,7 +43,7 @@ def _coarsened(points: Array) -> Array:
 
 
 def _chance_of_a_positive_sum(factors: Array, counts: Array) -> float:
-    """P(Σ c_i E_i > 0) for independent standard exponentials E_i, which are Dirichlet weights up to their total.
+    """Return P(Σ c_i E_i > 0) for independent standard exponentials E_i, which are Dirichlet weights up to scale.
 
     Each of the `factors` c_i occurs as often as `counts` says. This is Gil-Pelaez's inversion of the characteristic
     function Π 1 / (1 - i u c_i), integrated over ln u.
@@ -54,7 +54,9 @@ def _chance_of_a_positive_sum(factors: Array, counts: Array) -> float:
 
     def imaginary_part(log_u: float) -> float:
         scaled = math.exp(log_u) * normalised
-        return math.sin(counts @ np.arctan(scaled)) * math.exp(-(counts @ np.log1p(scaled**2)) / 2)
+        angle = counts @ np.arctan(scaled)
+        log_modulus = -(counts @ np.log1p(scaled**2)) / 2
+        return math.sin(angle) * math.exp(log_modulus)
 
     integral, _ = quad(imaginary_part, -30, 30, points=(-10, -3, 0, 3, 10), limit=500, epsabs=1e-10)
     return 0.5 + integral / math.pi

@@ -17,7 +17,8 @@ from pytest import approx
 import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.spaces import Spaces
-from bcnoise.datasets.importers.recordings import cut_episodes, unlike_gaussian
+from bcnoise.datasets.audit import unlike_gaussian
+from bcnoise.datasets.importers.recordings import cut_episodes
 from bcnoise.datasets.store import Dataset, new_manifest
 
 STATES = np.arange(14, dtype=np.float32).reshape(7, 2)  # two episodes, of three and two steps

@@ -1,12 +1,15 @@
 """Warnings about episodes that can be used, and may not mean what the user thinks."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from bcnoise.core.episodes import Episode
+from bcnoise.core.errors import InputError
+from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
-from bcnoise.core.spaces import Spaces
+from bcnoise.core.spaces import Array, Spaces
 
 _ROUNDING = 1e-4  # of a bound, by which a printed action may pass it
 
@@ -59,3 +62,32 @@ def warn_of_few_starts(env_id: str | None, starts: Iterable[str], courses: Itera
             f"The {len(starts):,} episodes of {name} have only {distinct_starts:,} distinct starts, so the results "
             "are about those few."
         )
+
+
+def check_draws(episodes: Iterable[Episode], noise: Noise) -> None:
+    """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
+    draws = [episode.noise for episode in episodes if episode.noise is not None]
+    if draws and (fault := unlike_gaussian(np.concatenate(draws) / np.array(noise.scale or 1.0), noise.sigma)):
+        raise InputError(
+            f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
+        )
+
+
+def unlike_gaussian(draws: Array, sigma: float) -> str | None:
+    """What plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
+    spreads = "σ = " + ", ".join(f"{x:.3g}" for x in np.sqrt(np.mean(np.square(draws, dtype=float), axis=0)))
+    if sigma == 0:
+        return spreads if draws.any() else None
+    z = draws.astype(float) / sigma
+    # Under that law each has a mean of 0 and a variance of 1.
+    products = {
+        spreads: (z**2 - 1) / math.sqrt(2),
+        "a mean other than 0": z,
+        "a correlation in time": z[1:] * z[:-1],
+        "a correlation between actions": z[:, 1:] * z[:, :-1],
+        "the tails of another law": (z**4 - 6 * z**2 + 3) / math.sqrt(24),
+    }
+    for fault, values in products.items():
+        if len(values) and (np.abs(values.mean(axis=0)) > 0.015 + 6 / math.sqrt(len(values))).any():
+            return fault
+    return None

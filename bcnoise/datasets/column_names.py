@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
-from bcnoise.core.spaces import Spaces
+from bcnoise.core.spaces import Part, Spaces
 
 _PREFIX = re.compile(r"^(?:obs|observation|state)s?(?![a-z])_?")
 
@@ -50,6 +50,11 @@ def in_order_of(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 def key_of_each_value(spaces: Spaces) -> list[str]:
     return [part.name for part in spaces.parts for _ in range(part.size)]
+
+
+def name_of_each_value(parts: Sequence[Part]) -> list[str]:
+    """Name each number by its key and its position there, as in `joints[2]`."""
+    return [f"{part.name}[{at}]" for part in parts for at in range(part.size)]
 
 
 def _by_keys(columns: Sequence[str], spaces: Spaces) -> list[int]:

@@ -14,10 +14,12 @@ from bcnoise.core.files import check_writable, working_in
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import tell
 from bcnoise.core.spaces import Part, Spaces
+from bcnoise.datasets.audit import check_draws
+from bcnoise.datasets.column_names import name_of_each_value
 from bcnoise.datasets.importers.arrays import FIELDS
 from bcnoise.datasets.importers.choice import Choice
 from bcnoise.datasets.importers.keys import Key
-from bcnoise.datasets.importers.recordings import check_draws, with_spaces
+from bcnoise.datasets.importers.recordings import with_spaces
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
 
 _FIELD_OF = {alias: field for field, aliases in FIELDS.items() for alias in (field, *aliases)}
@@ -39,7 +41,7 @@ def store_episodes(given: Sequence[Any], noise: Noise, keyed: bool) -> Path:
     vectors = parts if (parts and keyed) or not spaces.observation_size else spaces.parts
     manifest = new_manifest(Spaces(vectors, spaces.low, spaces.high, images))
     if parts and not keyed:
-        manifest.observation_columns = [f"{part.name}[{at}]" for part in parts for at in range(part.size)]
+        manifest.observation_columns = name_of_each_value(parts)
     if noise.scale and len(noise.scale) != spaces.action_size:
         raise InputError(f"sigma_scale has {len(noise.scale)} factors, and there are {spaces.action_size} actions.")
     if noise:

@@ -1,7 +1,6 @@
 """What every importer produces, and the checks that they share."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +10,6 @@ import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.importers.keys import Key
@@ -44,6 +42,16 @@ class Recordings:
     count: int | None = None
     observation_names: list[str] | None = None  # one for each number
     action_names: list[str] | None = None
+
+    @property
+    def observation_columns(self) -> list[str] | None:
+        """These name each number of an observation: by its column in a table, or else as the source does."""
+        return self.taken.fields["observations"] if self.taken.by_column else self.observation_names
+
+    @property
+    def action_columns(self) -> list[str] | None:
+        """These name each number of an action, in the same way."""
+        return self.taken.fields["labels"] if self.taken.by_column else self.action_names
 
 
 def check_downloaded(path: Path) -> None:
@@ -173,32 +181,3 @@ def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, term
             arrays["final_observation"] = arrays["final_observation"][-1:]
         episodes.append(one_episode(source, arrays, None if terminals is None else bool(terminals[stop - 1])))
     return episodes
-
-
-def check_draws(episodes: Iterable[Episode], noise: Noise) -> None:
-    """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
-    draws = [episode.noise for episode in episodes if episode.noise is not None]
-    if draws and (fault := unlike_gaussian(np.concatenate(draws) / np.array(noise.scale or 1.0), noise.sigma)):
-        raise InputError(
-            f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
-        )
-
-
-def unlike_gaussian(draws: Array, sigma: float) -> str | None:
-    """What plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
-    spreads = "σ = " + ", ".join(f"{x:.3g}" for x in np.sqrt(np.mean(np.square(draws, dtype=float), axis=0)))
-    if sigma == 0:
-        return spreads if draws.any() else None
-    z = draws.astype(float) / sigma
-    # Under that law each has a mean of 0 and a variance of 1.
-    products = {
-        spreads: (z**2 - 1) / math.sqrt(2),
-        "a mean other than 0": z,
-        "a correlation in time": z[1:] * z[:-1],
-        "a correlation between actions": z[:, 1:] * z[:, :-1],
-        "the tails of another law": (z**4 - 6 * z**2 + 3) / math.sqrt(24),
-    }
-    for fault, values in products.items():
-        if len(values) and (np.abs(values.mean(axis=0)) > 0.015 + 6 / math.sqrt(len(values))).any():
-            return fault
-    return None

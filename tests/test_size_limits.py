@@ -17,7 +17,7 @@ from gymnasium import spaces
 from PIL import Image
 
 import bcnoise.workflows.data  # noqa: F401  (the limit is lowered in the modules that it loads)
-from bcnoise.datasets.importers.arrow_sizes import declared_batches
+from bcnoise.datasets.importers.sizes import declared_batches
 
 MIB = 2**20
 LIMIT = 8 * MIB

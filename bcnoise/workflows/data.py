@@ -4,11 +4,11 @@ from bcnoise.config.settings import DatasetExportSettings, DatasetInfoSettings, 
 from bcnoise.core.errors import InputError, require
 from bcnoise.core.files import check_unused, new_folder, working_in
 from bcnoise.datasets.conversion import audit_import, convert, what_was_taken, with_time_limit
-from bcnoise.datasets.importers.minari_format import write_minari
-from bcnoise.datasets.importers.reading import read_recordings
+from bcnoise.datasets.importers.formats import read_recordings
 from bcnoise.datasets.staging import staged_dataset
 from bcnoise.datasets.store import open_dataset
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary, summarise
+from bcnoise.datasets.to_minari import write_minari
 from bcnoise.evaluation.summaries import DatasetExport
 
 

@@ -14,9 +14,8 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_DATA_BYTES, check_size, check_unpacked_size
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.choice import Choice, side_by_side
+from bcnoise.datasets.importers.chosen_keys import Choice, side_by_side
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, as_rows, ends_from_marks, is_by_episode, with_jumps
-from bcnoise.datasets.importers.hdf5_files import arrays_in, check_hdf5, open_hdf5
 from bcnoise.datasets.importers.keys import Key, choose_keys, listing, usual_actions, usual_observations
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
@@ -28,6 +27,7 @@ from bcnoise.datasets.importers.recordings import (
 )
 from bcnoise.datasets.importers.robomimic import demonstrations, read_robomimic
 from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_bytes
+from bcnoise.datasets.importers.source_files import arrays_in, check_hdf5, open_hdf5
 
 FIELDS = {
     "observations": ("observations", "observation", "obs", "states"),

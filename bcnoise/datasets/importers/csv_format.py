@@ -1,12 +1,10 @@
 """Import a CSV file with a row for each step, as spreadsheets and pandas save it."""
 
-import csv
 import itertools
 import math
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -14,10 +12,8 @@ from typing import TextIO
 import numpy as np
 
 from bcnoise.config.settings import ImportSettings
-from bcnoise.core.errors import InputError, reading
-from bcnoise.core.files import MAX_DATA_BYTES, check_file_size
+from bcnoise.core.files import MAX_DATA_BYTES
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.csv_columns import FLAGS, Columns, check_columns, find_columns, requested_columns
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, with_jumps
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
@@ -28,16 +24,14 @@ from bcnoise.datasets.importers.recordings import (
     terminations,
     usable_outcome,
 )
+from bcnoise.datasets.importers.source_files import Row, header_candidates, reading_sheet
+from bcnoise.datasets.importers.table_columns import FLAGS, Columns, check_columns, find_columns, requested_columns
 
-_SEPARATORS = ",;\t| "
-_HEADER_WITHIN = 100  # lines
 _FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ARRAY = re.compile(r"(?:(?:np\.)?array\(|tensor\(|[\[({])[\s\[]*(?!1\]|1\)|1/)(?:[-+]?\.?\d|np\.)")
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?$")
 _NOT_A_UNIT = re.compile(rf"{_NUMBER.pattern}|[-+]?(?i:nan|inf)$|{_ARRAY.pattern}")
-
-Row = tuple[int, list[str]]  # line number and cells
 
 
 def read_csv(path: Path, settings: ImportSettings) -> Recordings:
@@ -45,38 +39,6 @@ def read_csv(path: Path, settings: ImportSettings) -> Recordings:
         rows, header, columns = _from_header_on(file, settings)
         check_columns(header, columns, settings)
         return _episodes(path, rows, header, columns, settings)
-
-
-@contextmanager
-def reading_sheet(path: Path, encoding: str, limit: int) -> Iterator[TextIO]:
-    """A ValueError that is raised inside says what is wrong with the sheet."""
-    with reading(path, "CSV"), path.open(encoding=encoding, newline="") as file:
-        check_file_size(path, limit)
-        try:
-            yield file
-        except UnicodeError as error:
-            raise InputError(
-                f"{path} is not {encoding.removesuffix('-sig')} text. Save it as CSV in UTF-8, or name "
-                "its encoding, as in --encoding cp1252 or --encoding utf-16."
-            ) from error
-        except InputError:
-            raise
-        except ValueError as error:
-            raise InputError(f"{path}: {error}.") from error
-
-
-def header_candidates(file: TextIO) -> Iterator[tuple[Iterator[Row], list[str]]]:
-    """Each of the first rows under each separator, with the rows that follow it."""
-    for separator in _SEPARATORS:
-        rows = _rows(file, separator)
-        for _, cells in itertools.islice(rows, _HEADER_WITHIN):
-            yield rows, cells
-
-
-def _rows(file: TextIO, separator: str) -> Iterator[Row]:
-    file.seek(0)
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-    return ((reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells))
 
 
 def _from_header_on(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:

@@ -1,7 +1,6 @@
 """Import the imitation library's trajectories: a Hugging Face dataset folder with a row for each."""
 
 import itertools
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,17 +10,22 @@ import numpy as np
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
-from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_file_size, check_size
+from bcnoise.core.files import MAX_DATA_BYTES, check_size
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.arrow_sizes import declared_batches
-from bcnoise.datasets.importers.choice import Choice
+from bcnoise.datasets.importers.chosen_keys import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations
 from bcnoise.datasets.importers.parquet_columns import as_array
 from bcnoise.datasets.importers.recordings import Recordings
-from bcnoise.datasets.importers.sizes import check_as_floats
+from bcnoise.datasets.importers.sizes import check_as_floats, declared_batches
+from bcnoise.datasets.importers.source_files import load_json
 
+_STATE = "state.json"
 _WHAT = "the imitation library's trajectories"
 _FURTHER_FIELDS = {"rewards": "rews", "terminated": "terminal"}
+
+
+def find_imitation(folder: Path) -> Path | None:
+    return folder if (folder / _STATE).exists() else None
 
 
 def read_imitation(folder: Path, settings: ImportSettings) -> Recordings:
@@ -47,8 +51,7 @@ def read_imitation(folder: Path, settings: ImportSettings) -> Recordings:
 def _rows(folder: Path) -> Iterator[Any]:
     arrow = require("pyarrow", "recordings")
     with reading(folder, _WHAT):
-        check_file_size(folder / "state.json", MAX_JSON_BYTES)
-        entries = json.loads((folder / "state.json").read_bytes())["_data_files"]
+        entries = load_json(folder / _STATE)["_data_files"]
         paths = [folder / Path(entry["filename"]).name for entry in entries]
         for path in paths:
             for declared in declared_batches(path):

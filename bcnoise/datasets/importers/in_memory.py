@@ -17,7 +17,7 @@ from bcnoise.core.spaces import Part, Spaces
 from bcnoise.datasets.audit import check_draws
 from bcnoise.datasets.column_names import name_of_each_value
 from bcnoise.datasets.importers.arrays import FIELDS
-from bcnoise.datasets.importers.choice import Choice
+from bcnoise.datasets.importers.chosen_keys import Choice
 from bcnoise.datasets.importers.keys import Key
 from bcnoise.datasets.importers.recordings import with_spaces
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest

@@ -12,17 +12,22 @@ from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.images import Pixels
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.choice import Choice
+from bcnoise.datasets.importers.chosen_keys import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
-from bcnoise.datasets.importers.lerobot_metadata import Clip, Metadata
+from bcnoise.datasets.importers.lerobot_metadata import INFO, Clip, Metadata
 from bcnoise.datasets.importers.parquet_columns import tables_of, values_of, whole_columns
 from bcnoise.datasets.importers.pictures import frames_in_video, video_frames
-from bcnoise.datasets.importers.recordings import Recordings, as_floats, check_downloaded
+from bcnoise.datasets.importers.recordings import Recordings, as_floats
+from bcnoise.datasets.importers.source_files import check_downloaded
 
 _EPISODE = "episode_index"
 _STEP = "frame_index"
 _TIME = "timestamp"
 _FURTHER_FIELDS = {"rewards": "next.reward", "success": "next.success"}
+
+
+def find_lerobot(folder: Path) -> Path | None:
+    return folder if (folder / INFO).exists() else None
 
 
 def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:

@@ -16,6 +16,7 @@ from bcnoise.core.images import as_last, is_image
 from bcnoise.core.notices import warn
 from bcnoise.datasets.importers.keys import Key
 from bcnoise.datasets.importers.parquet_columns import open_parquet
+from bcnoise.datasets.importers.source_files import load_json
 
 INFO = "meta/info.json"
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -61,8 +62,7 @@ class Metadata:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with reading(folder / INFO, "a LeRobot dataset's description"):
-            check_file_size(folder / INFO, MAX_JSON_BYTES)
-            record = json.loads((folder / INFO).read_bytes())
+            record = load_json(folder / INFO)
             if (version := record.get("codebase_version")) not in _VERSIONS:
                 raise InputError(
                     f"{folder} has LeRobot's format {version}, and bcnoise reads {', '.join(_VERSIONS)}. "

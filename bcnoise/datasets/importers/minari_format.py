@@ -5,35 +5,44 @@ row t + 1 belongs to step t, and row 0, that of the reset, is zero.
 """
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from bcnoise.config.settings import ImportSettings
 from bcnoise.config.trust import names_module
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
-from bcnoise.core.files import MAX_JSON_BYTES, Json, check_file_size
+from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_file_size, check_size
 from bcnoise.core.notices import tell, warn
-from bcnoise.core.spaces import IMAGE, Array, Part, Spaces
-from bcnoise.datasets.importers.choice import Choice
-from bcnoise.datasets.importers.hdf5_files import check_hdf5, open_hdf5
+from bcnoise.datasets.importers.chosen_keys import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys
-from bcnoise.datasets.importers.minari_sizes import check_episodes
+from bcnoise.datasets.importers.parquet_columns import check_pieces, open_parquet
 from bcnoise.datasets.importers.recordings import Recordings
-from bcnoise.datasets.store import Dataset
+from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_batches, declared_bytes, row_groups
+from bcnoise.datasets.importers.source_files import arrays_in, check_hdf5, open_hdf5
 from bcnoise.sim.conditions import Conditions, own_arguments
 from bcnoise.sim.environment import describe_spaces, family
 
-_INFOS = {"executed": "executed_action", "noise": "noise"}
+METADATA = "data/metadata.json"
+NOISE_INFOS = {"executed": "executed_action", "noise": "noise"}
 _HARMLESS = ("RecordEpisodeStatistics", "RecordVideo", "ClipAction", "OrderEnforcing", "PassiveEnvChecker")
 _OUTCOMES = {"success": "success", "is_success": "success", "cost": "cost"}
-_FILLED = "bcnoise_filled"  # in the metadata: what Minari requires and the episodes did not have
+FILLED = "bcnoise_filled"  # in the metadata: what Minari requires and the episodes did not have
+
+# An episode's number, its rows, and the bytes that its stored arrays unpack to.
+_Extent = tuple[int, int, int]
+
+
+def find_minari(folder: Path) -> Path | None:
+    """Return the folder that holds metadata.json, whether the user has named that one or the dataset's."""
+    if (folder / METADATA).exists():
+        return folder / "data"
+    has_episodes = (folder / "main_data.hdf5").exists() or (folder / "0").exists()
+    return folder if has_episodes and (folder / "metadata.json").exists() else None
 
 
 def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
@@ -45,15 +54,15 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
         spaces, _ = describe_spaces(folder, storage.observation_space, storage.action_space)
         observations = _observation_keys(storage.observation_space, json.loads(metadata["observation_space"]))
         actions = Key.of_array("actions", (1, *storage.action_space.shape), spaces.low.dtype)
-        check_episodes(folder, storage.FORMAT, storage.total_episodes, [*observations, actions])
+        _check_sizes(folder, storage.FORMAT, storage.total_episodes, [*observations, actions])
         (first,) = storage.get_episodes([0])
         keys = [*observations, actions, *_info_keys(first)]
         chosen = choose_keys(folder, keys, settings, observations, [actions], images_unasked=True)
         plain = not spaces.keyed and chosen[0] == observations
         choice = Choice(*chosen, settings.image_size, plain)
-        filled = metadata.get(_FILLED, [])
+        filled = metadata.get(FILLED, [])
         # The noise and the box are those of the recorded actions, and of no other key.
-        infos = _OUTCOMES | ({key: name for name, key in _INFOS.items()} if choice.actions == [actions] else {})
+        infos = _OUTCOMES | ({key: name for name, key in NOISE_INFOS.items()} if choice.actions == [actions] else {})
         own = choice.spaces.with_box(spaces.low, spaces.high) if choice.actions == [actions] else choice.spaces
         own = replace(own, parts=spaces.parts) if plain and choice.vectors else own
         spec = json.loads(metadata.get("env_spec") or "{}")
@@ -157,77 +166,38 @@ def _conditions(spec: Json) -> Conditions:
     return Conditions(env=spec["id"], env_kwargs=arguments, max_episode_steps=spec.get("max_episode_steps"))
 
 
-def write_minari(dataset: Dataset, folder: Path) -> None:
-    """Write `folder`/data, which appears when it is whole."""
-    minari = require("minari", "minari")
-    require("h5py", "minari")
-    from minari.data_collector import EpisodeBuffer
-    from minari.dataset.minari_storage import MinariStorage
-
-    required = ("rewards", "final_observation", "terminated")
-    filled = sorted({name for episode in dataset for name in required if getattr(episode, name) is None})
-    if filled:
-        warn(f"Minari requires what these episodes lack, so placeholders stand for: {', '.join(filled)}.")
-    if dataset.spaces.images:
-        warn("Minari requires an image after the last step, so the last step's is repeated.")
-    manifest = dataset.manifest
-    registration = gymnasium.registry.get(manifest.env or "")
-    if registration is not None:
-        kwargs = registration.kwargs | manifest.env_kwargs
-        registration = replace(registration, kwargs=kwargs, max_episode_steps=manifest.max_episode_steps)
-    partial = folder.absolute() / ".data.partial"  # Minari mislays a relative path
-    storage = MinariStorage.new(partial, *_spaces_of(dataset), registration, jpeg_encoding=False)
-    name = re.sub(r"[^-\w]", "-", folder.resolve().name)
-    dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
-    storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__, _FILLED: filled})
-    storage.update_episodes(EpisodeBuffer(**_buffer(episode, dataset)) for episode in dataset)
-    partial.rename(folder / "data")
+def _check_sizes(folder: Path, data_format: str, count: int, keys: Sequence[Key]) -> None:
+    """`keys` are those of the spaces, which say what a row takes once JPEGs are decoded and numbers are floats."""
+    row = sum(key.size if key.image else bytes_as_floats(Declared(key.shape, np.dtype(key.dtype))) for key in keys)
+    extents = _in_hdf5(folder, count) if data_format == "hdf5" else _in_folders(folder, data_format, count)
+    for number, rows, stored in extents:
+        check_size(f"{folder}, episode {number},", max(stored, rows * row), MAX_DATA_BYTES)
 
 
-def _spaces_of(dataset: Dataset) -> tuple[gymnasium.Space[Any], gymnasium.Space[Any]]:
-    def space(example: Any) -> gymnasium.Space[Any]:
-        if isinstance(example, dict):
-            return gymnasium.spaces.Dict([(key, space(inner)) for key, inner in example.items()])
-        low, high = (0, 255) if example.dtype == np.uint8 else (-np.inf, np.inf)
-        return gymnasium.spaces.Box(low, high, example.shape, example.dtype)
-
-    spaces = dataset.spaces
-    actions = gymnasium.spaces.Box(spaces.low, spaces.high, dtype=spaces.low.dtype.type)
-    return space(next(_observations(dataset[0], spaces))), actions
+def _in_hdf5(folder: Path, count: int) -> Iterator[_Extent]:
+    with open_hdf5(folder / "main_data.hdf5") as file:
+        for number in range(count):
+            arrays = arrays_in(file[f"episode_{number}"])
+            of_spaces = [array for name, array in arrays.items() if name.startswith(("observations", "actions"))]
+            yield number, max(map(len, of_spaces), default=0), sum(map(declared_bytes, arrays.values()))
 
 
-def _observations(episode: Episode, spaces: Spaces) -> Iterator[Any]:
-    """Those before each step and after the last, in the environment's form."""
-    if not spaces.form and not spaces.parts and spaces.names == [IMAGE]:
-        spaces = replace(spaces, form=(Part((), spaces.images[0].shape),))
-    elif spaces.form:  # a camera's frames are no part of it
-        formed = {part.name or IMAGE for part in spaces.form}
-        spaces = replace(spaces, form=(*spaces.form, *(part for part in spaces.images if part.name not in formed)))
-    final = episode.observations[-1] if episode.final_observation is None else episode.final_observation
-    images = {name: np.asarray(frames) for name, frames in episode.images.items()}
-    for step, row in enumerate((*episode.observations, final)):
-        yield spaces.unflatten(row, {name: frames[min(step, len(episode) - 1)] for name, frames in images.items()})
+def _in_folders(folder: Path, data_format: str, count: int) -> Iterator[_Extent]:
+    for number in range(count):
+        paths = [path for path in (folder / str(number)).rglob("*") if path.is_file()]
+        tables = [path for path in paths if not path.name.startswith(("_", ".", "metadata.json"))]
+        read = _in_parquet if data_format == "parquet" else _in_arrow
+        parts = [part for path in tables for part in read(path)]
+        yield number, sum(rows for rows, _ in parts), sum(size for _, size in parts)
 
 
-def _buffer(episode: Episode, dataset: Dataset) -> dict[str, Any]:
-    def stacked(rows: list[Any]) -> Any:
-        if isinstance(rows[0], dict):
-            return {key: stacked([row[key] for row in rows]) for key in rows[0]}
-        return np.stack(rows)
+def _in_arrow(path: Path) -> list[tuple[int, int]]:
+    return list(declared_batches(path))
 
-    def after_reset(array: Array) -> Array:
-        return np.vstack([np.zeros_like(array[:1]), array])
 
-    last = np.arange(len(episode)) == len(episode) - 1
-    known = {key: getattr(episode, name) for name, key in _INFOS.items()}
-    for key, total in (("is_success", episode.success), ("cost", episode.cost)):  # both go on the last step
-        known[key] = None if total is None else (last * float(total))[:, None]
-    return {
-        "seed": episode.seed,
-        "observations": stacked(list(_observations(episode, dataset.spaces))),
-        "actions": episode.labels,
-        "rewards": np.zeros(len(episode)) if episode.rewards is None else episode.rewards,
-        "terminations": last & bool(episode.terminated),
-        "truncations": last & (not episode.terminated),
-        "infos": {key: after_reset(array) for key, array in known.items() if array is not None},
-    }
+def _in_parquet(path: Path) -> list[tuple[int, int]]:
+    with open_parquet(path) as file:
+        names = file.schema_arrow.names
+        groups = list(row_groups(file, names))
+    check_pieces(f"The episode in {path}", [path], names, [sum(group.rows for group in groups)])
+    return [(group.rows, group.size) for group in groups]

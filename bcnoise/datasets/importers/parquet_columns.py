@@ -13,9 +13,9 @@ from bcnoise.core.files import MAX_DATA_BYTES, MIB, check_size
 from bcnoise.core.images import Pixels
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.keys import Key
-from bcnoise.datasets.importers.parquet_sizes import row_groups
 from bcnoise.datasets.importers.pictures import declared_shape, decoded
-from bcnoise.datasets.importers.recordings import check_downloaded
+from bcnoise.datasets.importers.sizes import row_groups
+from bcnoise.datasets.importers.source_files import check_downloaded
 
 _BATCH_ROWS = 256
 _MEASURED_ROWS = 2**16
@@ -38,7 +38,7 @@ def keys_of(path: Path) -> list[Key]:
     """Shapes are those of the first row. The fields of a struct are keys of their own, such as `obs.speed`."""
     with open_parquet(path) as file:
         for group in itertools.islice(row_groups(file, file.schema_arrow.names), 1):
-            check_size(f"A row of {path}", group.row, MAX_DATA_BYTES)
+            check_size(f"A row of {path}", group.row_size, MAX_DATA_BYTES)
         first = next(file.iter_batches(1), None)
         if first is None:
             raise InputError(f"{path} has no rows.")
@@ -125,8 +125,8 @@ def _batches(path: Path, names: Sequence[str], most_rows: int) -> Iterator[Any]:
     """Wide rows, such as those with pictures, come fewer at a time."""
     with open_parquet(path) as file:
         groups = list(row_groups(file, names))
-        check_size(f"A row of {path}", max((group.row for group in groups), default=0), MAX_DATA_BYTES)
-        widest = max([1, *(group.widest for group in groups)])
+        check_size(f"A row of {path}", max((group.row_size for group in groups), default=0), MAX_DATA_BYTES)
+        widest = max([1, *(group.widest_row for group in groups)])
         rows = min(most_rows, max(_BATCH_BYTES // widest, 1))
         yield from file.iter_batches(rows, columns=names, use_threads=False)
 

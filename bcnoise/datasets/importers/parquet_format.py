@@ -11,12 +11,12 @@ from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.choice import Choice, side_by_side
-from bcnoise.datasets.importers.csv_columns import FLAGS, check_columns, find_columns
+from bcnoise.datasets.importers.chosen_keys import Choice, side_by_side
 from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, ends_from_marks, with_jumps
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
 from bcnoise.datasets.importers.parquet_columns import keys_of, tables_of, values_of, whole_columns
 from bcnoise.datasets.importers.recordings import OUTCOMES, Recordings, as_floats, terminations
+from bcnoise.datasets.importers.table_columns import FLAGS, check_columns, find_columns
 
 _LEROBOT_NAMES = {"frame_index": "step", "next.reward": "reward", "next.success": "success"}
 _FURTHER_FIELDS = ("executed", "noise", "rewards", *OUTCOMES)
@@ -25,7 +25,12 @@ _MARKS = ("episode", "step", *FLAGS)
 Roles = Mapping[str, list[Key]]
 
 
-def read_parquet(source: Path, files: Sequence[Path], settings: ImportSettings) -> Recordings:
+def read_parquet(path: Path, settings: ImportSettings) -> Recordings:
+    return read_parquet_parts(path, [path], settings)
+
+
+def read_parquet_parts(source: Path, files: Sequence[Path], settings: ImportSettings) -> Recordings:
+    """Read the files as one table, in which an episode may go on from one file to the next."""
     keys = keys_of(files[0])
     observations, actions, roles = _columns(source, keys, settings)
     by_column = all(key.vector and not key.shape for key in (*observations, *actions))

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from bcnoise.datasets.importers.sizes import check_as_floats
 from bcnoise.sim.conditions import Conditions
 
 OUTCOMES = ("success", "cost")
-_GIT_POINTER = b"version https://git-lfs"
 
 
 @dataclass
@@ -52,12 +50,6 @@ class Recordings:
     def action_columns(self) -> list[str] | None:
         """These name each number of an action, in the same way."""
         return self.taken.fields["labels"] if self.taken.by_column else self.action_names
-
-
-def check_downloaded(path: Path) -> None:
-    with path.open("rb") as file:
-        if file.read(len(_GIT_POINTER)) == _GIT_POINTER:
-            raise InputError(f"{path} is only Git's pointer to the real file. Download that with `git lfs pull`.")
 
 
 def with_spaces(source: object, episodes: Iterable[Episode], spaces: Spaces | None) -> tuple[Spaces, Iterator[Episode]]:

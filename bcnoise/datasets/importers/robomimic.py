@@ -9,11 +9,11 @@ from typing import Any
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.datasets.importers.choice import Choice
-from bcnoise.datasets.importers.hdf5_files import arrays_in, open_hdf5
+from bcnoise.datasets.importers.chosen_keys import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys, listing, usual_actions, usual_observations
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.importers.sizes import check_as_floats
+from bcnoise.datasets.importers.source_files import arrays_in, open_hdf5
 
 
 def demonstrations(file: Any) -> list[str]:

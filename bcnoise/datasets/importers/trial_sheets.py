@@ -1,6 +1,5 @@
 """Read the outcomes of trials that were run elsewhere: a sheet kept by hand, or LeRobot's eval_info.json."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -10,9 +9,9 @@ from pathlib import Path
 
 from bcnoise.config.settings import TrialsSettings
 from bcnoise.core.errors import InputError, reading
-from bcnoise.core.files import MAX_JSON_BYTES, Json, check_file_size
+from bcnoise.core.files import MAX_JSON_BYTES, Json
 from bcnoise.core.notices import warn
-from bcnoise.datasets.importers.csv_format import Row, header_candidates, reading_sheet
+from bcnoise.datasets.importers.source_files import Row, header_candidates, load_json, reading_sheet
 
 _COLUMNS = {
     "policy": ("policy", "policy name"),
@@ -188,8 +187,7 @@ def _lerobot_name(path: Path) -> str:
 
 def _read_lerobot(path: Path, name: str) -> list[Trial]:
     with reading(path, "LeRobot's eval_info.json"):
-        check_file_size(path, MAX_JSON_BYTES)
-        record = json.loads(path.read_bytes())
+        record = load_json(path)
         if "per_episode" in record:
             outcomes = [(one["success"], one.get("seed"), "") for one in record["per_episode"]]
         elif "per_task" in record:

@@ -18,7 +18,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_size
 from bcnoise.core.notices import warn
-from bcnoise.datasets.importers.choice import Choice
+from bcnoise.datasets.importers.chosen_keys import Choice
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.importers.sizes import bytes_as_floats
@@ -33,8 +33,9 @@ _CODECS = {
 }
 
 
-def is_zarr(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (".zgroup", *_DESCRIPTIONS, ENDS))
+def find_zarr(folder: Path) -> Path | None:
+    signs = (".zgroup", *_DESCRIPTIONS, ENDS)
+    return folder if any((folder / name).exists() for name in signs) else None
 
 
 def read_zarr(path: Path, settings: ImportSettings) -> Recordings:

@@ -1,1 +1,1 @@
-"""Episodes on disk, and from other programs."""
+"""This package stores episodes on disk, checks them, and imports them from other programs."""

@@ -1,4 +1,4 @@
-"""Warnings about episodes that can be used, and may not mean what the user thinks."""
+"""The audit finds episodes that may not mean what the user thinks, or that contradict what the user declared."""
 
 import math
 from collections.abc import Iterable
@@ -15,14 +15,17 @@ _ROUNDING = 1e-4  # of a bound, by which a printed action may pass it
 
 
 def warn_of_actions_outside(episodes: Iterable[Episode], spaces: Spaces) -> None:
-    slack = _ROUNDING * np.where(np.isfinite(spaces.low), np.abs(spaces.low), 0).astype(float)
-    slack = np.maximum(slack, _ROUNDING * np.where(np.isfinite(spaces.high), np.abs(spaces.high), 0))
+    """Warn of labels outside the action box, which may be in other units."""
+    low_size = np.where(np.isfinite(spaces.low), np.abs(spaces.low), 0).astype(float)
+    high_size = np.where(np.isfinite(spaces.high), np.abs(spaces.high), 0)
+    slack = np.maximum(_ROUNDING * low_size, _ROUNDING * high_size) + 1e-6
     outside = 0
     steps = 0
     lowest = np.inf
     highest = -np.inf
     for episode in episodes:
-        outside += int((np.abs(episode.labels - spaces.clip(episode.labels)) > slack + 1e-6).any(axis=1).sum())
+        excess = np.abs(episode.labels - spaces.clip(episode.labels))
+        outside += int((excess > slack).any(axis=1).sum())
         steps += len(episode)
         lowest = min(lowest, episode.labels.min())
         highest = max(highest, episode.labels.max())
@@ -35,6 +38,7 @@ def warn_of_actions_outside(episodes: Iterable[Episode], spaces: Spaces) -> None
 
 
 def warn_of_long_episodes(lengths: Iterable[int], time_limit: int | None) -> None:
+    """Warn of episodes that exceed the time limit, which may be several that were joined."""
     too_long = [length for length in lengths if time_limit and length > time_limit]
     if too_long:
         warn(
@@ -45,7 +49,10 @@ def warn_of_long_episodes(lengths: Iterable[int], time_limit: int | None) -> Non
 
 
 def warn_of_few_starts(env_id: str | None, starts: Iterable[str], courses: Iterable[str]) -> None:
-    """Takes each episode's digests. Give episodes without noise where there are any: only those can be identical."""
+    """Warn of episodes that share their starts, from each one's digests.
+
+    Give episodes without noise where there are any: only those can be identical.
+    """
     starts = list(starts)
     name = env_id or "the recordings"
     distinct_starts = len(set(starts))
@@ -67,15 +74,19 @@ def warn_of_few_starts(env_id: str | None, starts: Iterable[str], courses: Itera
 def check_draws(episodes: Iterable[Episode], noise: Noise) -> None:
     """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
     draws = [episode.noise for episode in episodes if episode.noise is not None]
-    if draws and (fault := unlike_gaussian(np.concatenate(draws) / np.array(noise.scale or 1.0), noise.sigma)):
+    if not draws:
+        return
+    unscaled = np.concatenate(draws) / np.array(noise.scale or 1.0)
+    if fault := unlike_gaussian(unscaled, noise.sigma):
         raise InputError(
             f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
         )
 
 
 def unlike_gaussian(draws: Array, sigma: float) -> str | None:
-    """What plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
-    spreads = "σ = " + ", ".join(f"{x:.3g}" for x in np.sqrt(np.mean(np.square(draws, dtype=float), axis=0)))
+    """Say what plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
+    deviations = np.sqrt(np.mean(np.square(draws, dtype=float), axis=0))
+    spreads = "σ = " + ", ".join(f"{deviation:.3g}" for deviation in deviations)
     if sigma == 0:
         return spreads if draws.any() else None
     z = draws.astype(float) / sigma

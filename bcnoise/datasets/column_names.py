@@ -1,4 +1,4 @@
-"""Choose columns by name, and put them in the order in which an environment or a policy expects them."""
+"""Columns are chosen by name, and put in the order in which an environment or a policy expects them."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _PREFIX = re.compile(r"^(?:obs|observation|state)s?(?![a-z])_?")
 
 
 def matching(names: Sequence[str], pattern: str) -> list[int]:
-    """The positions of a name, or of a pattern's matches. Letter case is ignored.
+    """Return the positions of a name, or of a pattern's matches. Letter case is ignored.
 
     Matches keep the file's order, unless they differ only by a number: then j2 comes before j10 in any file.
     """
@@ -21,20 +21,23 @@ def matching(names: Sequence[str], pattern: str) -> list[int]:
     if pattern in names:
         return [names.index(pattern)]
     matches = [at for at, name in enumerate(names) if fnmatchcase(name, pattern)]
-    if len({re.sub(r"\d+", "0", names[at]) for at in matches}) > 1:
+    without_numbers = {re.sub(r"\d+", "0", names[at]) for at in matches}
+    if len(without_numbers) > 1:
         return matches
     return sorted(matches, key=lambda at: [int(digits) for digits in re.findall(r"\d+", names[at])])
 
 
 def order_for(columns: Sequence[str], spaces: Spaces, wanted: Sequence[str] | None = None) -> list[int]:
-    """Positions in `columns`, in the order of a Dict's keys, or else of the names in `wanted`."""
+    """Return positions in `columns`, in the order of a Dict's keys, or else of the names in `wanted`."""
     if spaces.keyed:
         return _by_keys(columns, spaces)
     return in_order_of(columns, wanted or columns)
 
 
 def in_order_of(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    ours, theirs = ([_plain(name) for name in names] for names in (columns, wanted))
+    """Return the position of each wanted name. If the names differ, the columns stay in order or are refused."""
+    ours = [_plain(name) for name in columns]
+    theirs = [_plain(name) for name in wanted]
     if sorted(ours) == sorted(theirs) and len(set(ours)) == len(ours):
         return [ours.index(name) for name in theirs]
     if ours != theirs and len(ours) == len(theirs) and not (_only_numbered(columns) or _only_numbered(wanted)):
@@ -49,6 +52,7 @@ def in_order_of(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 
 def key_of_each_value(spaces: Spaces) -> list[str]:
+    """Name the key that each number of a flat observation belongs to."""
     return [part.name for part in spaces.parts for _ in range(part.size)]
 
 
@@ -81,7 +85,7 @@ def _by_keys(columns: Sequence[str], spaces: Spaces) -> list[int]:
 
 
 def _key_of(column: str, keys: Sequence[str]) -> str | None:
-    """The longest key that the name consists of, or starts with, as in `joints_2` and `obs.goal[0]`."""
+    """Find the longest key that the name consists of, or starts with, as in `joints_2` and `obs.goal[0]`."""
     for name in (_plain(column), _PREFIX.sub("", _plain(column))):
         if fitting := [key for key in keys if re.match(re.escape(_plain(key)) + r"(_|\d*$)", name)]:
             return max(fitting, key=len)

@@ -1,4 +1,4 @@
-"""Observation columns that vary only by rounding error, such as a sine of π."""
+"""Some observation columns vary only by rounding error, as a sine of π does, and are taken for constants."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,22 +13,30 @@ _OF_FLOAT64 = 1e-13
 _OF_FLOAT32 = 3e-7
 _FEW_VALUES = 16
 _SAMPLED_EPISODES = 200
+_SAMPLED_STEPS = 20_000
 
 
 @dataclass(frozen=True)
 class Rounding:
+    """This says which columns are taken for constants, with a warning for each that was in doubt."""
+
     constant: Array  # for each column
     warnings: list[str]
 
 
 def could_be_rounding(means: Array, spreads: Array) -> Array:
+    """Say of each column whether its spread is as small as float32's rounding error."""
     return np.asarray(spreads <= _OF_FLOAT32 * np.maximum(np.abs(means), 1))
 
 
 def rounding_in(episodes: Sequence[Episode], positions: Sequence[int]) -> Rounding:
-    """A variation the size of float32's rounding may be a measurement in small units, if the actions follow it."""
-    sample = [episodes[at] for at in positions[:: len(positions) // _SAMPLED_EPISODES + 1]]
-    stride = sum(map(len, sample)) // 20_000 + 1
+    """Find the constant columns in a sample of the episodes at these positions.
+
+    A variation the size of float32's rounding may be a measurement in small units, if the actions follow it.
+    """
+    episode_stride = len(positions) // _SAMPLED_EPISODES + 1
+    sample = [episodes[at] for at in positions[::episode_stride]]
+    stride = sum(map(len, sample)) // _SAMPLED_STEPS + 1
     table = np.concatenate([episode.observations[::stride] for episode in sample]).astype(float)
     labels = np.concatenate([episode.labels[::stride] for episode in sample]).astype(float)
     means = table.mean(axis=0)
@@ -53,7 +61,7 @@ def rounding_in(episodes: Sequence[Episode], positions: Sequence[int]) -> Roundi
 
 
 def _related(values: Array, labels: Array) -> bool:
-    """Whether an action is correlated with the values, or with their size, far beyond chance."""
+    """Say whether an action is correlated with the values, or with their size, far beyond chance."""
     centred = labels - labels.mean(axis=0)
     for feature in (values, np.abs(values) - np.abs(values).mean()):
         chance = np.linalg.norm(feature) * np.linalg.norm(centred, axis=0) / np.sqrt(len(values))

@@ -1,4 +1,4 @@
-"""Write a dataset out of sight, so that it appears whole or leaves nothing behind."""
+"""A dataset is written out of sight, so that it appears whole or leaves nothing behind."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +11,7 @@ from bcnoise.datasets.store import MANIFEST, Dataset, Manifest
 
 @contextmanager
 def staged_dataset(out: Path | None, name: str, manifest: Manifest) -> Iterator[Dataset]:
-    """A dataset to add episodes to. Afterwards it is finished, and in `out` or in a new folder under data/."""
+    """Give a dataset to add episodes to. Afterwards it is finished, and in `out` or in a new folder under data/."""
     home = out or Path("data")
     made = [folder for folder in (home, *home.parents) if not folder.exists()]
     folder = new_folder(out, "data", name)

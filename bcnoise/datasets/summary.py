@@ -1,4 +1,4 @@
-"""What a dataset holds."""
+"""A summary says what a dataset holds, and what an import took from its source."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,12 +15,16 @@ from bcnoise.sim.conditions import Conditions
 
 
 class Spread(Record):
+    """This is the mean and the range of a quantity over the episodes."""
+
     mean: float
     min: int | float
     max: int | float
 
 
 class Group(Record):
+    """This counts the episodes that share an actor, a purpose and a law of noise."""
+
     actor: str | None
     purpose: str | None
     noise: NoiseLaw | None
@@ -28,12 +32,16 @@ class Group(Record):
 
 
 class SourceKey(Record):
+    """This describes one named array that an import's source offers."""
+
     name: str
     shape: list[int]  # of one step's values
     contents: str  # in words
 
 
 class DatasetSummary(Result):
+    """This says where a dataset's episodes come from, how many there are, and what they hold."""
+
     env: str | None
     engine: str | None
     expert: ExpertRecord | None
@@ -57,6 +65,8 @@ class DatasetSummary(Result):
 
 
 class WhatWasTaken(Record):
+    """This says which of a source's arrays or columns an import used, and for what."""
+
     fields: dict[str, list[str]]  # for each field of an episode, the arrays or columns that it came from
     keys: list[str] | None  # of a Dict, for each of the observation's columns
     constant: list[int]  # columns of the observation
@@ -66,6 +76,8 @@ class WhatWasTaken(Record):
 
 
 class ImportSummary(DatasetSummary):
+    """This is the summary of a dataset that has just been imported."""
+
     taken: WhatWasTaken
 
 
@@ -103,7 +115,10 @@ def summarise(dataset: Dataset) -> DatasetSummary:
         length=_spread(lengths),
         return_=_spread(returns),
         terminated=terminated if "terminated" in fields else None,
-        groups=[Group(actor=a, purpose=p, noise=law, episodes=count) for (a, p, law), count in groups.items()],
+        groups=[
+            Group(actor=actor, purpose=purpose, noise=law, episodes=count)
+            for (actor, purpose, law), count in groups.items()
+        ],
         warnings=manifest.warnings,
         path=str(dataset.folder),
     )

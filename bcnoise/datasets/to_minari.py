@@ -57,7 +57,7 @@ def _spaces_of(dataset: Dataset) -> tuple[gymnasium.Space[Any], gymnasium.Space[
 
 
 def _observations(episode: Episode, spaces: Spaces) -> Iterator[Any]:
-    """Those before each step and after the last, in the environment's form."""
+    """Yield the observations before each step and after the last, in the environment's form."""
     if not spaces.form and not spaces.parts and spaces.names == [IMAGE]:
         spaces = replace(spaces, form=(Part((), spaces.images[0].shape),))
     elif spaces.form:  # a camera's frames are no part of it

@@ -1,1 +1,1 @@
-"""Other programs' formats, as episodes."""
+"""The importers read other programs' formats as episodes, and `formats.py` has the table that names them all."""

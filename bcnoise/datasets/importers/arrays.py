@@ -1,4 +1,4 @@
-"""Import D4RL-style flat arrays, from NPZ or HDF5."""
+"""NPZ and HDF5 files hold flat arrays in the style of D4RL, which this module reads."""
 
 import math
 import zipfile
@@ -14,31 +14,21 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_DATA_BYTES, check_size, check_unpacked_size
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.chosen_keys import Choice, side_by_side
-from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, as_rows, ends_from_marks, is_by_episode, with_jumps
-from bcnoise.datasets.importers.keys import Key, choose_keys, listing, usual_actions, usual_observations
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys, side_by_side
+from bcnoise.datasets.importers.episode_ends import Ends, ends_from_marks, terminations, with_jumps
+from bcnoise.datasets.importers.grids import as_rows, is_by_episode
+from bcnoise.datasets.importers.keys import FIELDS, Key, choose_keys, listing, usual_actions, usual_observations
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
     Recordings,
     as_floats,
     cut_episodes,
-    terminations,
     usable_outcome,
 )
 from bcnoise.datasets.importers.robomimic import demonstrations, read_robomimic
 from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_bytes
 from bcnoise.datasets.importers.source_files import arrays_in, check_hdf5, open_hdf5
 
-FIELDS = {
-    "observations": ("observations", "observation", "obs", "states"),
-    "labels": ("actions", "action", "acts"),
-    "executed": ("executed", "executed_actions"),
-    "noise": ("noise",),
-    "rewards": ("rewards", "reward", "rews"),
-    "final_observation": ("next_observations", "next_observation", "next_obs", "next_states"),
-    "success": ("success", "is_success", "successes"),
-    "cost": ("costs", "cost"),
-}
 # With a value for each step.
 _MARKS = {
     "terminals": ("terminals", "terminations", "terminated", "terminal", "is_terminal"),
@@ -70,13 +60,14 @@ def read_npz(path: Path, settings: ImportSettings) -> Recordings:
 
 def _header(archive: zipfile.ZipFile, name: str) -> Declared:
     with archive.open(name) as member:
-        old = np.lib.format.read_magic(member) == (1, 0)
-        read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        version = np.lib.format.read_magic(member)
+        read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
         shape, _, dtype = read(member)
     return Declared(shape, dtype)
 
 
 def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
+    """Read flat arrays, or robomimic's layout if the file has that."""
     with open_hdf5(path) as file:
         if "episode_0" in file:
             raise InputError(f"{path} is part of a Minari dataset: give the dataset's folder.")
@@ -88,9 +79,14 @@ def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
         return _from_arrays(path, headers, lambda name: file[name][()], settings)
 
 
-def _find(names: Sequence[str]) -> dict[str, str]:
-    by_case = {name.lower(): name for name in names}
-    return {role: by_case[alias] for role, aliases in _NAMES.items() for alias in aliases[::-1] if alias in by_case}
+def _usual_names(names: Sequence[str]) -> dict[str, str]:
+    """Return, for each role, the array that has the first of its usual names. Letter case is ignored."""
+    by_lower_case = {name.lower(): name for name in names}
+    usual = {}
+    for role, aliases in _NAMES.items():
+        if present := [alias for alias in aliases if alias in by_lower_case]:
+            usual[role] = by_lower_case[present[0]]
+    return usual
 
 
 def _key(name: str, header: Declared) -> Key:
@@ -98,16 +94,19 @@ def _key(name: str, header: Declared) -> Key:
         return Key(name, fault="holds objects, and loading a pickle would run code from it")
     key = Key.of_array(name, *header)
     group, _, inner = name.partition("/")
-    return replace(key, renamed=tuple(inner.split("/"))) if inner and group in FIELDS["observations"] else key
+    if inner and group in FIELDS["observations"]:
+        return replace(key, renamed=tuple(inner.split("/")))
+    return key
 
 
 def _from_arrays(
     path: Path, headers: Mapping[str, Declared], read: Callable[[str], Any], settings: ImportSettings
 ) -> Recordings:
+    """Find the arrays' roles and the episodes' ends. `read` is called only once the sizes have been checked."""
     keys = [_key(name, header) for name, header in headers.items()]
-    usual = _find(list(headers))
+    usual = _usual_names(list(headers))
     observations, actions = choose_keys(path, keys, settings, usual_observations(keys), usual_actions(keys))
-    plain = [key.name for key in observations] == [usual.get("observations")]
+    unkeyed = [key.name for key in observations] == [usual.get("observations")]
     names = usual | {"observations": observations[0].name, "labels": actions[0].name}
     if settings.reward_column:
         if settings.reward_column not in headers:
@@ -116,7 +115,7 @@ def _from_arrays(
     _check_widened(path, headers, names, usual, [*observations, *actions])
     arrays = {role: np.asarray(read(name)) for role, name in names.items()}
     _drop_what_means_something_else(arrays, names)
-    if not plain and {"observations", "final_observation"} <= usual.keys():  # together they may show the ends
+    if not unkeyed and {"observations", "final_observation"} <= usual.keys():  # together they may show the ends
         arrays["usual"] = np.asarray(read(usual["observations"]))
 
     if is_by_episode(arrays):
@@ -137,17 +136,18 @@ def _from_arrays(
         following = as_floats(path, names["final_observation"], arrays["final_observation"])
         ends = with_jumps(path, ends, now, following, names["final_observation"])
 
-    choice = Choice(observations, actions, settings.image_size, plain)
-    if choice.images or not plain:
+    chosen = ChosenKeys(observations, actions, settings.image_size, unkeyed)
+    if chosen.images or not unkeyed:
         arrays.pop("final_observation", None)
-    in_hand = {names[role]: arrays[role] for role in ("observations", "labels")}
-    chosen = {key.name: in_hand[key.name] if key.name in in_hand else read(key.name) for key in choice.keys}
+    already_read = {names[role]: arrays[role] for role in ("observations", "labels")}
+    values = already_read | {key.name: read(key.name) for key in chosen.keys if key.name not in already_read}
     further = [role for role in FIELDS if role in arrays and role not in ("observations", "labels")]
     tables = {role: as_floats(path, names.get(role, role), arrays[role]) for role in further}
-    episodes = _episodes(path, choice, chosen, tables, ends, terminals)
+    episodes = _episodes(path, chosen, values, tables, ends, terminals)
     fields = {role: [names[role]] for role in further if role in names}
-    fields |= {} if terminals is None else {"terminated": [names.get("terminals") or names["dones"]]}
-    return choice.recordings(episodes, len(episodes), keys, ", ".join(ends.found_by) or NO_ENDS, fields, names.values())
+    if terminals is not None:
+        fields["terminated"] = [names.get("terminals") or names["dones"]]
+    return chosen.recordings(episodes, len(episodes), keys, ends.in_words, fields, names.values())
 
 
 def _check_widened(
@@ -180,7 +180,7 @@ def _drop_what_means_something_else(arrays: dict[str, Array], names: dict[str, s
 
 
 def _with_marks(path: Path, ends: Ends, arrays: dict[str, Array], names: dict[str, str]) -> tuple[Ends, Array | None]:
-    """The ends with those that flags mark, and where episodes terminate."""
+    """Return the ends together with those that flags mark, and where episodes terminate."""
     marks = {role: as_floats(path, names[role], arrays[role]).ravel() for role in _MARKS if role in arrays}
     if "indices" in arrays and len(marks.get("terminals", ())) == ends.last_steps.sum():
         # The imitation library's older form has one `terminal` for each episode.
@@ -188,40 +188,42 @@ def _with_marks(path: Path, ends: Ends, arrays: dict[str, Array], names: dict[st
         marks["terminals"] = np.zeros(len(ends.last_steps))
         marks["terminals"][ends.last_steps] = per_episode
     marked = ends_from_marks(path, marks, names, len(arrays["labels"]))
-    return Ends(ends.last_steps | marked.last_steps, ends.found_by + marked.found_by), terminations(marks)
+    all_ends = Ends(ends.last_steps | marked.last_steps, ends.found_by + marked.found_by)
+    return all_ends, terminations(marks)
 
 
 def _episodes(
     path: Path,
-    choice: Choice,
-    chosen: Mapping[str, Array],
+    chosen: ChosenKeys,
+    values: Mapping[str, Array],
     further: Mapping[str, Array],
     ends: Ends,
     terminals: Array | None,
 ) -> list[Episode]:
     """Frames are cut as the vectors are, of which there is a row for each step, or one more for each episode."""
-    labels = side_by_side(str(path), choice.actions, lambda key: chosen[key.name])
-    if choice.vectors:
-        vectors = side_by_side(str(path), choice.vectors, lambda key: chosen[key.name])
+    labels = side_by_side(str(path), chosen.actions, lambda key: values[key.name])
+    if chosen.vectors:
+        vectors = side_by_side(str(path), chosen.vectors, lambda key: values[key.name])
     else:
-        vectors = np.zeros((len(chosen[choice.images[0].name]), 1))  # stands in for the frames while they are cut
-    for key in choice.images:
-        if len(chosen[key.name]) != len(vectors):
-            raise InputError(f"{path}: {key.name} has {len(chosen[key.name])} frames for {len(vectors)} observations.")
+        vectors = np.zeros((len(values[chosen.images[0].name]), 1))  # stands in for the frames while they are cut
+    for key in chosen.images:
+        if len(values[key.name]) != len(vectors):
+            raise InputError(f"{path}: {key.name} has {len(values[key.name])} frames for {len(vectors)} observations.")
     episodes = cut_episodes(path, {"observations": vectors, "labels": labels, **further}, ends.last_steps, terminals)
 
     def with_images(episode: Episode, start: int) -> Episode:
-        if not choice.vectors:
+        if not chosen.vectors:
             episode = replace(episode, observations=np.zeros((len(episode), 0), np.float32), final_observation=None)
-        return choice.with_images(str(path), episode, lambda key: chosen[key.name][start : start + len(episode)])
+        return chosen.with_images(str(path), episode, lambda key: values[key.name][start : start + len(episode)])
 
-    extra = int(len(vectors) == len(labels) + len(episodes))
-    starts = np.cumsum([0, *(len(episode) + extra for episode in episodes[:-1])])
+    extra_rows = int(len(vectors) == len(labels) + len(episodes))
+    starts = np.cumsum([0, *(len(episode) + extra_rows for episode in episodes[:-1])])
     return [with_images(episode, start) for episode, start in zip(episodes, starts, strict=True)]
 
 
 def _steps_in(arrays: dict[str, Array]) -> int:
-    return math.prod(arrays["labels"].shape[: 2 if is_by_episode(arrays) else 1])
+    axes = 2 if is_by_episode(arrays) else 1
+    return math.prod(arrays["labels"].shape[:axes])
 
 
 def _check_rows(path: Path, arrays: dict[str, Array]) -> None:
@@ -242,6 +244,7 @@ def _check_rows(path: Path, arrays: dict[str, Array]) -> None:
 
 
 def _ends_from_extents(path: Path, arrays: dict[str, Array], names: dict[str, str]) -> Ends:
+    """Find the ends from arrays that have a value for each episode: its length, or the row at which it stops."""
     steps = len(as_floats(path, names["labels"], arrays["labels"]))
     ends = np.zeros(steps, bool)
     found_by = []
@@ -256,6 +259,7 @@ def _ends_from_extents(path: Path, arrays: dict[str, Array], names: dict[str, st
             stops = stops + 1
         if ((stops < 1) | (stops > steps)).any():
             raise InputError(f"{path}: {names[role]} does not divide {steps} steps into episodes.")
-        ends[[*(stops - 1), -1]] = True
+        ends[stops - 1] = True
+        ends[-1] = True
         found_by.append(names[role])
     return Ends(ends, found_by)

@@ -1,4 +1,4 @@
-"""From the chosen keys of a source to a dataset's spaces, names and episodes."""
+"""The keys that were chosen from a source give a dataset its spaces, its names and its episodes."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -25,17 +25,17 @@ _LARGE_SIDE = 256
 Reader = Callable[[Key], Any]
 
 
-class Choice:
-    """With `plain`, the observation is one array without a key."""
+class ChosenKeys:
+    """These are the keys that become observations and actions. With `unkeyed`, the observation is one plain array."""
 
     def __init__(
-        self, observations: Sequence[Key], actions: Sequence[Key], image_size: int | None, plain: bool = False
+        self, observations: Sequence[Key], actions: Sequence[Key], image_size: int | None, unkeyed: bool = False
     ) -> None:
         self.vectors = [key for key in observations if not key.image]
         self.images = [key for key in observations if key.image]
         self.actions = list(actions)
         self._image_size = image_size
-        self._plain = plain
+        self._unkeyed = unkeyed
         self._array_frames = {key.name: ArrayFrames() for key in self.images}
         if len({key.short_name for key in observations}) < len(observations):
             raise InputError(f"Two of {', '.join(key.name for key in observations)} would have the same key.")
@@ -52,7 +52,7 @@ class Choice:
     @property
     def spaces(self) -> Spaces:
         parts = tuple(Part(key.path, key.shape or (1,)) for key in self.vectors)
-        if self._plain and parts:
+        if self._unkeyed and parts:
             parts = (Part((), (sum(part.size for part in parts),)),)
         dtype = np.float64 if any(key.dtype == "float64" for key in self.actions) else np.float32
         unbounded = Spaces.unbounded(0, sum(key.size for key in self.actions), dtype)
@@ -60,7 +60,8 @@ class Choice:
 
     def _image_part(self, key: Key) -> Part:
         shape = with_side(key.shape, self._image_size) if self._image_size else key.shape
-        return Part((IMAGE,) if self._plain and not self.vectors and len(self.images) == 1 else key.path, shape)
+        is_the_whole_observation = self._unkeyed and not self.vectors and len(self.images) == 1
+        return Part((IMAGE,) if is_the_whole_observation else key.path, shape)
 
     def check_longest(self, source: object, steps: int, further: Iterable[Key] = ()) -> None:
         """Refuse a source whose longest episode is past the limit. Frames count in the size that they are kept in."""
@@ -76,20 +77,22 @@ class Choice:
     def episode(
         self, where: str, read: Reader, others: Mapping[str, Any] | None = None, terminated: bool | None = None
     ) -> Episode:
-        """`others` has further fields of the episode, such as its rewards."""
+        """Read one episode. `others` has its further fields, such as its rewards."""
         labels = side_by_side(where, self.actions, read)
         observations = side_by_side(where, self.vectors, read) if self.vectors else None
         episode = one_episode(where, {"observations": observations, "labels": labels, **(others or {})}, terminated)
-        return self.with_images(where, episode, read, None if observations is None else len(observations))
+        rows = None if observations is None else len(observations)
+        return self.with_images(where, episode, read, rows)
 
     def with_images(self, where: str, episode: Episode, read: Reader, rows: int | None = None) -> Episode:
-        """An array of frames has as many `rows` as the vectors had, which may be one more than the steps."""
+        """Add the episode's frames. An array of them has as many `rows` as the vectors, maybe one more than steps."""
+        fitting_lengths = (rows,) if rows else (len(episode), len(episode) + 1)
         images = {}
         for key in self.images:
             part = self._image_part(key)
             values = read(key)
             if not isinstance(values, Iterator):
-                if len(values) not in ((rows,) if rows else (len(episode), len(episode) + 1)):
+                if len(values) not in fitting_lengths:
                     raise InputError(f"{where}: {key.name} has {len(values)} frames for {len(episode)} steps.")
                 values = self._array_frames[key.name].read(f"{where}: {key.name}", values, len(episode))
             images[part.name] = Frames.of(self._checked(where, key, values), part.shape)
@@ -112,25 +115,29 @@ class Choice:
         others: Mapping[str, list[str]] | None = None,
         also_used: Iterable[str] = (),
     ) -> Recordings:
-        """`others` names the keys that further fields came from, and `also_used` those that served otherwise."""
+        """Return the episodes with an account of which keys were used.
+
+        `others` names the keys that further fields came from, and `also_used` those that served otherwise.
+        """
         roles = {"observations": self.vectors, "images": self.images, "labels": self.actions}
         fields = {role: [key.name for key in keys] for role, keys in roles.items() if keys or role != "images"}
         fields |= others or {}
         used = {*also_used, *(name for names in fields.values() for name in names)}
         unused = [key.name for key in available if key.name not in used]
-        has_names = not self._plain or any(key.value_names for key in self.vectors)
+        names_observations = self.vectors and (not self._unkeyed or any(key.value_names for key in self.vectors))
+        names_actions = len(self.actions) > 1 or self.actions[0].value_names
         return Recordings(
             episodes,
             Taken(fields, episode_ends, unused, available=list(available)),
             self.spaces,
             count=count,
-            observation_names=_value_names(self.vectors) if has_names and self.vectors else None,
-            action_names=_value_names(self.actions) if len(self.actions) > 1 or self.actions[0].value_names else None,
+            observation_names=_value_names(self.vectors) if names_observations else None,
+            action_names=_value_names(self.actions) if names_actions else None,
         )
 
 
 def side_by_side(where: str, keys: Sequence[Key], read: Reader) -> Array:
-    """A flat row of finite floats for each step."""
+    """Join the keys' values into a flat row of finite floats for each step."""
     tables: list[Array] = []
     for key in keys:
         values = read(key)
@@ -143,7 +150,7 @@ def side_by_side(where: str, keys: Sequence[Key], read: Reader) -> Array:
 
 
 def _value_names(keys: Sequence[Key]) -> list[str]:
-    """The recorded names, after their keys' where they would be alike. Values without names have numbers."""
+    """Return the recorded names, after their keys' where they would be alike. Values without names get numbers."""
     recorded = [name for key in keys for name in key.value_names]
     distinct = len(set(recorded)) == len(recorded)
     names: list[str] = []

@@ -1,10 +1,10 @@
-"""Import a CSV file with a row for each step, as spreadsheets and pandas save it."""
+"""A CSV file has a row for each step, and is read here as spreadsheets and pandas save it."""
 
 import itertools
 import math
 import re
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
@@ -14,20 +14,19 @@ import numpy as np
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.files import MAX_DATA_BYTES
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, with_jumps
+from bcnoise.datasets.importers.episode_ends import Ends, marked_last_steps, restarts, terminations, with_jumps
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
     Recordings,
     Taken,
     cut_episodes,
     narrowed,
-    terminations,
     usable_outcome,
 )
 from bcnoise.datasets.importers.source_files import Row, header_candidates, reading_sheet
 from bcnoise.datasets.importers.table_columns import FLAGS, Columns, check_columns, find_columns, requested_columns
 
-_FLAGS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ARRAY = re.compile(r"(?:(?:np\.)?array\(|tensor\(|[\[({])[\s\[]*(?!1\]|1\)|1/)(?:[-+]?\.?\d|np\.)")
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?$")
@@ -36,12 +35,12 @@ _NOT_A_UNIT = re.compile(rf"{_NUMBER.pattern}|[-+]?(?i:nan|inf)$|{_ARRAY.pattern
 
 def read_csv(path: Path, settings: ImportSettings) -> Recordings:
     with reading_sheet(path, settings.encoding, MAX_DATA_BYTES) as file:
-        rows, header, columns = _from_header_on(file, settings)
+        rows, header, columns = _find_header(file, settings)
         check_columns(header, columns, settings)
         return _episodes(path, rows, header, columns, settings)
 
 
-def _from_header_on(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:
+def _find_header(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:
     """The header is the first row that, under some separator, names observations and actions."""
     for rows, cells in header_candidates(file):
         columns = find_columns(cells, settings)
@@ -54,25 +53,25 @@ def _from_header_on(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Ro
     )
 
 
-class _Numbers:
-    """Reads cells, and sees that the whole file uses one decimal mark, and that it is not a thousands mark."""
+class _NumberReader:
+    """This reads cells, and sees that the whole file uses one decimal mark, which is not a thousands mark."""
 
     def __init__(self, decimal: str | None) -> None:
         self._mark = decimal
-        self._doubtful: str | None = None  # the first cell with the mark, while all could be thousands
+        self._first_with_mark: str | None = None  # the cell to name if all of them could be thousands
         self._certain = decimal is not None
 
     def read(self, cell: str, line: int, column: str, may_be_empty: bool) -> float:
         text = cell.strip().replace("−", "-")
         if may_be_empty and not text:
             return math.nan
-        mark = "," if "," in text else "." if "." in text else None
-        if mark and not (self._certain and mark == self._mark):
+        mark = "," if "," in text else "."
+        if mark in text and not (self._certain and mark == self._mark):
             self._note_mark(text, mark, f"line {line}, column {column} has {cell!r}")
         try:
             value = float(text.replace(",", "."))
         except ValueError:
-            value = _FLAGS.get(text.lower(), math.nan)
+            value = _TRUTH_VALUES.get(text.lower(), math.nan)
         if not math.isfinite(value) or "_" in text:
             _refuse_arrays([cell], line)
             fault = f"has {cell[:40]!r}, which is not a finite number" if text else "is empty"
@@ -89,66 +88,19 @@ class _Numbers:
             )
         self._mark = mark
         self._certain = not _COULD_BE_THOUSANDS.fullmatch(text)
-        self._doubtful = self._doubtful or where
+        self._first_with_mark = self._first_with_mark or where
 
     def check_unambiguous(self) -> None:
         if self._mark == "," and not self._certain:
             raise ValueError(
-                f"{self._doubtful}, which could be a decimal or thousands. If it is a decimal, give --decimal ,"
+                f"{self._first_with_mark}, which could be a decimal or thousands. If it is a decimal, give --decimal ,"
             )
-
-
-def _episodes(
-    path: Path, rows: Iterator[Row], header: list[str], columns: Columns, settings: ImportSettings
-) -> Recordings:
-    (episode_at,) = columns.pop("episode", [None])
-    if episode_at is not None:  # then the file has said where episodes end
-        columns.pop("final_observation", None)
-    optional = columns.keys() - {"observations", "labels"} - requested_columns(settings).keys()
-    sheet = _read_cells(rows, header, columns, optional, episode_at, _Numbers(settings.decimal))
-    edges = list(itertools.accumulate(map(len, columns.values())))[:-1]
-    parts = dict(zip(columns, np.split(sheet.table, edges, axis=1), strict=True))
-    for role in optional:
-        empty = np.isnan(parts[role])
-        if empty.all() or (
-            role == "final_observation" and (empty.any() or parts[role].shape != parts["observations"].shape)
-        ):
-            del parts[role], columns[role]
-        elif role in OUTCOMES:  # often filled in only where there is something to say
-            if usable_outcome(role, [math.nan] if role in sheet.unreadable else parts[role][~empty]) is None:
-                del parts[role], columns[role]
-        elif empty.any():
-            row, column = np.argwhere(empty)[0]
-            raise ValueError(f"line {sheet.lines[row]}, column {header[columns[role][column]]} is empty")
-    if sheet.unnamed and (len(sheet.unnamed) < len(sheet.lines) or settings.episode_column):
-        raise ValueError(f"line {sheet.unnamed[0]}, column {header[episode_at or 0]} is empty")
-    if episode_at is not None and not sheet.unnamed:
-        columns["episode"] = [episode_at]
-
-    names = {role: [header[at] for at in positions] for role, positions in columns.items()}
-    marks: dict[str, Array] = {role: parts.pop(role)[:, 0] for role in (*FLAGS, "step") if role in parts}
-    found_by = [names[role][0] for role in ("episode", *marks) if role in names and np.any(marks.get(role, True))]
-    ends = Ends(_ends(sheet.starts, marks, sheet.lines, "episode" in names), found_by)
-    if "final_observation" in parts:
-        following = parts.pop("final_observation")
-        ends = with_jumps(path, ends, parts["observations"], following, ", ".join(names["final_observation"]))
-    if "success" in parts:
-        parts["success"] = _last_given(parts["success"][:, 0], ends.last_steps)[:, None]
-    if "cost" in parts:
-        parts["cost"] = np.nan_to_num(parts["cost"])
-    fields = {role: names[role] for role in parts} | (
-        {"terminated": names["terminals"]} if "terminals" in marks else {}
-    )
-    used = {at for positions in columns.values() for at in positions}
-    unused = [name for at, name in enumerate(header) if name and at not in used]
-    unused += [f"line {line} (units)" for line in sheet.units]
-    taken = Taken(fields, ", ".join(ends.found_by) or NO_ENDS, unused, by_column=True)
-    parts = {role: part if role in ("rewards", "cost") else narrowed(part) for role, part in parts.items()}
-    return Recordings(cut_episodes(path, parts, ends.last_steps, terminations(marks)), taken)
 
 
 @dataclass(frozen=True)
 class _Sheet:
+    """This holds a file's rows as numbers, with what was noticed as they were read."""
+
     table: Array  # the used columns, with NaN for an empty cell in an optional one
     starts: Array  # true where a row has another episode's name than the last
     lines: Sequence[int]  # of each row
@@ -157,13 +109,71 @@ class _Sheet:
     unreadable: set[str]  # the roles that had text for a number
 
 
+def _episodes(
+    path: Path, rows: Iterator[Row], header: list[str], columns: Columns, settings: ImportSettings
+) -> Recordings:
+    (episode_at,) = columns.pop("episode", [None])
+    if episode_at is not None:  # then the file has said where episodes end
+        columns.pop("final_observation", None)
+    required = {"observations", "labels", *requested_columns(settings)}
+    optional = [role for role in columns if role not in required]
+    sheet = _read_cells(rows, header, columns, optional, episode_at, _NumberReader(settings.decimal))
+    edges = list(itertools.accumulate(map(len, columns.values())))[:-1]
+    parts = dict(zip(columns, np.split(sheet.table, edges, axis=1), strict=True))
+    for role in optional:
+        if not _is_usable(role, parts, sheet, [header[at] for at in columns[role]]):
+            del parts[role], columns[role]
+    if sheet.unnamed and (len(sheet.unnamed) < len(sheet.lines) or settings.episode_column):
+        raise ValueError(f"line {sheet.unnamed[0]}, column {header[episode_at or 0]} is empty")
+    if episode_at is not None and not sheet.unnamed:
+        columns["episode"] = [episode_at]
+
+    names = {role: [header[at] for at in positions] for role, positions in columns.items()}
+    marks: dict[str, Array] = {role: parts.pop(role)[:, 0] for role in (*FLAGS, "step") if role in parts}
+    ends = _ends(sheet, marks, names)
+    if "final_observation" in parts:
+        following = parts.pop("final_observation")
+        ends = with_jumps(path, ends, parts["observations"], following, ", ".join(names["final_observation"]))
+    if "success" in parts:
+        parts["success"] = _last_given(parts["success"][:, 0], ends.last_steps)[:, None]
+    if "cost" in parts:
+        parts["cost"] = np.nan_to_num(parts["cost"])
+
+    fields = {role: names[role] for role in parts}
+    if "terminals" in marks:
+        fields["terminated"] = names["terminals"]
+    used = {at for positions in columns.values() for at in positions}
+    unused = [name for at, name in enumerate(header) if name and at not in used]
+    unused += [f"line {line} (units)" for line in sheet.units]
+    taken = Taken(fields, ends.in_words, unused, by_column=True)
+    parts = {role: part if role in ("rewards", "cost") else narrowed(part) for role, part in parts.items()}
+    return Recordings(cut_episodes(path, parts, ends.last_steps, terminations(marks)), taken)
+
+
+def _is_usable(role: str, parts: Mapping[str, Array], sheet: _Sheet, column_names: Sequence[str]) -> bool:
+    """Say whether to use columns that nobody asked for. A gap in them is refused, unless they can be done without."""
+    values = parts[role]
+    empty = np.isnan(values)
+    if empty.all():
+        return False
+    if role == "final_observation":
+        return not empty.any() and values.shape == parts["observations"].shape
+    if role in OUTCOMES:  # often filled in only where there is something to say
+        filled = [math.nan] if role in sheet.unreadable else values[~empty]
+        return usable_outcome(role, filled) is not None
+    if empty.any():
+        row, column = np.argwhere(empty)[0]
+        raise ValueError(f"line {sheet.lines[row]}, column {column_names[column]} is empty")
+    return True
+
+
 def _read_cells(
     rows: Iterator[Row],
     header: list[str],
     columns: Columns,
-    optional: set[str],
+    optional: Sequence[str],
     episode_at: int | None,
-    numbers: _Numbers,
+    numbers: _NumberReader,
 ) -> _Sheet:
     used = [(at, role in optional) for role, positions in columns.items() for at in positions]
     values = array("d")
@@ -171,7 +181,7 @@ def _read_cells(
     lines = array("q")
     unnamed = array("q")
     units = array("q")
-    named = max(at for at, name in enumerate(header) if name) + 1
+    fewest_cells = max(at for at, name in enumerate(header) if name) + 1
     unasked = [(role, at) for role in ("final_observation", *OUTCOMES) for at in columns.get(role, ())]
     unreadable: set[str] = set()
     seen: set[str] = set()
@@ -184,14 +194,12 @@ def _read_cells(
         if current is None and _holds_units([cells[at].strip() for at, _ in used if at < len(cells)]):
             units.append(line)
             continue
-        if any(cell.strip() for cell in cells[len(header) :]) or len(cells) < named:
+        if any(cell.strip() for cell in cells[len(header) :]) or len(cells) < fewest_cells:
             _refuse_arrays(cells, line)
-            raise ValueError(
-                f"line {line} has {len(cells)} cells, and the header has {len(header)}"
-                + (f": column {header[len(cells)]} is missing" if len(cells) < named else "")
-            )
+            missing = f": column {header[len(cells)]} is missing" if len(cells) < fewest_cells else ""
+            raise ValueError(f"line {line} has {len(cells)} cells, and the header has {len(header)}{missing}")
         for role, at in unasked:  # text there must not stop the import
-            if (text := cells[at].strip()) and not (_NUMBER.match(text) or text.lower() in _FLAGS):
+            if (text := cells[at].strip()) and not (_NUMBER.match(text) or text.lower() in _TRUTH_VALUES):
                 cells[at] = ""
                 unreadable.add(role)
         values.extend([numbers.read(cells[at], line, header[at], may_be_empty) for at, may_be_empty in used])
@@ -203,17 +211,17 @@ def _read_cells(
             raise ValueError(f"line {line} returns to episode {name}. Sort the rows by episode, and then by time")
         starts.append(name != current)
         lines.append(line)
-        seen.add(current := name)
+        seen.add(name)
+        current = name
     numbers.check_unambiguous()
     if not lines:
         raise ValueError("it has a header and no rows")
-    return _Sheet(
-        np.frombuffer(values).reshape(len(lines), -1), np.array(starts, bool), lines, unnamed, units, unreadable
-    )
+    table = np.frombuffer(values).reshape(len(lines), -1)
+    return _Sheet(table, np.array(starts, bool), lines, unnamed, units, unreadable)
 
 
 def _last_given(flags: Array, last_steps: Array) -> Array:
-    """For each row, the latest flag that its episode has filled in, or else 0."""
+    """Return, for each row, the latest flag that its episode has filled in, or else 0."""
     known = ~np.isnan(flags) | np.roll(last_steps, 1)
     latest = np.maximum.accumulate(np.where(known, np.arange(len(flags)), 0))
     return np.asarray(np.nan_to_num(flags[latest]))
@@ -222,7 +230,7 @@ def _last_given(flags: Array, last_steps: Array) -> Array:
 def _holds_units(cells: list[str]) -> bool:
     """A logger's row under the header has words, and no number but the 1 of a quantity without a unit."""
     words = [cell for cell in cells if cell not in ("", "1")]
-    return bool(words) and not any(_NOT_A_UNIT.match(word) or word.lower() in _FLAGS for word in words)
+    return bool(words) and not any(_NOT_A_UNIT.match(word) or word.lower() in _TRUTH_VALUES for word in words)
 
 
 def _refuse_arrays(cells: Sequence[str], line: int) -> None:
@@ -236,19 +244,21 @@ def _refuse_arrays(cells: Sequence[str], line: int) -> None:
 
 
 def _episode_name(cell: str) -> str:
+    """Drop the decimal zeros that a spreadsheet adds, so that 1 and 1.0 are the same episode."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip())
 
 
-def _ends(starts: Array, marks: dict[str, Array], lines: Sequence[int], named: bool) -> Array:
+def _ends(sheet: _Sheet, marks: Mapping[str, Array], names: Mapping[str, list[str]]) -> Ends:
     """An episode ends where its name changes, a flag is set or, without names, the step count starts over."""
-    ends = np.roll(starts, -1)
+    last_steps = marked_last_steps("starts", sheet.starts)
     for role in marks.keys() - {"step"}:
-        ends |= np.roll(marks[role] != 0, -1 if role == "starts" else 0)
+        last_steps |= marked_last_steps(role, marks[role])
     if "step" in marks:
-        backwards = np.append(np.diff(marks["step"]) <= 0, False) & ~ends
-        disordered = backwards if named else backwards & (np.roll(marks["step"], -1) != marks["step"].min())
-        if disordered.any():
-            line = lines[int(np.argmax(disordered)) + 1]
+        goes_back, disordered = restarts(marks["step"], last_steps, has_episode_names="episode" in names)
+        if disordered is not None:
+            line = sheet.lines[disordered]
             raise ValueError(f"the step on line {line} goes back in time. Sort each episode's rows by step")
-        ends |= backwards
-    return ends
+        last_steps |= goes_back
+    found_by = [names["episode"][0]] if "episode" in names else []
+    found_by += [names[role][0] for role, values in marks.items() if values.any()]
+    return Ends(last_steps, found_by)

@@ -15,7 +15,7 @@ from bcnoise.core.spaces import Part
 from bcnoise.datasets.column_names import in_order_of
 from bcnoise.datasets.importers.arrays import read_hdf5, read_npz
 from bcnoise.datasets.importers.csv_format import read_csv
-from bcnoise.datasets.importers.episode_ends import NO_ENDS
+from bcnoise.datasets.importers.episode_ends import END_OF_FILE, NO_ENDS
 from bcnoise.datasets.importers.imitation_format import find_imitation, read_imitation
 from bcnoise.datasets.importers.lerobot import find_lerobot, read_lerobot
 from bcnoise.datasets.importers.lerobot_metadata import INFO
@@ -154,7 +154,7 @@ def _joined(files: Sequence[Path], settings: ImportSettings) -> Recordings:
     """Join the files' episodes, reading one file at a time. The first file's order of named columns holds for all."""
     first = _read_file(files[0], settings)
     taken = replace(first.taken, unused=[])
-    ends = {"the end of each file": None}
+    ends = [END_OF_FILE]
 
     def episodes() -> Iterator[Episode]:
         for path in files:
@@ -162,8 +162,8 @@ def _joined(files: Sequence[Path], settings: ImportSettings) -> Recordings:
             if _named_parts(file) != _named_parts(first) or file.action_names != first.action_names:
                 raise InputError(f"{path} and {files[0]} have different keys, or keys of different shapes.")
             yield from _in_order(file, first.taken)
-            if file.taken.episode_ends != NO_ENDS:
-                ends[file.taken.episode_ends] = None
+            if file.taken.episode_ends not in (NO_ENDS, *ends):
+                ends.append(file.taken.episode_ends)
             taken.episode_ends = ", ".join(ends)
             taken.unused += [name for name in file.taken.unused if name not in taken.unused]
 

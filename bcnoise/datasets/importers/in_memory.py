@@ -1,4 +1,4 @@
-"""Episodes that are given in Python, as a dict of arrays for each."""
+"""Episodes that are given in Python, as a dict of arrays for each, are stored as a dataset."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,9 +16,8 @@ from bcnoise.core.notices import tell
 from bcnoise.core.spaces import Part, Spaces
 from bcnoise.datasets.audit import check_draws
 from bcnoise.datasets.column_names import name_of_each_value
-from bcnoise.datasets.importers.arrays import FIELDS
-from bcnoise.datasets.importers.chosen_keys import Choice
-from bcnoise.datasets.importers.keys import Key
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys
+from bcnoise.datasets.importers.keys import FIELDS, Key
 from bcnoise.datasets.importers.recordings import with_spaces
 from bcnoise.datasets.store import MANIFEST, Dataset, new_manifest
 
@@ -27,7 +26,7 @@ _TERMINATION = ("terminated", "terminals", "terminations")
 
 
 def store_episodes(given: Sequence[Any], noise: Noise, keyed: bool) -> Path:
-    """A dataset under data/, named by its content, so that a run can resume and the same arrays are stored once.
+    """Store a dataset under data/, named by its content, so that a run can resume and equal arrays are stored once.
 
     Observations that are dicts keep their keys if `keyed`, and else become named columns that can be rearranged.
     """
@@ -48,17 +47,7 @@ def store_episodes(given: Sequence[Any], noise: Noise, keyed: bool) -> Path:
         check_draws(episodes, noise)
         episodes = [replace(episode, noise_law=noise) for episode in episodes]
 
-    digest = hashlib.sha256(repr((parts, keyed and bool(parts))).encode())
-    for episode in episodes:
-        digest.update(
-            repr((len(episode), episode.terminated, episode.noise_law, episode.success, episode.cost)).encode()
-        )
-        digest.update(
-            b"".join(array.tobytes() for name in STEP_FIELDS if (array := getattr(episode, name)) is not None)
-        )
-        for part in images:
-            digest.update(repr(part).encode() + episode.images[part.name].digests.tobytes())
-    folder = Path("data", f"arrays-{digest.hexdigest()[:12]}")
+    folder = Path("data", f"arrays-{_digest(episodes, parts, images, keyed)}")
     check_writable(folder, "The episodes are stored there: work in another directory.")
     folder.mkdir(parents=True, exist_ok=True)
     with working_in(folder):
@@ -68,12 +57,25 @@ def store_episodes(given: Sequence[Any], noise: Noise, keyed: bool) -> Path:
     return folder
 
 
+def _digest(episodes: Sequence[Episode], parts: tuple[Part, ...], images: tuple[Part, ...], keyed: bool) -> str:
+    digest = hashlib.sha256(repr((parts, keyed and bool(parts))).encode())
+    for episode in episodes:
+        about = (len(episode), episode.terminated, episode.noise_law, episode.success, episode.cost)
+        digest.update(repr(about).encode())
+        for name in STEP_FIELDS:
+            if (array := getattr(episode, name)) is not None:
+                digest.update(array.tobytes())
+        for part in images:
+            digest.update(repr(part).encode() + episode.images[part.name].digests.tobytes())
+    return digest.hexdigest()[:12]
+
+
 def _images_of(episode: Episode) -> tuple[Part, ...]:
     return tuple(Part(tuple(name.split(".")), frames.frame_shape) for name, frames in episode.images.items())
 
 
 def _read(source: str, given: Any) -> tuple[Episode, tuple[Part, ...]]:
-    """The episode, and the parts of its vectors if they have keys."""
+    """Return the episode, and the parts of its vectors if they have keys."""
     if isinstance(given, Episode):
         return replace(given, purpose=None, index=None), ()
     if not isinstance(given, Mapping):
@@ -93,13 +95,14 @@ def _read(source: str, given: Any) -> tuple[Episode, tuple[Part, ...]]:
         leaves = _leaves(observations, ()) if has_keys else [((), observations)]
         named = {_key(".".join(path) or "observations", path, x): np.asarray(x) for path, x in leaves}
         actions = _key("actions", (), labels)
-        choice = Choice(list(named), [actions], None, plain=not has_keys)
+        chosen = ChosenKeys(list(named), [actions], None, unkeyed=not has_keys)
         named[actions] = np.asarray(labels)
         if faulty := next((key for key in named if key.fault), None):
             raise InputError(f"{source}: {faulty.name} should be an array of numbers with a row for each step.")
         flags = next((np.ravel(given[key]) for key in _TERMINATION if key in given), None)
-        episode = choice.episode(source, named.__getitem__, arrays, None if flags is None else bool(flags[-1]))
-        return episode, tuple(Part(key.path, key.shape) for key in choice.vectors if has_keys)
+        terminated = None if flags is None else bool(flags[-1])
+        episode = chosen.episode(source, named.__getitem__, arrays, terminated)
+        return episode, tuple(Part(key.path, key.shape) for key in chosen.vectors if has_keys)
     except InputError:
         raise
     except (ValueError, IndexError) as error:

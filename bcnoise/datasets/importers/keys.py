@@ -1,4 +1,4 @@
-"""The named arrays that a source offers, and which of them become observations and actions."""
+"""A source offers named arrays, its keys, of which some are chosen as observations and some as actions."""
 
 import math
 import re
@@ -14,15 +14,27 @@ from bcnoise.core.images import Shape, as_last, is_image
 from bcnoise.core.notices import tell
 from bcnoise.datasets.column_names import matching
 
-_OBSERVATIONS = ("observations", "observation", "obs")
+OBSERVATIONS = ("observations", "observation", "obs")
+# The usual names of the array that holds each field of an episode.
+FIELDS = {
+    "observations": (*OBSERVATIONS, "states"),
+    "labels": ("actions", "action", "acts"),
+    "executed": ("executed", "executed_actions"),
+    "noise": ("noise",),
+    "rewards": ("rewards", "reward", "rews"),
+    "final_observation": ("next_observations", "next_observation", "next_obs", "next_states"),
+    "success": ("success", "is_success", "successes"),
+    "cost": ("costs", "cost"),
+}
 _STATES = ("states", "state")
-_ACTIONS = ("actions", "action", "acts")
 _UNDER_OBSERVATIONS = re.compile(r"(?:observations?|obs)[./]", re.IGNORECASE)
 _MOST_LISTED = 60
 
 
 @dataclass(frozen=True)
 class Key:
+    """A key describes one named array of a source, which need not have been read."""
+
     name: str  # the source's own
     shape: Shape = ()  # of one step's values
     dtype: str = "float32"
@@ -33,7 +45,7 @@ class Key:
 
     @classmethod
     def of_array(cls, name: str, shape: Shape, dtype: Any, float_images: bool = False) -> Self:
-        """`shape` begins with the steps. With `float_images`, floats in three channels are a picture too."""
+        """Describe an array whose first axis is the steps. With `float_images`, floats in 3 channels are an image."""
         dtype = np.dtype(dtype)
         of_a_step = tuple(map(int, shape[1:]))
         if dtype.kind not in "fiub":
@@ -41,7 +53,8 @@ class Key:
         if not shape or 0 in of_a_step:
             return cls(name, of_a_step, fault="has no values for each step")
         coloured = float_images and dtype.kind == "f" and len(of_a_step) == 3 and as_last(of_a_step)[2] == 3
-        return cls(name, of_a_step, dtype.name, image=is_image(of_a_step, np.uint8 if coloured else dtype))
+        image = is_image(of_a_step, np.uint8 if coloured else dtype)
+        return cls(name, of_a_step, dtype.name, image=image)
 
     @property
     def path(self) -> tuple[str, ...]:
@@ -61,26 +74,29 @@ class Key:
 
     @property
     def contents(self) -> str:
+        """This says in a few words what the key holds, or why it cannot be imported."""
         shape = "×".join(map(str, self.shape or (1,)))
         return self.fault or (f"image {shape}" if self.image else shape)
 
 
 def listing(keys: Sequence[Key]) -> str:
+    """Return a sentence that lists the keys, for a message that asks the user to choose among them."""
     shown = ", ".join(f"{key.name} ({key.contents})" for key in keys[:_MOST_LISTED])
     more = f" and {len(keys) - _MOST_LISTED:,} more" if len(keys) > _MOST_LISTED else ""
     return f"The keys are {shown}{more}." if keys else "It has no keys."
 
 
 def usual_observations(keys: Sequence[Key]) -> list[Key]:
-    """The key that is called so, or else those under such a name, as in `observation.state`, or else the state."""
+    """Find the key called observations, or else those under such a name, as `observation.state` is, or the state."""
     under = [key for key in keys if _UNDER_OBSERVATIONS.match(key.name)]
     vectors = [key for key in under if key.vector and len(key.shape) <= 1]
     images = [key for key in under if key.image]
-    return (_first_named(keys, _OBSERVATIONS) or vectors or _first_named(keys, _STATES)) + images
+    usual = _first_named(keys, OBSERVATIONS) or vectors or _first_named(keys, _STATES)
+    return usual + images
 
 
 def usual_actions(keys: Sequence[Key]) -> list[Key]:
-    return _first_named(keys, _ACTIONS)
+    return _first_named(keys, FIELDS["labels"])
 
 
 def with_all_images(usual: Sequence[Key], keys: Sequence[Key]) -> list[Key]:
@@ -99,7 +115,7 @@ def choose_keys(
     actions: Sequence[Key],
     images_unasked: bool = False,
 ) -> tuple[list[Key], list[Key]]:
-    """The observations and actions that the flags name, or else the usual ones that are given here.
+    """Return the observations and actions that the flags name, or else the usual ones that are given here.
 
     Images are large and their videos are often missing, so beside vectors they are taken only when asked for.
     """
@@ -113,10 +129,11 @@ def choose_keys(
             observations = vectors
             tell("The images are left out. To import them, give --image-size or name them in --observation-columns.")
     if not (observations and actions):
-        flags = [flag for flag, found in (("--observation", observations), ("--action", actions)) if not found]
+        by_flag = {"--observation-columns": observations, "--action-columns": actions}
+        missing = " and ".join(flag for flag, found in by_flag.items() if not found)
         raise InputError(
             f"{source} needs arrays named observations and actions, or else a choice among its keys with "
-            f"{' and '.join(f'{flag}-columns' for flag in flags)}. {listing(keys)}"
+            f"{missing}. {listing(keys)}"
         )
     for key in (*observations, *actions):
         if key.fault:
@@ -129,11 +146,13 @@ def choose_keys(
 
 
 def _requested(source: object, keys: Sequence[Key], patterns: Sequence[str]) -> list[Key]:
+    names = [key.name for key in keys]
+    short_names = [key.short_name for key in keys]
     chosen: list[Key] = []
     for pattern in patterns:
         exact = [at for at, key in enumerate(keys) if key.name == pattern]
-        positions = exact or matching([key.short_name for key in keys], pattern)
-        matches = [keys[at] for at in positions or matching([key.name for key in keys], pattern)]
+        positions = exact or matching(short_names, pattern) or matching(names, pattern)
+        matches = [keys[at] for at in positions]
         if not matches:
             raise InputError(f"{source}: no key matches {pattern!r}. {listing(keys)}")
         chosen += [key for key in matches if not key.fault] or matches

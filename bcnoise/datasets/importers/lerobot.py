@@ -1,4 +1,4 @@
-"""Import a LeRobot dataset: rows of Parquet files, and a video for each camera."""
+"""A LeRobot dataset keeps its steps as rows of Parquet files, and has a video for each camera."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.images import Pixels
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.chosen_keys import Choice
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
 from bcnoise.datasets.importers.lerobot_metadata import INFO, Clip, Metadata
 from bcnoise.datasets.importers.parquet_columns import tables_of, values_of, whole_columns
@@ -31,40 +31,43 @@ def find_lerobot(folder: Path) -> Path | None:
 
 
 def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
-    """`next.done` is not read: it is also set at a time limit, and by some datasets on several steps."""
+    """Read the episodes that the dataset lists.
+
+    `next.done` is not read: it is also set at a time limit, and by some datasets on several steps.
+    """
     require("pyarrow", "recordings")
     meta = Metadata(folder)
     usual = with_all_images(usual_observations(meta.keys), meta.keys)
-    choice = Choice(*choose_keys(folder, meta.keys, settings, usual, usual_actions(meta.keys)), settings.image_size)
+    chosen = ChosenKeys(*choose_keys(folder, meta.keys, settings, usual, usual_actions(meta.keys)), settings.image_size)
     names = [key.name for key in meta.keys]
     further = {role: name for role, name in _FURTHER_FIELDS.items() if name in names}
     if settings.reward_column:
         further["rewards"] = settings.reward_column
-    choice.check_longest(folder, max(meta.lengths.values()), [key for key in meta.keys if key.name in further.values()])
-    videos = [key for key in choice.images if meta.is_video(key)]
+    chosen.check_longest(folder, max(meta.lengths.values()), [key for key in meta.keys if key.name in further.values()])
+    videos = [key for key in chosen.images if meta.is_video(key)]
     with reading(folder, "a LeRobot dataset"):
-        files = _present(folder, [meta.data_file(index) for index in meta.lengths], "data files", "")
+        files = _downloaded(folder, [meta.data_file(index) for index in meta.lengths], "data files", "")
         clips = {key: meta.clips(key) for key in videos}
         for key in videos:
             advice = " To import without that camera, name the other keys with --observation-columns."
-            _present(folder, [clip.path for clip in clips[key].values()], f"videos of {key.name}", advice)
+            _downloaded(folder, [clip.path for clip in clips[key].values()], f"videos of {key.name}", advice)
 
-    columns = [key.name for key in choice.keys if key not in videos] + list(further.values())
+    columns = [key.name for key in chosen.keys if key not in videos] + list(further.values())
     bookkeeping = [_STEP, _TIME] if videos else [_STEP]
 
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a LeRobot dataset"):
             for path, index, table in _listed_episodes(meta, files, columns + bookkeeping):
                 own_clips = {key: clips[key][index] for key in videos}
-                yield _episode(f"{path}, episode {index}", meta, table, own_clips, choice, further)
+                yield _episode(f"{path}, episode {index}", meta, table, own_clips, chosen, further)
 
     fields = {role: [name] for role, name in further.items()}
     ends = f"{_EPISODE} of LeRobot {meta.version}, at {meta.fps:g} steps a second"
-    return choice.recordings(episodes(), len(meta.lengths), meta.keys, ends, fields, [_EPISODE, *bookkeeping])
+    return chosen.recordings(episodes(), len(meta.lengths), meta.keys, ends, fields, [_EPISODE, *bookkeeping])
 
 
-def _present(folder: Path, paths: Sequence[Path], what: str, advice: str) -> list[Path]:
-    """Each of them once. A partial download is noticed before any long work."""
+def _downloaded(folder: Path, paths: Sequence[Path], what: str, advice: str) -> list[Path]:
+    """Return each path once, and refuse a partial download before any long work."""
     paths = list(dict.fromkeys(paths))
     if missing := [path for path in paths if not path.is_file()]:
         raise InputError(
@@ -79,7 +82,7 @@ def _present(folder: Path, paths: Sequence[Path], what: str, advice: str) -> lis
 def _listed_episodes(
     meta: Metadata, files: Sequence[Path], columns: Sequence[str]
 ) -> Iterator[tuple[Path, int, Mapping[str, Any]]]:
-    """The file, number and rows of each, checked against the dataset's list."""
+    """Yield each episode's file, number and rows, checked against the dataset's list."""
     awaited = dict(meta.lengths)
     unlisted = []
     for path in files:
@@ -103,7 +106,7 @@ def _listed_episodes(
 
 
 def _episodes_in(path: Path) -> tuple[list[int], list[int]]:
-    """The numbers and lengths of a file's episodes."""
+    """Return the numbers and lengths of a file's episodes."""
     rows, columns = whole_columns(path, [_EPISODE])
     if not rows:
         return [], []
@@ -117,7 +120,7 @@ def _episode(
     meta: Metadata,
     table: Mapping[str, Any],
     clips: Mapping[Key, Clip],
-    choice: Choice,
+    chosen: ChosenKeys,
     further: Mapping[str, str],
 ) -> Episode:
     def column(name: str) -> Any:
@@ -134,7 +137,7 @@ def _episode(
         raise InputError(f"{where}: {_STEP} goes back in time in row {np.argmax(strides <= 0) + 1}.")
     if (strides > 1).any():
         warn(f"In some episodes of {meta.folder}, {_STEP} leaves out steps. The rest are taken as consecutive.")
-    return choice.episode(where, read, {role: column(name) for role, name in further.items()})
+    return chosen.episode(where, read, {role: column(name) for role, name in further.items()})
 
 
 def _frames(folder: Path, key: Key, clip: Clip, times: Array, fps: float) -> Iterator[Pixels]:

@@ -1,4 +1,4 @@
-"""What the folder `meta` of a LeRobot dataset says: its keys, its episodes, and where their files are."""
+"""The folder `meta` of a LeRobot dataset lists its keys and its episodes, and says where their files are."""
 
 import itertools
 import json
@@ -50,7 +50,7 @@ class _Info(BaseModel):
 
 @dataclass(frozen=True)
 class Clip:
-    """An episode's part of a video, in seconds. Without an end, the video is the episode's own."""
+    """A clip is an episode's part of a video, in seconds. Without an end, the video is the episode's own."""
 
     path: Path
     start: float = 0
@@ -59,6 +59,8 @@ class Clip:
 
 
 class Metadata:
+    """This reads the description and the list of episodes, in any of the versions that are known."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with reading(folder / INFO, "a LeRobot dataset's description"):
@@ -91,7 +93,7 @@ class Metadata:
         return self._path(self._info.data_path, self._numbers(episode, "data"))
 
     def clips(self, key: Key) -> dict[int, Clip]:
-        """One camera's, by episode."""
+        """Return one camera's clips, by episode."""
         prefix = f"videos/{key.name}"
         clips = {}
         for episode, record in self._episodes.items():
@@ -110,7 +112,7 @@ class Metadata:
         return {"episode_index": episode, "episode_chunk": episode // self._info.chunks_size}
 
     def _path(self, template: str, values: Json) -> Path:
-        """Links are followed, since Hugging Face's cache consists of them."""
+        """Fill in a path that must stay in the dataset. Links are followed: Hugging Face's cache consists of them."""
         filled = _PLACEHOLDER.sub(lambda found: format(values[found[1]], found[2] or ""), template)
         anywhere = PureWindowsPath(filled)  # which takes both kinds of slash, and drives
         if anywhere.anchor or ".." in anywhere.parts:
@@ -152,7 +154,7 @@ def _key(name: str, feature: _Feature) -> Key:
 
 
 def _flat_names(names: Any) -> list[str]:
-    """They come as a list, a list in a list, lists by group as in {"motors": [...]}, or positions by name."""
+    """Flatten names that come as a list, nested lists, lists by group as in {"motors": [...]}, or positions by name."""
     if isinstance(names, dict):
         if all(isinstance(position, int) for position in names.values()):
             return sorted(names, key=lambda name: names[name])

@@ -1,4 +1,4 @@
-"""Minari datasets, in and out.
+"""A Minari dataset is read with Minari's own storage classes, once its spaces and sizes have been checked.
 
 `actions` holds the labels. `infos` holds `executed_action` and `noise`, with a row for each observation:
 row t + 1 belongs to step t, and row 0, that of the reset, is zero.
@@ -18,7 +18,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, Json, check_file_size, check_size
 from bcnoise.core.notices import tell, warn
-from bcnoise.datasets.importers.chosen_keys import Choice
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys
 from bcnoise.datasets.importers.keys import Key, choose_keys
 from bcnoise.datasets.importers.parquet_columns import check_pieces, open_parquet
 from bcnoise.datasets.importers.recordings import Recordings
@@ -31,6 +31,7 @@ METADATA = "data/metadata.json"
 NOISE_INFOS = {"executed": "executed_action", "noise": "noise"}
 _HARMLESS = ("RecordEpisodeStatistics", "RecordVideo", "ClipAction", "OrderEnforcing", "PassiveEnvChecker")
 _OUTCOMES = {"success": "success", "is_success": "success", "cost": "cost"}
+_REQUIRED = {"rewards": "rewards", "terminated": "terminations"}
 FILLED = "bcnoise_filled"  # in the metadata: what Minari requires and the episodes did not have
 
 # An episode's number, its rows, and the bytes that its stored arrays unpack to.
@@ -46,7 +47,7 @@ def find_minari(folder: Path) -> Path | None:
 
 
 def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
-    """`folder` is the one that holds metadata.json."""
+    """Read the dataset in the folder that holds metadata.json."""
     with reading(folder, "a Minari dataset"):
         storage, metadata = _open_storage(folder)
         if not storage.total_episodes:
@@ -57,14 +58,19 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
         _check_sizes(folder, storage.FORMAT, storage.total_episodes, [*observations, actions])
         (first,) = storage.get_episodes([0])
         keys = [*observations, actions, *_info_keys(first)]
-        chosen = choose_keys(folder, keys, settings, observations, [actions], images_unasked=True)
-        plain = not spaces.keyed and chosen[0] == observations
-        choice = Choice(*chosen, settings.image_size, plain)
+        chosen_observations, chosen_actions = choose_keys(
+            folder, keys, settings, observations, [actions], images_unasked=True
+        )
+        unkeyed = not spaces.keyed and chosen_observations == observations
+        chosen = ChosenKeys(chosen_observations, chosen_actions, settings.image_size, unkeyed)
         filled = metadata.get(FILLED, [])
-        # The noise and the box are those of the recorded actions, and of no other key.
-        infos = _OUTCOMES | ({key: name for name, key in NOISE_INFOS.items()} if choice.actions == [actions] else {})
-        own = choice.spaces.with_box(spaces.low, spaces.high) if choice.actions == [actions] else choice.spaces
-        own = replace(own, parts=spaces.parts) if plain and choice.vectors else own
+        infos = dict(_OUTCOMES)
+        own = chosen.spaces
+        if chosen_actions == [actions]:  # the noise and the box are those of the recorded actions, and of no other key
+            infos |= {key: field for field, key in NOISE_INFOS.items()}
+            own = own.with_box(spaces.low, spaces.high)
+        if unkeyed and chosen.vectors:
+            own = replace(own, parts=spaces.parts)
         spec = json.loads(metadata.get("env_spec") or "{}")
         spec = spec if _describes_the_task(folder, spec, settings.env) else {}
         threshold = spec.get("reward_threshold") and float(spec["reward_threshold"])
@@ -75,14 +81,12 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
             for index in range(storage.total_episodes):
                 (raw,) = storage.get_episodes([index])
                 (about,) = storage.get_episode_metadata([index])
-                episode = _episode(f"{folder}, episode {index}", raw, choice, infos, filled)
+                episode = _episode(f"{folder}, episode {index}", raw, chosen, infos, filled)
                 yield replace(episode, seed=about.get("seed"))
 
     fields = {name: [f"infos.{key}"] for key, name in infos.items() if key in (first["infos"] or {})}
-    fields |= {
-        name: [key] for name, key in (("rewards", "rewards"), ("terminated", "terminations")) if name not in filled
-    }
-    recordings = choice.recordings(episodes(), storage.total_episodes, keys, "Minari's episodes", fields)
+    fields |= {name: [key] for name, key in _REQUIRED.items() if name not in filled}
+    recordings = chosen.recordings(episodes(), storage.total_episodes, keys, "Minari's episodes", fields)
     return replace(recordings, spaces=own, conditions=conditions, reward_threshold=threshold)
 
 
@@ -102,7 +106,7 @@ def _open_storage(folder: Path) -> tuple[Any, Json]:
 
 
 def _observation_keys(space: Any, recorded: Json, path: tuple[str, ...] = ()) -> list[Key]:
-    """A key for each Box, in the order in which they were recorded, which Minari's reader loses."""
+    """Return a key for each Box, in the order in which they were recorded, which Minari's reader loses."""
     if recorded["type"] == "Dict":
         inner = recorded["subspaces"].items()
         return [key for name, own in inner for key in _observation_keys(space[name], own, (*path, name))]
@@ -121,8 +125,8 @@ def _info_keys(raw: Json) -> list[Key]:
     return keys
 
 
-def _episode(where: str, raw: Json, choice: Choice, fields: Mapping[str, str], filled: list[str]) -> Episode:
-    """`fields` gives the episode's field for some keys of `infos`."""
+def _episode(where: str, raw: Json, chosen: ChosenKeys, fields: Mapping[str, str], filled: list[str]) -> Episode:
+    """Convert one of Minari's episodes. `fields` gives the episode's field for some keys of `infos`."""
     steps = len(raw["actions"])
     infos = raw["infos"] or {}
 
@@ -131,13 +135,15 @@ def _episode(where: str, raw: Json, choice: Choice, fields: Mapping[str, str], f
         values = infos[name] if group == "infos" else raw[group]
         for inner in key.renamed:
             values = values[inner]
-        if key in choice.actions:
+        if key in chosen.actions:
             return np.asarray(values)[-steps:]
-        return np.asarray(values)[: steps if "final_observation" in filled else None]
+        stop = steps if "final_observation" in filled else None
+        return np.asarray(values)[:stop]
 
     others = {field: infos[key][-steps:] for key, field in fields.items() if isinstance(infos.get(key), np.ndarray)}
     others["rewards"] = None if "rewards" in filled else raw["rewards"]
-    return choice.episode(where, read, others, None if "terminated" in filled else bool(raw["terminations"][-1]))
+    terminated = None if "terminated" in filled else bool(raw["terminations"][-1])
+    return chosen.episode(where, read, others, terminated)
 
 
 def _describes_the_task(folder: Path, spec: Json, named: str | None) -> bool:
@@ -167,11 +173,18 @@ def _conditions(spec: Json) -> Conditions:
 
 
 def _check_sizes(folder: Path, data_format: str, count: int, keys: Sequence[Key]) -> None:
-    """`keys` are those of the spaces, which say what a row takes once JPEGs are decoded and numbers are floats."""
-    row = sum(key.size if key.image else bytes_as_floats(Declared(key.shape, np.dtype(key.dtype))) for key in keys)
+    """Refuse a dataset with an episode past the limit, since Minari's reader unpacks a whole episode at once.
+
+    `keys` are those of the spaces, which say what a row takes once JPEGs are decoded and numbers are floats.
+    """
+    row_size = sum(_size_when_read(key) for key in keys)
     extents = _in_hdf5(folder, count) if data_format == "hdf5" else _in_folders(folder, data_format, count)
     for number, rows, stored in extents:
-        check_size(f"{folder}, episode {number},", max(stored, rows * row), MAX_DATA_BYTES)
+        check_size(f"{folder}, episode {number},", max(stored, rows * row_size), MAX_DATA_BYTES)
+
+
+def _size_when_read(key: Key) -> int:
+    return key.size if key.image else bytes_as_floats(Declared(key.shape, np.dtype(key.dtype)))
 
 
 def _in_hdf5(folder: Path, count: int) -> Iterator[_Extent]:
@@ -186,13 +199,9 @@ def _in_folders(folder: Path, data_format: str, count: int) -> Iterator[_Extent]
     for number in range(count):
         paths = [path for path in (folder / str(number)).rglob("*") if path.is_file()]
         tables = [path for path in paths if not path.name.startswith(("_", ".", "metadata.json"))]
-        read = _in_parquet if data_format == "parquet" else _in_arrow
+        read = _in_parquet if data_format == "parquet" else declared_batches
         parts = [part for path in tables for part in read(path)]
         yield number, sum(rows for rows, _ in parts), sum(size for _, size in parts)
-
-
-def _in_arrow(path: Path) -> list[tuple[int, int]]:
-    return list(declared_batches(path))
 
 
 def _in_parquet(path: Path) -> list[tuple[int, int]]:

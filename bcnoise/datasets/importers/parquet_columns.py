@@ -1,4 +1,4 @@
-"""The columns of Parquet files as keys and arrays, read a few rows at a time."""
+"""The columns of Parquet files are described as keys, and are read as arrays a few rows at a time."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -35,7 +35,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
 
 
 def keys_of(path: Path) -> list[Key]:
-    """Shapes are those of the first row. The fields of a struct are keys of their own, such as `obs.speed`."""
+    """Describe the columns by their first row. The fields of a struct are keys of their own, such as `obs.speed`."""
     with open_parquet(path) as file:
         for group in itertools.islice(row_groups(file, file.schema_arrow.names), 1):
             check_size(f"A row of {path}", group.row_size, MAX_DATA_BYTES)
@@ -60,7 +60,7 @@ def _key(name: str, first: Any) -> Key:
 
 
 def whole_columns(path: Path, names: Sequence[str]) -> tuple[int, dict[str, Array]]:
-    """The number of rows, and a few narrow columns, such as those that mark the episodes."""
+    """Return the number of rows, and a few narrow columns, such as those that mark the episodes."""
     with open_parquet(path) as file:
         rows = file.metadata.num_rows
         size = sum(group.size for group in row_groups(file, names, as_floats=True))
@@ -74,7 +74,7 @@ def whole_columns(path: Path, names: Sequence[str]) -> tuple[int, dict[str, Arra
 def tables_of(
     paths: Sequence[Path], names: Sequence[str], lengths: Sequence[int], batch_rows: int = _BATCH_ROWS
 ) -> Iterator[dict[str, Any]]:
-    """The named columns of the files, end to end, cut into pieces of these lengths."""
+    """Yield the named columns of the files, end to end, cut into pieces of these lengths."""
     arrow = require("pyarrow", "recordings")
     names = list(dict.fromkeys(names))
     check_pieces(f"An episode of {paths[0]}", paths, names, lengths)
@@ -93,8 +93,9 @@ def check_pieces(what: str, paths: Sequence[Path], names: Sequence[str], lengths
     if not groups:
         return
     rows, sizes, _, widest = np.array(groups, float).T
-    before = np.interp(np.cumsum([0, *lengths]), np.cumsum([0, *rows]), np.cumsum([0, *sizes]))
-    check_size(what, int(np.diff(before).max()), MAX_DATA_BYTES)
+    edges = np.cumsum([0, *lengths])
+    bytes_before = np.interp(edges, np.cumsum([0, *rows]), np.cumsum([0, *sizes]))
+    check_size(what, int(np.diff(bytes_before).max()), MAX_DATA_BYTES)
     if max(lengths) * widest.max() <= MAX_DATA_BYTES:
         return
     # The footer does not say how often a picture repeats, so the rows are measured without being kept.
@@ -105,7 +106,7 @@ def check_pieces(what: str, paths: Sequence[Path], names: Sequence[str], lengths
 
 
 def _pieces(batches: Iterator[Any], lengths: Sequence[int]) -> Iterator[Iterator[Any]]:
-    """The slices of the batches that make up each piece. Use up those of one piece before asking for the next."""
+    """Yield the slices of the batches that make up each piece. Use up one piece's before asking for the next."""
     rest: Any = ()
 
     def slices(length: int) -> Iterator[Any]:
@@ -132,6 +133,7 @@ def _batches(path: Path, names: Sequence[str], most_rows: int) -> Iterator[Any]:
 
 
 def _named(path: Path, batch: Any, names: Sequence[str]) -> Any:
+    """Return a table of the batch's named columns, or refuse a file that lacks one."""
     columns = dict(_leaves(batch))
     if missing := [name for name in names if name not in columns]:
         with open_parquet(path) as file:
@@ -154,7 +156,7 @@ def _leaves(batch: Any) -> Iterator[tuple[str, Any]]:
 
 
 def values_of(what: str, column: Any) -> Array | Iterator[Pixels]:
-    """A column of `tables_of`, as an array or as the frames that it encodes."""
+    """Return a column of `tables_of` as an array, or as the frames that it encodes."""
     return _pictures(what, column, decoded) if _holds_pictures(column.type) else as_array(what, column)
 
 
@@ -179,7 +181,7 @@ def _pictures(what: str, column: Any, read: Callable[[bytes], T]) -> Iterator[T]
 
 
 def as_array(what: str, column: Any) -> Array:
-    """Lists, and lists of lists, become further axes."""
+    """Turn an Arrow column into an array, in which lists, and lists of lists, become further axes."""
     arrow = require("pyarrow", "recordings")
     values = column.combine_chunks() if isinstance(column, arrow.ChunkedArray) else column
     shape = [len(values)]

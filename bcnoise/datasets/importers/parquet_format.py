@@ -1,4 +1,4 @@
-"""Import Parquet files with a row for each step. Their columns mean what a CSV file's do, and may hold lists."""
+"""A Parquet file has a row for each step. Its columns mean what a CSV file's do, and may hold lists."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +11,25 @@ from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.chosen_keys import Choice, side_by_side
-from bcnoise.datasets.importers.episode_ends import NO_ENDS, Ends, ends_from_marks, with_jumps
-from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys, side_by_side
+from bcnoise.datasets.importers.episode_ends import (
+    END_OF_FILE,
+    Ends,
+    ends_from_marks,
+    restarts,
+    terminations,
+    with_jumps,
+)
+from bcnoise.datasets.importers.keys import (
+    OBSERVATIONS,
+    Key,
+    choose_keys,
+    usual_actions,
+    usual_observations,
+    with_all_images,
+)
 from bcnoise.datasets.importers.parquet_columns import keys_of, tables_of, values_of, whole_columns
-from bcnoise.datasets.importers.recordings import OUTCOMES, Recordings, as_floats, terminations
+from bcnoise.datasets.importers.recordings import OUTCOMES, Recordings, as_floats
 from bcnoise.datasets.importers.table_columns import FLAGS, check_columns, find_columns
 
 _LEROBOT_NAMES = {"frame_index": "step", "next.reward": "reward", "next.success": "success"}
@@ -34,37 +48,36 @@ def read_parquet_parts(source: Path, files: Sequence[Path], settings: ImportSett
     keys = keys_of(files[0])
     observations, actions, roles = _columns(source, keys, settings)
     by_column = all(key.vector and not key.shape for key in (*observations, *actions))
-    unnamed = len(observations) == 1 and observations[0].name.lower() in ("obs", "observation", "observations")
-    choice = Choice(observations, actions, settings.image_size, plain=by_column or unnamed)
-    cuts = _joined([_cuts_of(file, roles) for file in files])
-    lengths = np.diff(np.flatnonzero(cuts.last_steps), prepend=-1).tolist()
+    unnamed = len(observations) == 1 and observations[0].name.lower() in OBSERVATIONS
+    chosen = ChosenKeys(observations, actions, settings.image_size, unkeyed=by_column or unnamed)
+    ends = _joined([_ends_of(file, roles) for file in files])
+    lengths = np.diff(np.flatnonzero(ends.last_steps), prepend=-1).tolist()
     further = {role: roles[role] for role in _FURTHER_FIELDS if role in roles}
     flags = {role: roles[role] for role in FLAGS if role in roles}
     further_keys = [key for own in (further | flags).values() for key in own]
-    choice.check_longest(source, max(lengths), further_keys)
+    chosen.check_longest(source, max(lengths), further_keys)
 
     def episodes() -> Iterator[Episode]:
-        tables = tables_of(files, [key.name for key in (*choice.keys, *further_keys)], lengths)
+        tables = tables_of(files, [key.name for key in (*chosen.keys, *further_keys)], lengths)
         with reading(source, "Parquet"):
             for number, table in enumerate(tables):
-                yield _episode(f"{source}, episode {number}", table, choice, further, flags)
+                yield _episode(f"{source}, episode {number}", table, chosen, further, flags)
 
     fields = {role: [key.name for key in own] for role, own in further.items()}
-    fields |= {"terminated": [roles["terminals"][0].name]} if "terminals" in roles else {}
-    found_by = ["the end of each file"] * (len(files) > 1) + cuts.found_by
+    if "terminals" in roles:
+        fields["terminated"] = [roles["terminals"][0].name]
     marks = [key.name for role in _MARKS for key in roles.get(role, ())]
-    recordings = choice.recordings(episodes(), len(lengths), keys, ", ".join(found_by) or NO_ENDS, fields, marks)
+    recordings = chosen.recordings(episodes(), len(lengths), keys, ends.in_words, fields, marks)
     return replace(recordings, taken=replace(recordings.taken, by_column=by_column))
 
 
 def _columns(source: Path, keys: list[Key], settings: ImportSettings) -> tuple[list[Key], list[Key], Roles]:
-    """The observations, the actions, and the keys of every role."""
+    """Return the observations, the actions, and the keys of every role."""
     names = [key.name for key in keys]
-    roles: dict[str, list[Key]] = {}
     found = find_columns(names, settings)
     header = [_LEROBOT_NAMES.get(name, name) for name in names]
-    for role, positions in (find_columns(header, settings) | found).items():
-        roles[role] = [keys[at] for at in positions]
+    columns = find_columns(header, settings) | found
+    roles = {role: [keys[at] for at in positions] for role, positions in columns.items()}
     usual = roles.get("observations") or usual_observations(keys)
     usual = with_all_images(usual, keys) if usual else []
     observations, actions = choose_keys(source, keys, settings, usual, roles.get("labels") or usual_actions(keys))
@@ -75,13 +88,14 @@ def _columns(source: Path, keys: list[Key], settings: ImportSettings) -> tuple[l
     for role in (*OUTCOMES, "final_observation"):  # nobody asked for these, so they must not stop the import
         if not all(key.vector for key in roles.get(role, ())):
             del roles[role]
-    for key in (key for role in ("executed", "noise", "rewards", "step", *FLAGS) for key in roles.get(role, ())):
-        if not key.vector:
-            raise InputError(f"{source}: {key.name} should hold numbers, and {key.fault or 'holds images'}.")
+    for role in ("executed", "noise", "rewards", "step", *FLAGS):
+        for key in roles.get(role, ()):
+            if not key.vector:
+                raise InputError(f"{source}: {key.name} should hold numbers, and {key.fault or 'holds images'}.")
     return observations, actions, roles
 
 
-def _episode(where: str, table: Mapping[str, Any], choice: Choice, further: Roles, flags: Roles) -> Episode:
+def _episode(where: str, table: Mapping[str, Any], chosen: ChosenKeys, further: Roles, flags: Roles) -> Episode:
     def read(key: Key) -> Any:
         return values_of(f"{where}: {key.name}", table[key.name])
 
@@ -89,19 +103,19 @@ def _episode(where: str, table: Mapping[str, Any], choice: Choice, further: Role
         role: read(keys[0]) if role in OUTCOMES else side_by_side(where, keys, read) for role, keys in further.items()
     }
     terminals = terminations({role: side_by_side(where, keys, read)[:, 0] for role, keys in flags.items()})
-    return choice.episode(where, read, others, None if terminals is None else bool(terminals[-1]))
+    return chosen.episode(where, read, others, None if terminals is None else bool(terminals[-1]))
 
 
 @dataclass(frozen=True)
-class _Cuts:
-    """Where a file's episodes end, and what shows whether its last goes on in the next file."""
+class _FileEnds:
+    """This says where a file's episodes end, and holds what shows whether its last goes on in the next file."""
 
     ends: Ends
     flagged: bool  # whether a flag ends its last row
     episodes: tuple[Any, Any] | None  # the names in its first and last rows
     steps: tuple[float, float] | None  # likewise
 
-    def goes_on_in(self, following: "_Cuts") -> bool:
+    def goes_on_in(self, following: "_FileEnds") -> bool:
         if self.flagged or (self.episodes and following.episodes and self.episodes[1] != following.episodes[0]):
             return False
         if self.steps and following.steps:
@@ -110,16 +124,17 @@ class _Cuts:
         return bool(self.episodes and following.episodes and self.episodes[0] != following.episodes[0])
 
 
-def _joined(files: Sequence[_Cuts | None]) -> Ends:
+def _joined(files: Sequence[_FileEnds | None]) -> Ends:
     filled = [file for file in files if file is not None]
     for file, following in zip(filled, [*filled[1:], None], strict=True):
         file.ends.last_steps[-1] = following is None or not file.goes_on_in(following)
+    between_files = [END_OF_FILE] if len(files) > 1 else []
     found_by = dict.fromkeys(name for file in filled for name in file.ends.found_by)
-    return Ends(np.concatenate([file.ends.last_steps for file in filled]), list(found_by))
+    return Ends(np.concatenate([file.ends.last_steps for file in filled]), [*between_files, *found_by])
 
 
-def _cuts_of(path: Path, roles: Roles) -> _Cuts | None:
-    """None for a file without rows."""
+def _ends_of(path: Path, roles: Roles) -> _FileEnds | None:
+    """Find where a file's episodes end. A file without rows gives None."""
     names = {role: roles[role][0].name for role in _MARKS if role in roles}
     rows, columns = whole_columns(path, list(names.values()))
     if not rows:
@@ -133,10 +148,10 @@ def _cuts_of(path: Path, roles: Roles) -> _Cuts | None:
     steps = None
     if "step" in names:
         steps = as_floats(path, names["step"], columns[names["step"]]).ravel()
-        ends = _with_restarts(path, ends, steps, names["step"], named=episodes is not None)
+        ends = _with_restarts(path, ends, steps, names["step"], has_episode_names=episodes is not None)
     if episodes is None and {"observations", "final_observation"} <= roles.keys():
         ends = _with_jumps(path, ends, roles["observations"], roles["final_observation"])
-    return _Cuts(
+    return _FileEnds(
         ends,
         flagged,
         None if episodes is None else (episodes[0], episodes[-1]),
@@ -145,7 +160,7 @@ def _cuts_of(path: Path, roles: Roles) -> _Cuts | None:
 
 
 def _numbered(path: Path, name: str, episodes: Array) -> Array:
-    """A number for each row, which changes where its episode's name does."""
+    """Give each row a number, which changes where its episode's name does."""
     if episodes.dtype.kind == "f" and np.isnan(episodes).any():
         raise InputError(f"{path}: {name} has no value in row {np.argmax(np.isnan(episodes))}.")
     starts = np.append(True, episodes[1:] != episodes[:-1])
@@ -159,19 +174,19 @@ def _numbered(path: Path, name: str, episodes: Array) -> Array:
     return np.cumsum(starts)
 
 
-def _with_restarts(path: Path, ends: Ends, steps: Array, name: str, named: bool) -> Ends:
-    backwards = np.append(np.diff(steps) <= 0, False) & ~ends.last_steps
-    disordered = backwards if named else backwards & (np.roll(steps, -1) != steps.min())
-    if disordered.any():
-        raise InputError(
-            f"{path}: {name} goes back in time in row {np.argmax(disordered) + 1}. Sort each episode's rows by it."
-        )
-    return Ends(ends.last_steps | backwards, ends.found_by + [name] * bool(backwards.any()))
+def _with_restarts(path: Path, ends: Ends, steps: Array, name: str, has_episode_names: bool) -> Ends:
+    goes_back, disordered = restarts(steps, ends.last_steps, has_episode_names)
+    if disordered is not None:
+        raise InputError(f"{path}: {name} goes back in time in row {disordered}. Sort each episode's rows by it.")
+    if not goes_back.any():
+        return ends
+    return Ends(ends.last_steps | goes_back, [*ends.found_by, name])
 
 
 def _with_jumps(path: Path, ends: Ends, observations: list[Key], following: list[Key]) -> Ends:
     if not all(key.vector for key in observations):
         return ends
     _, columns = whole_columns(path, [key.name for key in (*observations, *following)])
-    now, then = (side_by_side(str(path), keys, lambda key: columns[key.name]) for keys in (observations, following))
+    now = side_by_side(str(path), observations, lambda key: columns[key.name])
+    then = side_by_side(str(path), following, lambda key: columns[key.name])
     return with_jumps(path, ends, now, then, ", ".join(key.name for key in following))

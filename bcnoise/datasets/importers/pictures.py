@@ -1,4 +1,4 @@
-"""Frames as uint8, from arrays, from encoded pictures and from videos."""
+"""Frames are read as uint8 from arrays, from encoded pictures and from videos."""
 
 import io
 import math
@@ -18,10 +18,10 @@ _OFF_TIME = 0.25  # of the time between frames, by which a frame may miss its st
 
 
 class ArrayFrames:
-    """Reads one camera's arrays. Floats run from 0 to 255 or to 1, and the first that are not black say which."""
+    """This reads one camera's arrays. Floats run from 0 to 255 or to 1, and the first that are not black say which."""
 
     def __init__(self) -> None:
-        self._factor: int | None = None
+        self._scale: int | None = None
 
     def read(self, what: str, values: Any, steps: int) -> Iterator[Pixels]:
         at_once = max(_BLOCK_VALUES // math.prod(values.shape[1:]), 1)
@@ -32,12 +32,12 @@ class ArrayFrames:
     def _as_pixels(self, what: str, block: Array) -> Pixels:
         lowest = block.min()
         highest = block.max()
-        if self._factor is None and highest > 0:
-            self._factor = 255 if highest <= 1 else 1
-        scaled = block * (self._factor or 1)
+        if self._scale is None and highest > 0:
+            self._scale = 255 if highest <= 1 else 1
+        scaled = block * (self._scale or 1)
         rounded = np.rint(scaled)
         in_range = lowest >= 0 and scaled.max() <= 255
-        if not in_range or (self._factor == 1 and not np.array_equal(rounded, scaled)):
+        if not in_range or (self._scale == 1 and not np.array_equal(rounded, scaled)):
             raise InputError(
                 f"{what} has values from {lowest:g} to {highest:g}. The pixels of an image are whole numbers from 0 "
                 "to 255, or else lie between 0 and 1 throughout. Save it as uint8, or leave it out."
@@ -46,13 +46,13 @@ class ArrayFrames:
 
 
 def declared_shape(content: bytes) -> Shape:
-    """The shape that `decoded` would give, from the file's header."""
+    """Return the shape that `decoded` would give, from the file's header."""
     with _open_picture(content) as picture:
         return (picture.height, picture.width, 3)
 
 
 def decoded(content: bytes) -> Pixels:
-    """A PNG or JPEG file's pixels, as RGB."""
+    """Return a PNG or JPEG file's pixels, as RGB."""
     with _open_picture(content) as picture:
         if 3 * picture.height * picture.width > MOST_VALUES:
             raise ValueError(f"a picture of {picture.height}×{picture.width} pixels is too large to read")
@@ -69,7 +69,7 @@ def _open_picture(content: bytes) -> Any:
 
 
 def video_frames(path: Path, times: Array, fps: float) -> Iterator[Pixels]:
-    """The frame at each of the rising `times`, in seconds. One that is not there is never replaced by a neighbour."""
+    """Yield the frame at each of the rising `times`, in seconds. A missing one is never replaced by a neighbour."""
     tolerance = _OFF_TIME / fps
     with reading(path, "an MP4 video"), path.open("rb") as file, _open_video(file) as video:
         stream = video.streams.video[0]

@@ -1,4 +1,4 @@
-"""What every importer produces, and the checks that they share."""
+"""Every importer returns `Recordings`, and makes its episodes with the checks that are shared here."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,7 +20,7 @@ OUTCOMES = ("success", "cost")
 
 @dataclass
 class Taken:
-    """What an import made of its source, in the source's own names. It is complete once the episodes are read."""
+    """This says what an import made of its source, in the source's names. It is complete once the episodes are read."""
 
     fields: dict[str, list[str]]  # for each field of an episode, the arrays or columns that it came from
     episode_ends: str  # how they were found
@@ -31,6 +31,8 @@ class Taken:
 
 @dataclass(frozen=True)
 class Recordings:
+    """This is what a reader finds in a source: its episodes, and whatever it says about them."""
+
     episodes: Iterable[Episode]  # they may be read from the source as they are asked for, and then only once
     taken: Taken
     # If the source describes them:
@@ -53,7 +55,7 @@ class Recordings:
 
 
 def with_spaces(source: object, episodes: Iterable[Episode], spaces: Spaces | None) -> tuple[Spaces, Iterator[Episode]]:
-    """The source's own spaces, or else those of its first episode; and the episodes, each checked against them."""
+    """Return the source's own spaces, or else those of its first episode, and the episodes checked against them."""
     rest = iter(episodes)
     first = next(rest, None)
     if first is None:
@@ -77,7 +79,7 @@ def _sizes(episode: Episode) -> tuple[int, int]:
 
 
 def as_floats(source: object, name: str, values: Any) -> Array:
-    """One flat row of finite floats for each step. Whole numbers are continuous values like any other."""
+    """Return one flat row of finite floats for each step. Whole numbers are continuous values like any other."""
     array = np.asarray(values)
     if array.dtype.kind not in "fiub" or array.ndim == 0 or array.size == 0:
         raise InputError(f"{source}: {name} should be an array of numbers with a row for each step.")
@@ -92,16 +94,17 @@ def as_floats(source: object, name: str, values: Any) -> Array:
 
 
 def narrowed(table: Array) -> Array:
-    """float32, unless its rounding would show against the spread of some column."""
+    """Return the table as float32, unless that rounding would show against the spread of some column."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = table.astype(np.float32)
         spread = np.ptp(table, axis=0)
         lost = np.abs(narrow - table).max(axis=0)
-    return narrow if np.all(lost <= np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))) else table
+    allowed = np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))
+    return narrow if np.all(lost <= allowed) else table
 
 
 def usable_outcome(name: str, values: Any) -> Array | None:
-    """Success flags or costs. Nobody asked for them by name, so ones that mean something else are left out."""
+    """Return success flags or costs as floats. Nobody asked for them, so ones that mean something else give None."""
     array = np.asarray(values).ravel()
     numbers = array.dtype.kind in "fiub" and array.size > 0 and np.isfinite(array).all()
     if numbers and (name == "cost" or np.isin(array, (0, 1)).all()):
@@ -112,64 +115,57 @@ def usable_outcome(name: str, values: Any) -> Array | None:
 
 
 def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
-    """From the arrays of `Episode` that a source has, with T or T + 1 observations, or with none beside images."""
+    """Make an episode from arrays named as its fields, with T or T + 1 observations, or with none beside images."""
     given = {name: values for name, values in arrays.items() if values is not None}
-    success, cost = (usable_outcome(name, given.pop(name)) if name in given else None for name in OUTCOMES)
+    success = usable_outcome("success", given.pop("success")) if "success" in given else None
+    cost = usable_outcome("cost", given.pop("cost")) if "cost" in given else None
     found = {name: as_floats(source, name, values) for name, values in given.items()}
     steps = len(found["labels"])
     observations = found.setdefault("observations", np.zeros((steps, 0), np.float32))
     if len(observations) == steps + 1:
         found["observations"] = observations[:-1]
         found["final_observation"] = observations[-1:]
+    widths = {"rewards": 1, "final_observation": observations.shape[1], "observations": observations.shape[1]}
     for name, array in found.items():
         if name != "final_observation" and len(array) != steps:
             raise InputError(f"{source}: there are {len(array)} rows of {name} for {steps} actions.")
-        width = {"rewards": 1, "final_observation": observations.shape[1], "observations": observations.shape[1]}
-        if array.shape[1] != width.get(name, found["labels"].shape[1]):
+        if array.shape[1] != widths.get(name, found["labels"].shape[1]):
             raise InputError(f"{source}: {name} has {array.shape[1]} columns, which does not fit the rest.")
     return Episode(
-        found["observations"],
-        found["labels"],
-        found.get("executed"),
-        found.get("noise"),
-        found["rewards"][:, 0].astype(float) if "rewards" in found else None,
-        found["final_observation"][0] if "final_observation" in found else None,
-        terminated,
+        observations=found["observations"],
+        labels=found["labels"],
+        executed=found.get("executed"),
+        noise=found.get("noise"),
+        rewards=found["rewards"][:, 0].astype(float) if "rewards" in found else None,
+        final_observation=found["final_observation"][0] if "final_observation" in found else None,
+        terminated=terminated,
         success=None if success is None else bool(success[-1]),
         ever_flagged=None if success is None else bool(success.any()),
         cost=None if cost is None else float(cost.sum()),
     )
 
 
-def terminations(marks: Mapping[str, Array]) -> Array | None:
-    """Where episodes terminate, if that is known. `dones` is set at a time limit too, so alone it does not say."""
-    if "terminals" in marks:
-        return marks["terminals"]
-    return (
-        np.asarray((marks["dones"] != 0) & (marks["timeouts"] == 0)) if {"dones", "timeouts"} <= marks.keys() else None
-    )
-
-
 def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, terminals: Array | None) -> list[Episode]:
-    """Episodes from flat arrays. `ends` marks last steps, and what follows the last mark is one more.
+    """Cut flat arrays into episodes. `ends` marks last steps, and what follows the last mark is one more.
 
     `observations` may have a row for each step, or one more for each episode.
     """
     steps = len(columns["labels"])
     stops = sorted({*(np.flatnonzero(ends) + 1).tolist(), steps})
-    extra = int(len(columns["observations"]) == steps + len(stops))
-    one_more = len(columns["observations"]) == steps + 1
+    one_more_each = len(columns["observations"]) == steps + len(stops)
+    one_more_in_all = len(columns["observations"]) == steps + 1
     for name, array in columns.items():
-        if len(array) != steps and not (name == "observations" and (extra or one_more)):
+        if len(array) != steps and not (name == "observations" and (one_more_each or one_more_in_all)):
             raise InputError(
                 f"{source}: there are {len(array)} rows of {name} for {steps} actions in {len(stops)} episodes."
             )
     episodes = []
-    for number, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+    for number, (start, stop) in enumerate(itertools.pairwise([0, *stops])):
         arrays = {name: array[start:stop] for name, array in columns.items()}
-        if extra:
+        if one_more_each:
             arrays["observations"] = columns["observations"][start + number : stop + number + 1]
         elif "final_observation" in arrays:
             arrays["final_observation"] = arrays["final_observation"][-1:]
-        episodes.append(one_episode(source, arrays, None if terminals is None else bool(terminals[stop - 1])))
+        terminated = None if terminals is None else bool(terminals[stop - 1])
+        episodes.append(one_episode(source, arrays, terminated))
     return episodes

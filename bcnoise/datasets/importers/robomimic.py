@@ -1,4 +1,4 @@
-"""Import robomimic's HDF5 layout: a group data/demo_N for each episode, with its observations by key."""
+"""In robomimic's HDF5 layout each episode is a group data/demo_N, with its observations by key."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Any
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.datasets.importers.chosen_keys import Choice
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys
 from bcnoise.datasets.importers.keys import Key, choose_keys, listing, usual_actions, usual_observations
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.importers.sizes import check_as_floats
@@ -17,15 +17,17 @@ from bcnoise.datasets.importers.source_files import arrays_in, open_hdf5
 
 
 def demonstrations(file: Any) -> list[str]:
-    """The paths of the episodes' groups, in the order of their numbers. Other layouts have none."""
-    names = (
-        [name for name in file["data"] if re.fullmatch(r"demo_\d+", name)] if hasattr(file.get("data"), "keys") else []
-    )
-    return [f"data/{name}" for name in sorted(names, key=lambda name: int(name.removeprefix("demo_")))]
+    """Return the paths of the episodes' groups, in the order of their numbers. Other layouts have none."""
+    is_group = hasattr(file.get("data"), "keys")
+    if not is_group:
+        return []
+    names = [name for name in file["data"] if re.fullmatch(r"demo_\d+", name)]
+    names.sort(key=lambda name: int(name.removeprefix("demo_")))
+    return [f"data/{name}" for name in names]
 
 
 def read_robomimic(path: Path, file: Any, settings: ImportSettings) -> Recordings:
-    """`dones` is not read, since robomimic also sets it at every step on which the task is solved."""
+    """Read the episodes without `dones`, which robomimic also sets at every step on which the task is solved."""
     groups = demonstrations(file)
     arrays = arrays_in(file[groups[0]])
     keys = [_key(name, array) for name, array in arrays.items() if not name.startswith("next_obs/")]
@@ -35,9 +37,9 @@ def read_robomimic(path: Path, file: Any, settings: ImportSettings) -> Recording
             f"{path} has robomimic's layout, and {groups[0]} has no observations under obs. Extract them with "
             f"robomimic's dataset_states_to_obs.py, or choose keys with --observation-columns. {listing(keys)}"
         )
-    choice = Choice(*choose_keys(path, keys, settings, usual, usual_actions(keys)), settings.image_size)
+    chosen = ChosenKeys(*choose_keys(path, keys, settings, usual, usual_actions(keys)), settings.image_size)
     rewards = settings.reward_column or ("rewards" if "rewards" in arrays else None)
-    numbers = [key.name for key in (*choice.vectors, *choice.actions)] + ([rewards] if rewards else [])
+    numbers = [key.name for key in (*chosen.vectors, *chosen.actions)] + ([rewards] if rewards else [])
     for group in groups:
         declared = [_array(f"{path}, {group}", file[group], name) for name in numbers]
         check_as_floats(f"{path}, {group}", declared)
@@ -45,11 +47,14 @@ def read_robomimic(path: Path, file: Any, settings: ImportSettings) -> Recording
     def episodes() -> Iterator[Episode]:
         with open_hdf5(path) as file:
             for name in groups:
-                yield _episode(f"{path}, {name}", file[name], choice, rewards)
+                yield _episode(f"{path}, {name}", file[name], chosen, rewards)
 
     fields = {"rewards": [rewards]} if rewards else {}
-    recordings = choice.recordings(episodes(), len(groups), keys, "robomimic's groups data/demo_N", fields)
-    recordings.taken.unused.extend(["next_obs"] * (len(keys) < len(arrays)) + ["mask"] * ("mask" in file))
+    recordings = chosen.recordings(episodes(), len(groups), keys, "robomimic's groups data/demo_N", fields)
+    if len(keys) < len(arrays):
+        recordings.taken.unused.append("next_obs")
+    if "mask" in file:
+        recordings.taken.unused.append("mask")
     return recordings
 
 
@@ -58,9 +63,9 @@ def _key(name: str, array: Any) -> Key:
     return replace(key, renamed=tuple(name.split("/")[1:])) if name.startswith("obs/") else key
 
 
-def _episode(where: str, group: Any, choice: Choice, rewards: str | None) -> Episode:
+def _episode(where: str, group: Any, chosen: ChosenKeys, rewards: str | None) -> Episode:
     others = {"rewards": _array(where, group, rewards)[()]} if rewards else {}
-    return choice.episode(where, lambda key: _array(where, group, key.name), others)
+    return chosen.episode(where, lambda key: _array(where, group, key.name), others)
 
 
 def _array(where: str, group: Any, name: str) -> Any:

@@ -1,5 +1,6 @@
-"""Which columns of a CSV header hold what."""
+"""The header of a CSV or Parquet file says which of its columns hold what."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -31,7 +32,7 @@ Columns = dict[str, list[int]]
 
 
 def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
-    """Positions by role. Numbered columns go by their numbers, and named ones by the order of the flag."""
+    """Return the columns' positions by role. Numbered ones go by their numbers, and named ones in the flag's order."""
     names = [name.strip().lower() for name in header]
     named = {
         role: [at for pattern in patterns for at in matching(names, pattern)]
@@ -47,10 +48,10 @@ def find_columns(header: Sequence[str], settings: ImportSettings) -> Columns:
 
 
 def check_columns(header: Sequence[str], columns: Columns, settings: ImportSettings) -> None:
-    """Raises ValueError where the header could be read in more than one way."""
+    """Raise ValueError where the header could be read in more than one way."""
     names = [name.strip().lower() for name in header]
     requested = requested_columns(settings)
-    for pattern in (pattern for patterns in requested.values() for pattern in patterns):
+    for pattern in itertools.chain(*requested.values()):
         if not matching(names, pattern):
             raise ValueError(f"no column matches {pattern!r}; the columns are {', '.join(header)}")
     used = [names[at] for positions in columns.values() for at in positions]
@@ -70,6 +71,7 @@ def check_columns(header: Sequence[str], columns: Columns, settings: ImportSetti
 
 
 def requested_columns(settings: ImportSettings) -> dict[str, Sequence[str]]:
+    """Return the names or patterns that the user's flags give, by role."""
     flags = {
         "observations": settings.observation_columns,
         "labels": settings.action_columns,
@@ -81,4 +83,5 @@ def requested_columns(settings: ImportSettings) -> dict[str, Sequence[str]]:
 
 
 def _numbered(names: Sequence[str], pattern: str) -> list[tuple[int, int]]:
+    """Return the number in the name, and the position, of each column that fits the pattern."""
     return [(int(found[1] or 0), at) for at, name in enumerate(names) if (found := re.fullmatch(pattern, name))]

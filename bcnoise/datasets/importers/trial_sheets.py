@@ -1,4 +1,4 @@
-"""Read the outcomes of trials that were run elsewhere: a sheet kept by hand, or LeRobot's eval_info.json."""
+"""Trials that were run elsewhere are read from a sheet kept by hand, or from LeRobot's eval_info.json."""
 
 import re
 import unicodedata
@@ -27,6 +27,8 @@ _WORDS |= dict.fromkeys(("no", "n", "false", "f", "failure", "fail", "✗", "✘
 
 @dataclass(frozen=True)
 class Trial:
+    """A trial is one attempt of one policy at a task."""
+
     policy: str
     score: float  # 1 or 0 for a success or a failure
     pair: str | None  # trials with the same one had the same start
@@ -36,12 +38,12 @@ class Trial:
 
     @property
     def series(self) -> tuple[str, str, str]:
-        """Equal for the trials that one run of numbers counts."""
+        """This is equal for the trials that one run of numbers counts."""
         return self.policy.casefold(), self.task.casefold(), self.session.casefold()
 
     @property
     def place(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-        """Equal for the trials of a pair. It sorts by task, session and number, with 2 before 10."""
+        """This is equal for the trials of a pair. It sorts by task, session and number, with 2 before 10."""
         return self.task.casefold(), _in_natural_order(self.session), _in_natural_order(self.pair or "")
 
 
@@ -50,17 +52,19 @@ def _in_natural_order(name: str) -> tuple[str, ...]:
 
 
 def read_trials(settings: TrialsSettings) -> list[Trial]:
-    """The trials of all of the files. A file that is named twice is read once."""
+    """Read the trials of all of the files. A file that is named twice is read once."""
     paths = list({path.resolve(): path for path in settings.files}.values())
     trials = []
     sheets: dict[tuple[Trial, ...], Path] = {}
     for path in paths:
         if path.suffix.lower() == ".json":
-            namesakes = [one for one in paths if _lerobot_name(one).casefold() == _lerobot_name(path).casefold()]
-            trials += _read_lerobot(path, str(path) if len(namesakes) > 1 else _lerobot_name(path))
+            name = _lerobot_name(path)
+            namesakes = [one for one in paths if _lerobot_name(one).casefold() == name.casefold()]
+            trials += _read_lerobot(path, str(path) if len(namesakes) > 1 else name)
             continue
         rows = _read_sheet(path, settings)
-        original = sheets.setdefault(tuple(replace(trial, where="") for trial in rows), path)
+        content = tuple(replace(trial, where="") for trial in rows)
+        original = sheets.setdefault(content, path)
         if original != path:
             raise InputError(
                 f"{path} has the same rows as {original}, and a copy would count twice. Leave it out or, if they are "
@@ -104,9 +108,7 @@ def _listed(cells: Sequence[str]) -> str:
 
 def _trials(path: Path, rows: Iterator[Row], header: list[str], columns: dict[str, int]) -> list[Trial]:
     body = list(rows)
-    at = columns.get("success", len(header))
-    has_flags = "score" not in columns or any(cell.strip() for _, cells in body for cell in cells[at : at + 1])
-    measure = "success" if "success" in columns and has_flags else "score"
+    measure = _measure(body, columns)
     trials: list[Trial] = []
     unfilled: list[Trial] = []
     for line, cells in body:
@@ -115,10 +117,17 @@ def _trials(path: Path, rows: Iterator[Row], header: list[str], columns: dict[st
         if any(cell.strip() for cell in cells[len(header) :]):
             raise ValueError(f"line {line} has {len(cells)} cells, and the header has {len(header)}")
         row = {role: _tidied(cells[at]) if at < len(cells) else "" for role, at in columns.items()}
-        number = _trial_name(row.get("trial", ""))
-        trial = Trial(row["policy"], 0.0, number, f"{path}, line {line}", row.get("session", ""), row.get("task", ""))
+        trial = Trial(
+            policy=row["policy"],
+            score=0.0,
+            pair=_trial_name(row.get("trial", "")),
+            where=f"{path}, line {line}",
+            session=row.get("session", ""),
+            task=row.get("task", ""),
+        )
         if not row[measure]:
-            unfilled += [trial] if row["policy"] else []
+            if trial.policy:
+                unfilled.append(trial)
             continue
         if unfilled:
             raise _without_an_outcome(unfilled[0], measure)
@@ -135,6 +144,15 @@ def _trials(path: Path, rows: Iterator[Row], header: list[str], columns: dict[st
             f"{path}: the last {len(unfilled)} rows have no outcome, and are taken for trials that are still to be run."
         )
     return trials
+
+
+def _measure(rows: Sequence[Row], columns: dict[str, int]) -> str:
+    """The outcome is the success, unless the sheet has scores and no success is filled in."""
+    if "success" not in columns:
+        return "score"
+    at = columns["success"]
+    is_filled_in = any(cells[at].strip() for _, cells in rows if at < len(cells))
+    return "success" if is_filled_in or "score" not in columns else "score"
 
 
 def _check_still_to_be_run(unfilled: Sequence[Trial], trials: Sequence[Trial], measure: str) -> None:
@@ -156,7 +174,7 @@ def _without_an_outcome(trial: Trial, measure: str) -> InputError:
 
 
 def _tidied(cell: str) -> str:
-    """Without what typing or pasting adds: wide letters, colour codes, spaces and a closing full stop."""
+    """Remove what typing or pasting adds: wide letters, colour codes, spaces and a closing full stop."""
     text = re.sub(r"\x1b\[[\d;]*m|\x00", "", unicodedata.normalize("NFKC", cell))
     return " ".join(text.split()).removesuffix(".")
 
@@ -173,9 +191,11 @@ def _score(cell: str, measure: str, line: int) -> float:
     if text in _WORDS:
         return _WORDS[text]
     number = re.fullmatch(r"\+?(\d*\.?\d+(?:e[-+]?\d+)?) ?(%?)", text)
-    value = float(number[1]) / (100 if number[2] else 1) if number else -1
-    if value in (0, 1) or (measure == "score" and 0 < value < 1):
-        return value
+    if number:
+        digits, percent_sign = number.groups()
+        value = float(digits) / 100 if percent_sign else float(digits)
+        if value in (0, 1) or (measure == "score" and 0 < value < 1):
+            return value
     allowed = "yes or no, true or false, or 1 or 0" if measure == "success" else "a number from 0 to 1"
     raise ValueError(f"line {line}, column {measure} has {cell[:40]!r}, and should have {allowed}")
 

@@ -1,10 +1,10 @@
-"""Import Diffusion Policy's zarr layout: arrays under `data` with a row for each step, cut at `meta/episode_ends`."""
+"""Diffusion Policy's zarr layout has arrays under `data` with a row for each step, cut at `meta/episode_ends`."""
 
 import itertools
 import json
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources.abc import Traversable
@@ -18,7 +18,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.files import MAX_DATA_BYTES, MAX_JSON_BYTES, check_size
 from bcnoise.core.notices import warn
-from bcnoise.datasets.importers.chosen_keys import Choice
+from bcnoise.datasets.importers.chosen_keys import ChosenKeys
 from bcnoise.datasets.importers.keys import Key, choose_keys, usual_actions, usual_observations, with_all_images
 from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.importers.sizes import bytes_as_floats
@@ -44,15 +44,12 @@ def read_zarr(path: Path, settings: ImportSettings) -> Recordings:
         edges = _edges(path, store)
         actions = usual_actions(keys)
         rewards = settings.reward_column or next((key.name for key in keys if key.name in _REWARDS), None)
-        others = [key for key in keys if key.vector and key not in actions and key.name != rewards]
-        usual = usual_observations(keys) or others
-        is_clear = bool(usual_observations(keys)) or len(others) <= 1
-        usual = with_all_images(usual, keys) if is_clear else []
-        choice = Choice(*choose_keys(path, keys, settings, usual, actions), settings.image_size)
+        usual = _usual_observations(keys, actions, rewards)
+        chosen = ChosenKeys(*choose_keys(path, keys, settings, usual, actions), settings.image_size)
         if rewards and rewards not in [key.name for key in keys if key.vector and key.size == 1]:
             raise InputError(f"{path} has no array {rewards} with one number for each step.")
-        choice.check_longest(path, int(np.diff(edges).max()), [key for key in keys if key.name == rewards])
-        names = [key.name for key in choice.keys] + ([rewards] if rewards else [])
+        chosen.check_longest(path, int(np.diff(edges).max()), [key for key in keys if key.name == rewards])
+        names = [key.name for key in chosen.keys] + ([rewards] if rewards else [])
         for name in names:
             _check_whole(path, name, store.array(f"data/{name}"), edges[-1])
 
@@ -61,18 +58,26 @@ def read_zarr(path: Path, settings: ImportSettings) -> Recordings:
             arrays = {name: store.array(f"data/{name}") for name in names}
             for number, (start, stop) in enumerate(itertools.pairwise(edges)):
                 rows = {name: _Rows(array, start, stop) for name, array in arrays.items()}
-                yield _episode(f"{path}, episode {number}", rows, choice, rewards)
+                yield _episode(f"{path}, episode {number}", rows, chosen, rewards)
 
-    return choice.recordings(episodes(), len(edges) - 1, keys, ENDS, {"rewards": [rewards]} if rewards else {})
+    return chosen.recordings(episodes(), len(edges) - 1, keys, ENDS, {"rewards": [rewards]} if rewards else {})
 
 
-def _episode(where: str, rows: Mapping[str, "_Rows"], choice: Choice, rewards: str | None) -> Episode:
-    return choice.episode(where, lambda key: rows[key.name], {"rewards": rows[rewards][:]} if rewards else {})
+def _usual_observations(keys: Sequence[Key], actions: Sequence[Key], rewards: str | None) -> list[Key]:
+    """Without a usual name, the one vector that is left over is the observation. Of several, the user chooses."""
+    if named := usual_observations(keys):
+        return with_all_images(named, keys)
+    left_over = [key for key in keys if key.vector and key not in actions and key.name != rewards]
+    return with_all_images(left_over, keys) if len(left_over) <= 1 else []
+
+
+def _episode(where: str, rows: Mapping[str, "_Rows"], chosen: ChosenKeys, rewards: str | None) -> Episode:
+    return chosen.episode(where, lambda key: rows[key.name], {"rewards": rows[rewards][:]} if rewards else {})
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """An episode's rows of an array, which are read when they are sliced."""
+    """These are an episode's rows of an array, which are read when they are sliced."""
 
     array: Any
     start: int
@@ -92,13 +97,15 @@ class _Rows:
 
 @dataclass(frozen=True)
 class _Store:
+    """This is an open zarr folder or zip file. It checks an array's codecs before zarr opens the array."""
+
     source: Path
     files: Traversable  # the root group's folder
     store: Any
     prefix: str  # of the root group in the store
 
     def keys(self, group: str = "data") -> list[Key]:
-        """An array's codecs are checked before zarr opens it."""
+        """Describe each array under a group, at any depth."""
         keys = []
         for folder in sorted((self.files / group).iterdir(), key=lambda folder: folder.name):
             inner = f"{group}/{folder.name}"
@@ -114,9 +121,10 @@ class _Store:
 
     def array(self, name: str) -> Any:
         description = self._description(name)
-        if fault := "is missing" if description is None else _fault(description):
+        if description is None:
+            raise InputError(f"{self.source}: {name} is missing.")
+        if fault := _fault(description):
             raise InputError(f"{self.source}: {name} {fault}.")
-        assert description is not None
         array = require("zarr", "recordings").open_array(
             self.store, path=self.prefix + name, mode="r", zarr_format=description["zarr_format"]
         )
@@ -125,7 +133,7 @@ class _Store:
         return array
 
     def _description(self, name: str) -> dict[str, Any] | None:
-        """That of an array. Version 3 describes its groups in files of the same name."""
+        """Return an array's description, or None for a group, which version 3 describes in a file of the same name."""
         for version, file_name in enumerate(_DESCRIPTIONS, start=2):
             if (self.files / name / file_name).is_file():
                 with (self.files / name / file_name).open("rb") as file:

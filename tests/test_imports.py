@@ -1,5 +1,6 @@
 """Imports find the episodes and columns that are there, and say what they took."""
 
+import json
 from pathlib import Path
 
 import h5py
@@ -11,6 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
 
 import bcnoise
+from bcnoise.datasets.importers import formats
+from bcnoise.datasets.importers.recordings import Recordings, Taken, one_episode
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -219,3 +222,21 @@ def test_a_row_of_units_and_wholly_empty_optional_columns_are_passed_over(import
 def test_other_gaps_and_whole_arrays_in_cells_are_refused(cli, text, cause):
     Path("in.csv").write_text(text)
     assert cause in cli("data import in.csv").err
+
+
+def test_a_new_format_needs_only_a_reader_and_an_entry_in_the_table(cli, monkeypatch):
+    def read_steps(path, _):
+        episode = one_episode(path, json.loads(path.read_text()), terminated=None)
+        return Recordings([episode], Taken({"observations": ["observations"], "labels": ["labels"]}, "each file", []))
+
+    entry = formats.SourceFormat(read_steps, file_label=".steps", suffixes=(".steps",))
+    monkeypatch.setattr(formats, "FORMATS", (*formats.FORMATS, entry))
+    Path("in").mkdir()
+    for number in (1, 2):
+        Path(f"in/{number}.steps").write_text(json.dumps({"observations": [0.5, 1.5], "labels": [number, 0]}))
+
+    assert cli("data import in/1.steps --out one").status == 0
+    assert len(bcnoise.load_dataset("one")) == 1
+    assert cli("data import in --out both").status == 0
+    assert [episode.labels.tolist() for episode in bcnoise.load_dataset("both")] == [[[1], [0]], [[2], [0]]]
+    assert "zarr .zip or .steps file" in cli("data import missing").err

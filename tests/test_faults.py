@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import QUICK, process, python, untimed
+from conftest import QUICK, process, untimed
 from kill_commands import kill_and_resume, start, wait_for_no_workers
 
 import bcnoise
@@ -124,10 +124,13 @@ def test_a_stray_checkpoint_is_not_resumed_under_slurm(monkeypatch):
     assert bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK)["clean"]["rmse"] < 0.05
 
 
-def test_help_and_results_are_spelled_out_where_greek_cannot_be_printed():
-    western = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp1252"}
-    assert "discount factor of epsilon" in process("train --help", **western).text
-    assert "sigma = 0" in process("collect --env Pendulum-v1 --episodes 1 --workers 1", **western).text
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_help_results_and_errors_are_utf8_where_the_terminals_encoding_has_no_greek(encoding):
+    western = {"env": os.environ | {"PYTHONIOENCODING": encoding}, "encoding": "utf-8"}
+    assert "discount factor of ε" in process("train --help-all", **western).text
+    assert "σ = 0" in process("collect --env Pendulum-v1 --episodes 1 --workers 1", **western).text
+    refused = process("data import σ.csv", **western)
+    assert refused.status == 2 and "σ.csv does not exist" in refused.err
 
 
 @pytest.mark.parametrize("flags", ["--json", "", "--help"])
@@ -141,10 +144,8 @@ def test_a_closed_pipe_gives_no_traceback(flags):
     assert flags == "--help" or len(bcnoise.load_dataset(*Path("data").iterdir())) == 1
 
 
-def test_workers_are_stopped_with_neither_psutil_nor_pgrep():
-    script = "import sys; sys.modules['psutil'] = None; from bcnoise.cli import run_program; run_program()"
-    words = "collect --env Pendulum-v1 --episodes 30 --workers 2 --json"
-    outcome = python("-c", script, *words.split(), env=os.environ | {"PATH": ""})
+def test_workers_are_stopped_with_no_program_on_the_path():
+    outcome = process("collect --env Pendulum-v1 --episodes 30 --workers 2 --json", env=os.environ | {"PATH": ""})
     assert outcome.json["episodes"] == 30 and "Traceback" not in outcome.err
 
 

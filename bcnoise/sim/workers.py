@@ -1,6 +1,5 @@
-"""A pool of spawned processes that reports a death against the job that caused it and outlives nothing."""
+"""Jobs run in spawned processes that end with their parent. A death is reported against the job that caused it."""
 
-import contextlib
 import os
 import signal
 import threading
@@ -9,12 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from functools import partial
 from typing import Any, Self, TypeVar
-from warnings import catch_warnings, filterwarnings
 
 import cloudpickle
 from loky import ProcessPoolExecutor, cpu_count
-from loky.backend.context import LokyContext
-from loky.backend.process import LokyProcess
 
 from bcnoise.core.errors import RunError, describe
 from bcnoise.core.notices import tell, warn_of_all, with_its_warnings
@@ -35,7 +31,7 @@ def _start_worker(parent: int) -> None:
 
 
 class Workers:
-    """Runs jobs on `count` processes, each started when first needed. With one, jobs run in this process.
+    """A pool runs jobs on `count` processes, each started when first needed. With one, jobs run in this process.
 
     The processes come from loky, which unlike multiprocessing does not run the user's script again.
     Each has an executor of its own, because one death fails every job of a shared executor.
@@ -47,18 +43,19 @@ class Workers:
         self._busy: dict[Future[Any], tuple[int, Any]] = {}
 
     def for_work(self, work: object) -> "Workers":
-        """These workers, or this process if they cannot be sent `work`."""
+        """Return these workers, or this process alone if they cannot be sent `work`."""
         return self if self.count == 1 or can_be_sent(work) else Workers(1)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for executor in [*self._idle, *(executor for _, executor in self._busy.values())]:
-            _stop(executor)
+        busy = [executor for _, executor in self._busy.values()]
+        for executor in [*self._idle, *busy]:
+            executor.shutdown(kill_workers=True)
 
     def as_completed(self, jobs: Iterable[Callable[[], T]]) -> Iterator[tuple[int, T | Exception]]:
-        """Each job's position, and its result or the exception that ended it."""
+        """Yield each job's position as it ends, with its result or the exception that ended it."""
         if self.count == 1:
             for position, job in enumerate(jobs):
                 try:
@@ -67,7 +64,7 @@ class Workers:
                     yield position, error
             return
         waiting = enumerate(jobs)
-        self._fill(waiting)
+        self._start_jobs(waiting)
         while self._busy:
             future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
             position, executor = self._busy.pop(future)
@@ -76,17 +73,17 @@ class Workers:
                 outcome, warnings = future.result()
                 warn_of_all(warnings)
             if isinstance(outcome, BrokenExecutor):
-                _stop(executor)
-                outcome = _death(outcome)
+                executor.shutdown(kill_workers=True)
+                outcome = _explain_death(outcome)
             else:
                 self._idle.append(executor)
-            self._fill(waiting)
+            self._start_jobs(waiting)
             yield position, outcome
 
-    def _fill(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
+    def _start_jobs(self, waiting: Iterator[tuple[int, Callable[[], T]]]) -> None:
         while len(self._busy) < self.count and (entry := next(waiting, None)):
-            position = entry[0]
-            job = partial(with_its_warnings, entry[1])
+            position, work = entry
+            job = partial(with_its_warnings, work)
             executor = self._idle.pop() if self._idle else _spawn()
             try:
                 future = executor.submit(job)
@@ -97,7 +94,7 @@ class Workers:
 
 
 def can_be_sent(work: object) -> bool:
-    """Whether other processes can be given a copy of `work`, which may hold a user's objects."""
+    """Say whether other processes can be given a copy of `work`, which may hold a user's objects."""
     try:
         cloudpickle.dumps(work)
     except Exception as error:  # such as a lock or a connection
@@ -106,32 +103,13 @@ def can_be_sent(work: object) -> bool:
     return True
 
 
-class _Process(LokyProcess):  # type: ignore[misc]
-    def kill(self) -> None:
-        """loky falls back on this where it has neither psutil nor pgrep, and its own processes cannot do it."""
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-
-
-class _Context(LokyContext):  # type: ignore[misc]
-    Process = _Process
-
-
 def _spawn() -> Any:
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     leak = {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}  # bytes; by default, loky takes the import of torch for a leak
-    return ProcessPoolExecutor(
-        1, context=_Context(), initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak
-    )
+    return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=one_thread | leak)
 
 
-def _stop(executor: Any) -> None:
-    with catch_warnings():  # without psutil or pgrep, loky kills the worker alone, and says so in a traceback
-        filterwarnings("ignore", "Failed to kill subprocesses")
-        executor.shutdown(kill_workers=True)
-
-
-def _death(error: BrokenExecutor) -> RunError:
+def _explain_death(error: BrokenExecutor) -> RunError:
     _, found, codes = str(error).partition("The exit codes of the workers are ")
     cause = codes.partition("}")[0].lstrip("{") if found else str(error.__cause__ or error)
     return RunError(f"A worker process died ({cause}): the environment or expert crashed it, or memory ran out.")

@@ -1,17 +1,14 @@
-"""What every importer produces, and the checks that they share."""
+"""Every importer returns `Recordings`, and makes its episodes with the checks that are shared here."""
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.importers.keys import Key
@@ -19,12 +16,11 @@ from bcnoise.datasets.importers.sizes import check_as_floats
 from bcnoise.sim.conditions import Conditions
 
 OUTCOMES = ("success", "cost")
-_GIT_POINTER = b"version https://git-lfs"
 
 
 @dataclass
 class Taken:
-    """What an import made of its source, in the source's own names. It is complete once the episodes are read."""
+    """This says what an import made of its source, in the source's names. It is complete once the episodes are read."""
 
     fields: dict[str, list[str]]  # for each field of an episode, the arrays or columns that it came from
     episode_ends: str  # how they were found
@@ -35,6 +31,8 @@ class Taken:
 
 @dataclass(frozen=True)
 class Recordings:
+    """This is what a reader finds in a source: its episodes, and whatever it says about them."""
+
     episodes: Iterable[Episode]  # they may be read from the source as they are asked for, and then only once
     taken: Taken
     # If the source describes them:
@@ -45,15 +43,19 @@ class Recordings:
     observation_names: list[str] | None = None  # one for each number
     action_names: list[str] | None = None
 
+    @property
+    def observation_columns(self) -> list[str] | None:
+        """These name each number of an observation: by its column in a table, or else as the source does."""
+        return self.taken.fields["observations"] if self.taken.by_column else self.observation_names
 
-def check_downloaded(path: Path) -> None:
-    with path.open("rb") as file:
-        if file.read(len(_GIT_POINTER)) == _GIT_POINTER:
-            raise InputError(f"{path} is only Git's pointer to the real file. Download that with `git lfs pull`.")
+    @property
+    def action_columns(self) -> list[str] | None:
+        """These name each number of an action, in the same way."""
+        return self.taken.fields["labels"] if self.taken.by_column else self.action_names
 
 
 def with_spaces(source: object, episodes: Iterable[Episode], spaces: Spaces | None) -> tuple[Spaces, Iterator[Episode]]:
-    """The source's own spaces, or else those of its first episode; and the episodes, each checked against them."""
+    """Return the source's own spaces, or else those of its first episode, and the episodes checked against them."""
     rest = iter(episodes)
     first = next(rest, None)
     if first is None:
@@ -77,7 +79,7 @@ def _sizes(episode: Episode) -> tuple[int, int]:
 
 
 def as_floats(source: object, name: str, values: Any) -> Array:
-    """One flat row of finite floats for each step. Whole numbers are continuous values like any other."""
+    """Return one flat row of finite floats for each step. Whole numbers are continuous values like any other."""
     array = np.asarray(values)
     if array.dtype.kind not in "fiub" or array.ndim == 0 or array.size == 0:
         raise InputError(f"{source}: {name} should be an array of numbers with a row for each step.")
@@ -92,16 +94,17 @@ def as_floats(source: object, name: str, values: Any) -> Array:
 
 
 def narrowed(table: Array) -> Array:
-    """float32, unless its rounding would show against the spread of some column."""
+    """Return the table as float32, unless that rounding would show against the spread of some column."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = table.astype(np.float32)
         spread = np.ptp(table, axis=0)
         lost = np.abs(narrow - table).max(axis=0)
-    return narrow if np.all(lost <= np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))) else table
+    allowed = np.where(spread > 0, 1e-5 * spread, 1e-7 * np.abs(table[0]))
+    return narrow if np.all(lost <= allowed) else table
 
 
 def usable_outcome(name: str, values: Any) -> Array | None:
-    """Success flags or costs. Nobody asked for them by name, so ones that mean something else are left out."""
+    """Return success flags or costs as floats. Nobody asked for them, so ones that mean something else give None."""
     array = np.asarray(values).ravel()
     numbers = array.dtype.kind in "fiub" and array.size > 0 and np.isfinite(array).all()
     if numbers and (name == "cost" or np.isin(array, (0, 1)).all()):
@@ -112,93 +115,57 @@ def usable_outcome(name: str, values: Any) -> Array | None:
 
 
 def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
-    """From the arrays of `Episode` that a source has, with T or T + 1 observations, or with none beside images."""
+    """Make an episode from arrays named as its fields, with T or T + 1 observations, or with none beside images."""
     given = {name: values for name, values in arrays.items() if values is not None}
-    success, cost = (usable_outcome(name, given.pop(name)) if name in given else None for name in OUTCOMES)
+    success = usable_outcome("success", given.pop("success")) if "success" in given else None
+    cost = usable_outcome("cost", given.pop("cost")) if "cost" in given else None
     found = {name: as_floats(source, name, values) for name, values in given.items()}
     steps = len(found["labels"])
     observations = found.setdefault("observations", np.zeros((steps, 0), np.float32))
     if len(observations) == steps + 1:
         found["observations"] = observations[:-1]
         found["final_observation"] = observations[-1:]
+    widths = {"rewards": 1, "final_observation": observations.shape[1], "observations": observations.shape[1]}
     for name, array in found.items():
         if name != "final_observation" and len(array) != steps:
             raise InputError(f"{source}: there are {len(array)} rows of {name} for {steps} actions.")
-        width = {"rewards": 1, "final_observation": observations.shape[1], "observations": observations.shape[1]}
-        if array.shape[1] != width.get(name, found["labels"].shape[1]):
+        if array.shape[1] != widths.get(name, found["labels"].shape[1]):
             raise InputError(f"{source}: {name} has {array.shape[1]} columns, which does not fit the rest.")
     return Episode(
-        found["observations"],
-        found["labels"],
-        found.get("executed"),
-        found.get("noise"),
-        found["rewards"][:, 0].astype(float) if "rewards" in found else None,
-        found["final_observation"][0] if "final_observation" in found else None,
-        terminated,
+        observations=found["observations"],
+        labels=found["labels"],
+        executed=found.get("executed"),
+        noise=found.get("noise"),
+        rewards=found["rewards"][:, 0].astype(float) if "rewards" in found else None,
+        final_observation=found["final_observation"][0] if "final_observation" in found else None,
+        terminated=terminated,
         success=None if success is None else bool(success[-1]),
         ever_flagged=None if success is None else bool(success.any()),
         cost=None if cost is None else float(cost.sum()),
     )
 
 
-def terminations(marks: Mapping[str, Array]) -> Array | None:
-    """Where episodes terminate, if that is known. `dones` is set at a time limit too, so alone it does not say."""
-    if "terminals" in marks:
-        return marks["terminals"]
-    return (
-        np.asarray((marks["dones"] != 0) & (marks["timeouts"] == 0)) if {"dones", "timeouts"} <= marks.keys() else None
-    )
-
-
 def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, terminals: Array | None) -> list[Episode]:
-    """Episodes from flat arrays. `ends` marks last steps, and what follows the last mark is one more.
+    """Cut flat arrays into episodes. `ends` marks last steps, and what follows the last mark is one more.
 
     `observations` may have a row for each step, or one more for each episode.
     """
     steps = len(columns["labels"])
     stops = sorted({*(np.flatnonzero(ends) + 1).tolist(), steps})
-    extra = int(len(columns["observations"]) == steps + len(stops))
-    one_more = len(columns["observations"]) == steps + 1
+    one_more_each = len(columns["observations"]) == steps + len(stops)
+    one_more_in_all = len(columns["observations"]) == steps + 1
     for name, array in columns.items():
-        if len(array) != steps and not (name == "observations" and (extra or one_more)):
+        if len(array) != steps and not (name == "observations" and (one_more_each or one_more_in_all)):
             raise InputError(
                 f"{source}: there are {len(array)} rows of {name} for {steps} actions in {len(stops)} episodes."
             )
     episodes = []
-    for number, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
+    for number, (start, stop) in enumerate(itertools.pairwise([0, *stops])):
         arrays = {name: array[start:stop] for name, array in columns.items()}
-        if extra:
+        if one_more_each:
             arrays["observations"] = columns["observations"][start + number : stop + number + 1]
         elif "final_observation" in arrays:
             arrays["final_observation"] = arrays["final_observation"][-1:]
-        episodes.append(one_episode(source, arrays, None if terminals is None else bool(terminals[stop - 1])))
+        terminated = None if terminals is None else bool(terminals[stop - 1])
+        episodes.append(one_episode(source, arrays, terminated))
     return episodes
-
-
-def check_draws(episodes: Iterable[Episode], noise: Noise) -> None:
-    """A certificate rests on the declared law, so draws that plainly contradict it are refused."""
-    draws = [episode.noise for episode in episodes if episode.noise is not None]
-    if draws and (fault := unlike_gaussian(np.concatenate(draws) / np.array(noise.scale or 1.0), noise.sigma)):
-        raise InputError(
-            f"--sigma {noise.sigma:g} declares independent Gaussian noise, and the recorded noise draws have {fault}."
-        )
-
-
-def unlike_gaussian(draws: Array, sigma: float) -> str | None:
-    """What plainly tells rows of draws, in order of time, from independent N(0, σ²) ones, if anything does."""
-    spreads = "σ = " + ", ".join(f"{x:.3g}" for x in np.sqrt(np.mean(np.square(draws, dtype=float), axis=0)))
-    if sigma == 0:
-        return spreads if draws.any() else None
-    z = draws.astype(float) / sigma
-    # Under that law each has a mean of 0 and a variance of 1.
-    products = {
-        spreads: (z**2 - 1) / math.sqrt(2),
-        "a mean other than 0": z,
-        "a correlation in time": z[1:] * z[:-1],
-        "a correlation between actions": z[:, 1:] * z[:, :-1],
-        "the tails of another law": (z**4 - 6 * z**2 + 3) / math.sqrt(24),
-    }
-    for fault, values in products.items():
-        if len(values) and (np.abs(values.mean(axis=0)) > 0.015 + 6 / math.sqrt(len(values))).any():
-            return fault
-    return None

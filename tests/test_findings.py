@@ -1,13 +1,18 @@
-"""The first lines of a sweep and a study, from made-up results, and the tables' other formats."""
+"""Conclusions and the first lines that word them, from made-up results, and the tables' other formats."""
 
 import numpy as np
 from markdown_it import MarkdownIt
 from pytest import approx
 
 from bcnoise.core.records import Interval
+from bcnoise.evaluation.advice import explain_shortfall, judge_bound
+from bcnoise.evaluation.conclusions import conclude_study
 from bcnoise.evaluation.intervals import student_interval
+from bcnoise.evaluation.ranking import lead_among
+from bcnoise.evaluation.results import Certificate, Metrics, Noisy, Ranked, Theorem8
 from bcnoise.evaluation.summaries import Arm, Curve, Study, StudyRun, Sweep, SweepPoint
 from bcnoise.reporting.document import Table
+from bcnoise.reporting.study_report import study_charts
 from bcnoise.reporting.study_text import study_finding
 from bcnoise.reporting.sweep_report import sweep_chart
 from bcnoise.reporting.sweep_text import sweep_finding
@@ -69,6 +74,48 @@ def test_a_study_says_when_the_evidence_supports_nothing():
     assert "supports no σ above 0" in study_of({0: [10, 20, 30], 0.2: [40, 0, 35]})[0]
     assert "nothing is shown to be the best" in study_of({0.1: [10, 20, 30], 0.2: [40, 0, 35]})[0]
     assert "at least two --seeds" in study_of({0: [10], 0.2: [40]})[0]
+
+
+def test_a_studys_conclusion_is_a_record_that_needs_no_words():
+    arms = arms_of({0: [10, 20, 30], 0.1: [12, 22.1, 31.9], 0.2: [5, 15.1, 24.9]})
+    conclusion = conclude_study(Study.model_construct(arms=arms))
+    (supported,) = conclusion.supported
+    assert (conclusion.finding, supported.arm.sigma, supported.gains_in) == ("supported", 0.1, "return")
+    assert (conclusion.comparisons, conclusion.better, conclusion.worse) == (2, 1, 1)
+    assert conclusion.gain_at_most == approx(2.248, abs=1e-3)
+
+
+def test_a_method_without_a_label_goes_by_its_own_name():
+    (plain,) = arms_of({0: [10, 20, 30]})
+    plain = plain.replace(normalized_score=None, demonstration_return=Interval(mean=1))
+    arms = [plain.replace(method="mine"), plain.replace(method="dagger")]
+    study = Study.model_construct(env="E", arms=arms, expert_return=None)
+    assert "mine, σ = 0 ranks first" in study_finding(study)[0]
+    assert study_charts(study)[0].panels[0].get_legend_handles_labels()[1] == ["DAgger", "mine"]
+
+
+def test_a_lead_is_firm_only_if_every_other_policy_is_firmly_behind():
+    first = Ranked.model_construct(distinguishable=False)
+    behind = Ranked.model_construct(distinguishable=True, firmly_behind=False)
+    far_behind = behind.replace(firmly_behind=True)
+    leads = [lead_among([first, far_behind, last]) for last in (far_behind, behind, first)]
+    assert [lead.strength for lead in leads] == ["firm", "measurable", "not shown"]
+    assert [lead.place_of(first) for lead in leads] == ["best", "may be best", "may be best"]
+
+
+def test_a_bound_is_loose_beside_the_far_end_of_the_gaps_interval():
+    bound = Theorem8(bound=25, q_max=1, q_max_source="declared", vacuous=False)
+    gaps = [Interval(mean=1, low=0, high=2), Interval(mean=-1, low=-3, high=1), Interval(mean=0)]
+    assert [judge_bound(bound, gap).loose for gap in gaps] == [True, False, False]
+
+
+def test_more_episodes_are_not_advised_where_the_error_empties_the_certificate():
+    """Ten episodes of an expert that always succeeds could certify about three quarters."""
+    empty = Certificate(
+        confidence=0.95, episodes=10, success_return=None, ceiling=1, expert_success=1, success_at_least=0
+    )
+    assert explain_shortfall(Metrics(noisy=Noisy(kl=50)), empty).causes == ["error"]
+    assert explain_shortfall(Metrics(noisy=Noisy(kl=0.5)), empty).causes == ["error", "episodes"]
 
 
 def curve(name, largest, drops):

@@ -20,8 +20,13 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 import bcnoise
 from bcnoise.core.numbers import interval, percent, rounded_up
-from bcnoise.core.records import Interval
+from bcnoise.core.records import Interval, RecipeRecord
+from bcnoise.evaluation.results import RunResult
+from bcnoise.evaluation.summaries import Study
 from bcnoise.reporting import run_charts
+from bcnoise.reporting.run_report import write_run_report
+from bcnoise.reporting.study_report import write_study_report
+from bcnoise.reporting.terminal import as_text
 from bcnoise.sim.environment import open_environment
 from bcnoise.workflows.steps import study_run
 
@@ -203,6 +208,34 @@ def test_a_study_with_failed_tasks_says_so_in_its_first_lines(browser, cli, monk
     rows, page = opened(browser, Path("study/report.html"))
     assert "incomplete, since 4 tasks failed" in page.inner_text("#finding")
     assert set(rows) == {"BC, σ = 0", "BC, σ = 0.1"}
+
+
+RECIPE = RecipeRecord(name="made-up", values={"warmth": 7, "layers": [3, 5]})
+
+
+def assert_lists_the_recipe(folder):
+    _, listed = (folder / "report.html").read_text("utf-8").split("<h3>Values of the recipe made-up</h3>")
+    assert re.findall("<dt>(.*)</dt><dd>(.*)</dd>", listed)[:2] == [("layers", "3 5"), ("warmth", "7")]
+
+
+def test_a_runs_recipe_is_named_in_the_terminal_and_listed_in_the_report(blank_figures, monkeypatch):
+    def with_the_recipe(folder, result, *rest):
+        write_run_report(folder, result.replace(recipe=RECIPE), *rest)
+
+    monkeypatch.setattr("bcnoise.workflows.train.write_run_report", with_the_recipe)
+    stored = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK | {"steps": 2})
+    assert_lists_the_recipe(Path(stored["path"]))
+    result = RunResult(**stored)
+    assert "The recipe is made-up." in " ".join(as_text(result.replace(recipe=RECIPE)).split())
+    assert "recipe" not in as_text(result.replace(recipe=None))
+
+
+def test_a_studys_recipe_is_named_in_the_terminal_and_listed_in_the_report(cli, blank_figures):
+    flags = "--sigmas 0 --episodes 3 --seeds 1 --steps 2 --hidden 4 --eval-episodes 2 --out study --json"
+    result = Study(**cli(f"study {CLOCK} {flags}").json).replace(recipe=RECIPE)
+    assert "The recipe is made-up." in " ".join(as_text(result).split())
+    write_study_report(Path("study"), result, {}, "bcnoise study")
+    assert_lists_the_recipe(Path("study"))
 
 
 def test_runs_on_different_environments_are_refused_by_name(cli, pendulum_run, three_policies):

@@ -1,4 +1,4 @@
-"""The results of `train` and `eval`. docs/theory.md defines each quantity, and what does not apply is None."""
+"""These are the results of `train` and `eval`. docs/theory.md defines each quantity. What does not apply is None."""
 
 from typing import Annotated, Literal
 
@@ -10,9 +10,11 @@ from bcnoise.core.success import When
 from bcnoise.imitator.origin import Training
 from bcnoise.sim.conditions import Conditions
 
+_SMALL_ALPHA = 0.2
+
 
 class Measured(Record):
-    """Expert and imitator under one noise."""
+    """This holds the returns of expert and imitator under one noise, with their gap and the action error."""
 
     expert: Interval | None = None
     imitator: Interval | None = None
@@ -26,11 +28,15 @@ class Measured(Record):
 
 
 class Clean(Measured):
+    """This holds what was measured without noise."""
+
     normalized_score: float | None = None
     gap_at_most: float | None = None  # it allows for one failure that the episodes did not show
 
 
 class Verdict(Record):
+    """A verdict says how an imitator stands beside what it is held against, as a word and in sentences."""
+
     against: Literal["expert", "the mean action"]
     # `is` is a keyword of Python, and is the name in JSON.
     is_: Annotated[
@@ -40,16 +46,27 @@ class Verdict(Record):
 
 
 class Noisy(Measured):
+    """This holds what was measured with the same noise on both policies, and the errors that the bounds use."""
+
     wasserstein: float | None = None
     kl: float | None = None
 
 
 class Alpha(Record):
+    """α is the exponent of the rate ε^α, which the user gave or which is the highest that theory could promise."""
+
     value: float
     source: Literal["given", "ceiling"]
 
+    @property
+    def is_small(self) -> bool:
+        """Say whether α is so small that ε^α hardly falls with ε."""
+        return self.value < _SMALL_ALPHA
+
 
 class Theorem8(Record):
+    """This is the paper's bound on the discounted gap with noise, with the Q_max that it rests on."""
+
     bound: float
     q_max: float
     q_max_source: Literal["declared", "observed"]
@@ -57,6 +74,8 @@ class Theorem8(Record):
 
 
 class TighterBounds(Record):
+    """These bound the gap with noise more tightly than Theorem 8, and need Gaussian noise."""
+
     exact_tv: float
     exact_tv_vacuous: bool | None = None
     episode_kl: float | None
@@ -64,6 +83,8 @@ class TighterBounds(Record):
 
 
 class Certificate(Record):
+    """A certificate is a guarantee for the imitator with noise, from the noisy expert's episodes alone."""
+
     confidence: float
     episodes: int
     success_return: float | None
@@ -76,7 +97,7 @@ class Certificate(Record):
 
 
 class Outcome(Record):
-    """Of one policy's own episodes, without noise."""
+    """An outcome sums up one policy's own episodes without noise."""
 
     episodes: int  # identical ones count once
     starts: int | None = None  # how many different ones
@@ -93,6 +114,8 @@ class Outcome(Record):
 
 
 class Outcomes(Record):
+    """These are the outcomes of expert and imitator, with the definition of success that both were held to."""
+
     expert: Outcome | None = None
     imitator: Outcome | None = None
     success_gap: Interval | None = None
@@ -101,6 +124,8 @@ class Outcomes(Record):
 
 
 class Guarded(Record):
+    """This sums up a supervised trial, in which the expert takes over when the imitator strays too far from it."""
+
     threshold: float
     episodes: int
     takeovers: int
@@ -110,6 +135,8 @@ class Guarded(Record):
 
 
 class VariationRow(Record):
+    """A row holds the results at one value of a varied condition."""
+
     value: JsonValue
     clean: Clean
     outcomes: Outcomes
@@ -118,31 +145,35 @@ class VariationRow(Record):
 
     @property
     def fault(self) -> str | None:
-        """Why its episodes cannot be taken for independent draws, if they cannot."""
+        """The fault says why the row's episodes cannot be taken for independent draws, if they cannot."""
         sides = (self.outcomes.imitator, self.outcomes.expert)
         return next((side.no_guarantee for side in sides if side and side.no_guarantee), None)
 
 
 class Variation(Record):
+    """A variation holds the results at each value of one condition, and the first at which the imitator is behind."""
+
     name: str
     rows: list[VariationRow]
     first_behind: JsonValue
 
 
 class Baselines(Record):
-    """The errors of always predicting the mean action, and of repeating the recording's previous one."""
+    """These are the errors of always predicting the mean action, and of repeating the recording's previous one."""
 
     mean: float
     previous: float | None
 
 
 class BaselinesByAction(Record):
+    """These are the baselines' errors in each dimension of the action."""
+
     mean: list[float]
     previous: list[float] | None
 
 
 class HeldOut(Record):
-    """Root mean squared errors in the actions' own units."""
+    """This holds the root mean squared errors on episodes that were not trained on, in the actions' own units."""
 
     rmse: float
     by_action: list[float]
@@ -153,9 +184,14 @@ class HeldOut(Record):
     episodes: int
     chose_the_checkpoint: bool = False  # and so flatter it a little
 
+    @property
+    def beats_the_mean(self) -> bool:
+        """Say whether the error is below that of the mean action. No error at all counts, even for constant actions."""
+        return self.rmse < self.baselines.mean or not self.rmse
+
 
 class Footprint(Record):
-    """The times are for one action on this machine, and differ from one command to the next."""
+    """A footprint is a policy's size, and its time for one action, which differs from one command to the next."""
 
     parameters: int | None
     bytes: int | None
@@ -165,6 +201,8 @@ class Footprint(Record):
 
 
 class Metrics(Record):
+    """The metrics are all that was measured of one imitator."""
+
     verdict: Verdict | None = None
     policy: Footprint | None = None
     held_out: HeldOut | None = None
@@ -179,15 +217,25 @@ class Metrics(Record):
     certificate: Certificate | None = None
 
     @property
+    def without_noise(self) -> Clean:
+        """This is `clean`, with None for every quantity if nothing was measured."""
+        return self.clean or Clean()
+
+    @property
+    def with_noise(self) -> Noisy:
+        """This is `noisy`, with None for every quantity if nothing was measured."""
+        return self.noisy or Noisy()
+
+    @property
     def own_outcome(self) -> Outcome | None:
-        """Of the episodes in which the imitator acted without noise, alone or under a guard."""
+        """This is the outcome of the episodes in which the imitator acted without noise, alone or under a guard."""
         if self.guarded:
             return self.guarded.with_the_expert
         return self.outcomes.imitator if self.outcomes else None
 
     @property
     def counted(self) -> Guarded | Outcome | None:
-        """The successes that a guarantee rests on. Under a guard, they are those with no takeover."""
+        """This counts the successes that a guarantee rests on. Under a guard, they are those with no takeover."""
         return self.guarded or self.own_outcome
 
     @property
@@ -196,12 +244,14 @@ class Metrics(Record):
 
     @property
     def guaranteed_success(self) -> float | None:
-        """Without noise where the imitator has acted, and else the certificate's, which is with noise."""
+        """This is the guarantee without noise if the imitator has acted, and else the certificate's, with noise."""
         source = self.counted or self.certificate
         return source.success_at_least if source else None
 
 
 class Evaluation(Record):
+    """This says how the episodes of an evaluation were drawn, and what follows for its guarantees."""
+
     noise: NoiseLaw
     episodes: int
     seed: int | None = None
@@ -217,7 +267,7 @@ class Evaluation(Record):
 
 
 class Heading(Record):
-    """What was evaluated on, and how."""
+    """A heading says what a policy was evaluated on, and how."""
 
     format: int = RESULT.newest
     env: str | None
@@ -228,18 +278,22 @@ class Heading(Record):
 
 
 class PolicyMetrics(Metrics, Heading):
+    """This is one imitator's metrics, with how it was evaluated and how it was trained."""
+
     train: Training | None = None
     recipe: RecipeRecord | None = None
 
 
 class RunResult(Result, PolicyMetrics):
+    """This is the result of `train`, or of `eval` on one policy."""
+
     varied: list[Variation] | None = None
     requirement: Requirement | None = None
     python_objects: list[str] = []  # the settings that the stored files cannot rebuild
 
 
 class Standing(Record):
-    """Beside the best of the policies that were run."""
+    """A standing says how a policy did beside the best of those that were run."""
 
     difference_from_best: Interval | None = None
     success_from_best: float | None = None  # its success rate less the best's
@@ -249,6 +303,8 @@ class Standing(Record):
 
 
 class Ranked(Standing):
+    """This is one policy of a comparison, with its rank and its metrics."""
+
     rank: int
     name: str
     policy: str
@@ -258,6 +314,8 @@ class Ranked(Standing):
 
 
 class Comparison(Result, Heading):
+    """A comparison is the result of `eval` on several policies, which all ran on the same episodes."""
+
     runs: list[Ranked]  # the best first
     requirement: Requirement | None = None
     python_objects: list[str] = []

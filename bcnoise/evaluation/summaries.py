@@ -1,4 +1,4 @@
-"""The results of `sweep`, `study`, `theory`, `trials`, `expert train` and the exports."""
+"""These are the results of `sweep`, `study`, `theory`, `trials`, `expert train` and the exports."""
 
 from typing import Annotated, Literal
 
@@ -13,6 +13,8 @@ _RETURN = Field(validation_alias="return", serialization_alias="return")
 
 
 class SweepPoint(Record):
+    """A point holds an expert's return at one level of noise."""
+
     sigma: float
     return_: Annotated[Interval, _RETURN]
     drop: Interval | None
@@ -22,6 +24,8 @@ class SweepPoint(Record):
 
 
 class Curve(Record):
+    """A curve holds one expert's returns on one environment, from the least noise up."""
+
     env: str
     conditions: Conditions
     expert: str
@@ -33,28 +37,32 @@ class Curve(Record):
     points: list[SweepPoint]
 
     def return_that_keeps(self, share: float) -> float | None:
-        """The return with that normalised score."""
+        """Compute the return that has `share` as its normalised score."""
         if not self.points or self.points[0].drop is None or self.random_return is None:
             return None
         clean = self.points[0].return_.mean + self.points[0].drop.mean
         return self.random_return + share * (clean - self.random_return)
 
     def surely_keeps_up_to(self, share: float) -> float | None:
-        """As `largest_sigma`, but by the far end of each drop's interval, and not by its mean."""
+        """Find the σ that `largest_sigma` would be by the far end of each drop's interval, and not by its mean."""
         least = self.return_that_keeps(share)
+        if least is None or self.largest_sigma is None:
+            return None
         largest = None
         for point in self.points:
-            if least is None or point.drop is None or self.largest_sigma is None or point.sigma > self.largest_sigma:
+            if point.drop is None or point.sigma > self.largest_sigma:
                 break
-            if point.sigma and (
-                point.drop.high is None or point.return_.mean + point.drop.mean - point.drop.high < least
-            ):
+            without_noise = point.return_.mean + point.drop.mean
+            surely_kept = point.drop.high is not None and without_noise - point.drop.high >= least
+            if point.sigma and not surely_kept:
                 break
             largest = point.sigma
         return largest
 
 
 class SweepEvaluation(Record):
+    """This says how the episodes of a sweep were drawn."""
+
     noise: str
     sigma_scale: tuple[float, ...] = ()
     episodes: int
@@ -64,6 +72,8 @@ class SweepEvaluation(Record):
 
 
 class Sweep(Result):
+    """A sweep shows how much noise each expert can take."""
+
     conditions: Conditions  # without an environment, if there are several
     evaluation: SweepEvaluation
     keep: float
@@ -72,7 +82,7 @@ class Sweep(Result):
 
 
 class StudyRun(Record):
-    """What a study's task gives back."""
+    """This is one training run of a study, as its task gives it back."""
 
     seed: int
     return_: Annotated[float, _RETURN]
@@ -90,7 +100,7 @@ class StudyRun(Record):
 
 
 class Confirmation(Record):
-    """One of a study's policies, on new episodes."""
+    """A confirmation tests one of a study's policies on new episodes, which had no part in choosing it."""
 
     episodes: int  # identical ones count once
     successes: int
@@ -104,6 +114,8 @@ class Confirmation(Record):
 
 
 class Arm(Record):
+    """An arm is one way of training, with its results across the training seeds."""
+
     method: str
     sigma: float
     episodes: int
@@ -118,11 +130,13 @@ class Arm(Record):
     demonstration_cost: Interval | None = None  # what the expert returned from the same starts without noise, less that
     collection_return: Interval
     gain: Interval | None  # over plain cloning
-    success_gain: Interval | None = None  # likewise
+    success_gain: Interval | None = None  # over plain cloning
     runs: list[StudyRun]
 
 
 class StudyEvaluation(Record):
+    """This says how the episodes that evaluate a study's policies were drawn."""
+
     episodes: int
     seed: int
     engine: str
@@ -130,6 +144,8 @@ class StudyEvaluation(Record):
 
 
 class Study(Result):
+    """A study compares ways of training on one environment."""
+
     env: str
     conditions: Conditions
     expert: ExpertRecord
@@ -147,11 +163,19 @@ class Study(Result):
 
     @property
     def scored(self) -> bool:
-        """Whether there are scores, and not only returns."""
+        """Say whether the arms have scores, and not only returns."""
         return bool(self.arms and self.arms[0].normalized_score)
+
+    @property
+    def arms_by_size(self) -> dict[int, list[Arm]]:
+        """These are the arms by their number of demonstrations, from the fewest up."""
+        sizes = sorted({arm.episodes for arm in self.arms})
+        return {size: [arm for arm in self.arms if arm.episodes == size] for size in sizes}
 
 
 class TheoryPoint(Record):
+    """A point holds the gaps and their bounds at one action error, in the paper's example."""
+
     epsilon: float
     clean_gap: float
     noisy_gap: Interval
@@ -161,6 +185,8 @@ class TheoryPoint(Record):
 
 
 class Theory(Result):
+    """This is the result of `theory`: how the gap falls with the error, with and without noise."""
+
     conditions: Conditions
     gamma: float
     sigma: float
@@ -174,6 +200,8 @@ class Theory(Result):
 
 
 class TrainedExpert(Result):
+    """This is the result of `expert train`: the chosen checkpoint, and its return on new episodes."""
+
     env: str
     conditions: Conditions
     algo: str
@@ -186,6 +214,8 @@ class TrainedExpert(Result):
 
 
 class TrialPolicy(Record):
+    """This sums up one policy's trials on a real system."""
+
     name: str
     trials: int
     successes: int | None  # None for scores between 0 and 1
@@ -194,6 +224,8 @@ class TrialPolicy(Record):
 
 
 class TrialComparison(Record):
+    """This says which of two policies the trials show to be better, if they decide it."""
+
     first: str
     second: str
     verdict: Literal["first", "second", "undecided"]
@@ -203,12 +235,16 @@ class TrialComparison(Record):
 
 
 class TaskTrials(Record):
+    """This sums up the trials of one task."""
+
     task: str
     policies: list[TrialPolicy]
     comparisons: list[TrialComparison]
 
 
 class Trials(Result):
+    """This is the result of `trials`, over all tasks and for each one."""
+
     policies: list[TrialPolicy]
     comparisons: list[TrialComparison]
     tasks: list[TaskTrials] = []  # if there are several
@@ -216,6 +252,8 @@ class Trials(Result):
 
 
 class PolicyExport(Result):
+    """This is the result of `export`, with how closely the exported actions match the policy's."""
+
     target: str
     observations: int
     max_difference: float | None  # None if there is no compiler to check C with
@@ -223,5 +261,7 @@ class PolicyExport(Result):
 
 
 class DatasetExport(Result):
+    """This is the result of `data export`."""
+
     target: str
     episodes: int

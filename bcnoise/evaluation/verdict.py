@@ -1,4 +1,4 @@
-"""Whether an imitator is better than what it is held against, close to it or worse, and the sentence that says so."""
+"""Decide whether an imitator is better than what it is held against, close to it or worse, and say so in words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,14 +17,14 @@ from bcnoise.evaluation.outcomes import DELTA, SuccessRule, returns_of, unaided_
 from bcnoise.evaluation.results import HeldOut, Metrics, Outcome, Verdict
 from bcnoise.theory.unseen import mean_at_most
 
-Standing = Literal["better", "close", "worse", "undecided"]
+Judgement = Literal["better", "close", "worse", "undecided"]
 
 MARGIN = 0.05  # of the expert's lead over random actions, or of the success rate: a smaller gap does not matter
 
 
 @dataclass(frozen=True)
 class Side:
-    """One policy's episodes. Under a guard, a takeover counts as a failure."""
+    """A side holds the returns and successes of one policy's episodes. Under a guard, a takeover is a failure."""
 
     returns: Sample
     succeeded: Array | None = None
@@ -34,13 +34,14 @@ class Side:
         return cls(returns_of(episodes), unaided_successes(episodes, rule) if rule else None)
 
     def first(self, count: int) -> "Side":
+        """Return the side with only its first `count` episodes."""
         returns = Sample(self.returns.values[:count], self.returns.starts[:count], self.returns.courses[:count])
         return Side(returns, None if self.succeeded is None else self.succeeded[:count])
 
 
 @dataclass(frozen=True)
 class Contest:
-    """An imitator beside the expert, or beside any other policy that ran as many episodes."""
+    """A contest holds an imitator against the expert, or against any other policy that ran as many episodes."""
 
     expert: Side
     imitator: Side
@@ -54,11 +55,12 @@ class Contest:
 
     @property
     def one_episode(self) -> bool:
+        """Say whether each side ran one episode over and over, which decides nothing."""
         return self.expert.returns.identical and self.imitator.returns.identical
 
     @cached_property
     def gap_at_most(self) -> float | None:
-        """It allows for one unseen failure. None where nothing shows how bad a failure can be."""
+        """This limit on the gap allows for one unseen failure. It is None if nothing shows how bad that can be."""
         theirs = self.expert.returns.values
         ours = self.imitator.returns.values
         if self.one_episode:
@@ -73,14 +75,14 @@ class Contest:
 
     @property
     def margin(self) -> float | None:
-        """The largest gap in return that does not matter. None where random actions give no scale for it."""
+        """This is the largest gap in return that does not matter, or None if random actions give no scale for it."""
         if self.random_returns is None:
             return None
         return MARGIN * abs(float(self.expert.returns.values.mean() - self.random_returns.mean()))
 
     @cached_property
     def success_differences(self) -> Array | None:
-        """1 where only the expert succeeded, and -1 where only the imitator did."""
+        """These are 1 where only the expert succeeded, and -1 where only the imitator did."""
         if self.expert.succeeded is None or self.imitator.succeeded is None:
             return None
         return np.asarray(self.expert.succeeded.astype(float) - self.imitator.succeeded)
@@ -91,7 +93,7 @@ class Contest:
 
     @cached_property
     def successes_differ(self) -> bool:
-        """By the exact sign test on the episodes in which only one of the two succeeded."""
+        """Decide by the exact sign test, on the episodes in which only one of the two succeeded."""
         differences = self.success_differences
         if differences is None or not differences.any() or self.one_episode:
             return False
@@ -100,24 +102,27 @@ class Contest:
 
     @property
     def measurably_behind(self) -> bool:
-        """By however little. Success decides first."""
+        """Say whether the imitator is shown to be behind, by however little. Success decides first."""
         if self.successes_differ:
             return self.success_gap > 0
         return self.gap.excludes_zero and self.gap.mean > 0
 
     @property
     def firmly_behind(self) -> bool:
-        """Whether it stays behind, in return and in success, if the other has a failure too rare to have appeared."""
-        return self.measurably_behind and replace(self, expert=self.imitator, imitator=self.expert).firmly_ahead
+        """Say whether the imitator stays behind even if the other has a failure too rare to have appeared."""
+        swapped = replace(self, expert=self.imitator, imitator=self.expert)
+        return self.measurably_behind and swapped.firmly_ahead
 
     @property
     def firmly_ahead(self) -> bool:
+        """Say whether the imitator stays ahead even if it has a failure too rare to have appeared."""
         if self.successes_differ:
             return self.success_gap < 0
         return self.gap_at_most is not None and self.gap_at_most < 0 and self._succeeds_nearly_as_often()
 
     @cached_property
-    def standing(self) -> Standing:
+    def standing(self) -> Judgement:
+        """This is the verdict's word. A difference must be both measurable and above the margin to count."""
         if self.one_episode:
             return "undecided"
         if self.successes_differ and abs(self.success_gap) > MARGIN:
@@ -140,14 +145,17 @@ class Contest:
 
 
 def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_is_guaranteed: bool) -> Verdict:
-    """`own` is the imitator's outcome. With a `fault` the episodes are not independent draws, and decide nothing."""
+    """Give the verdict on a contest, where `own` is the imitator's outcome.
+
+    With a `fault` the episodes are not independent draws, and decide nothing.
+    """
     if fault:
         text = (
             "These episodes cannot be taken for independent draws, so they do not compare the imitator with the expert."
         )
         return Verdict(against="expert", is_="undecided", text=text)
     standing = contest.standing
-    sentences = [_opening(contest)]
+    sentences = [_standing_in_words(contest)]
     if contest.expert.succeeded is not None and contest.imitator.succeeded is not None and contest.success_gap:
         theirs = int(contest.expert.succeeded.sum())
         ours = int(contest.imitator.succeeded.sum())
@@ -155,15 +163,15 @@ def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_
         sentences.append(f"It succeeded in {ours:,} of {count:,} episodes, and the expert in {theirs:,}.")
     sentences.append(_measured_gap(contest))
     if not (contest.one_episode or standing == "worse"):
-        sentences.append(_limit(contest, standing, limit_is_guaranteed))
+        sentences.append(_limit_in_words(contest, standing, limit_is_guaranteed))
     if contest.margin is None and contest.gap.mean > 0 and not (contest.one_episode or contest.successes_differ):
         sentences.append("No random actions were run, so there is no scale for whether such a gap matters.")
-    if counts := both_counts(own):
+    if counts := success_counts_at_either_step(own):
         sentences.append(counts)
     return Verdict(against="expert", is_=standing, text=" ".join(sentences))
 
 
-def _opening(contest: Contest) -> str:
+def _standing_in_words(contest: Contest) -> str:
     match contest.standing:
         case "better" if contest.firmly_ahead:
             return "The imitator is better than the expert."
@@ -179,8 +187,8 @@ def _opening(contest: Contest) -> str:
             return "The imitator is not shown to be close to the expert."
 
 
-def both_counts(outcome: Outcome) -> str | None:
-    """Where nobody has said at which step the flag counts, and that changes the number of successes."""
+def success_counts_at_either_step(outcome: Outcome) -> str | None:
+    """Word both counts of successes, if nobody has said at which step the flag counts and they differ."""
     if outcome.successes_at_any_step is None:
         return None
     return (
@@ -195,10 +203,11 @@ def _measured_gap(contest: Contest) -> str:
     if gap.mean == 0:
         return f"{subject} was the same."
     how = "measurably " if gap.excludes_zero else ""
-    return f"{subject} was {how}{'lower' if gap.mean > 0 else 'higher'} by {number(abs(gap.mean))}."
+    side = "lower" if gap.mean > 0 else "higher"
+    return f"{subject} was {how}{side} by {number(abs(gap.mean))}."
 
 
-def _limit(contest: Contest, standing: Standing, guaranteed: bool) -> str:
+def _limit_in_words(contest: Contest, standing: Judgement, guaranteed: bool) -> str:
     if contest.gap_at_most is None:
         return "Nothing shows how bad a rare failure would be, so the gap has no limit: give --return-range."
     kind = "with 95% confidence" if guaranteed else "by an estimate"
@@ -209,24 +218,28 @@ def _limit(contest: Contest, standing: Standing, guaranteed: bool) -> str:
 
 
 def with_held_out(metrics: Metrics, held_out: HeldOut | None) -> Metrics:
-    """The metrics with that error. It gives the verdict on an imitator that has not acted."""
+    """Add the held-out error to the metrics. It gives the verdict on an imitator that has not acted."""
     has_acted = metrics.guarded or (metrics.clean and metrics.clean.imitator)
     if held_out is None or has_acted:
         return metrics.replace(held_out=held_out)
     return metrics.replace(held_out=held_out, verdict=_against_the_mean_action(held_out))
 
 
+def error_beside_baselines(held_out: HeldOut) -> str:
+    """Word the held-out error and those of its baselines, for the end of a sentence."""
+    baselines = held_out.baselines
+    text = f"{number(held_out.rmse)}, against {number(baselines.mean)} for always giving the mean action"
+    if baselines.previous is not None:
+        text += f" and {number(baselines.previous)} for repeating the previous one"
+    return text
+
+
 def _against_the_mean_action(held_out: HeldOut) -> Verdict:
     gains = held_out.gain_over_mean
-    baselines = held_out.baselines
-    previous = "" if baselines.previous is None else f" and {number(baselines.previous)} for repeating the previous one"
-    errors = (
-        f"Its root mean squared error on held-out episodes is {number(held_out.rmse)}, against "
-        f"{number(baselines.mean)} for always giving the mean action{previous}."
-    )
+    errors = f"Its root mean squared error on held-out episodes is {error_beside_baselines(held_out)}."
     if gains is None or not gains.excludes_zero:
         text = f"These episodes do not decide whether the imitator predicts better than the mean action. {errors}"
         return Verdict(against="the mean action", is_="undecided", text=text)
-    standing: Standing = "better" if gains.mean > 0 else "worse"
+    standing: Judgement = "better" if gains.mean > 0 else "worse"
     text = f"The imitator predicts the recordings {standing} than the mean action does. {errors}"
     return Verdict(against="the mean action", is_=standing, text=text)

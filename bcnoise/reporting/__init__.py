@@ -1,1 +1,1 @@
-"""From plain data to terminal tables, TensorBoard, figures, pages and video."""
+"""This part shows results as terminal tables, TensorBoard logs, figures, pages and video. It decides nothing."""

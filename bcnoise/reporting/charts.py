@@ -1,4 +1,4 @@
-"""The look that all figures share, and their file formats."""
+"""Give all figures the same look, and encode them as files."""
 
 import io
 import math
@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
@@ -50,7 +50,10 @@ _STYLE: dict[Any, Any] = {
 
 @dataclass(frozen=True)
 class Chart:
-    """Each panel is a figure of its own, so that it fits a paper's column, and panels stack on a narrow screen."""
+    """A chart is some panels under one caption.
+
+    Each panel is a figure of its own, so that it fits a paper's column, and panels stack on a narrow screen.
+    """
 
     name: str
     panels: Sequence[Axes]
@@ -58,12 +61,13 @@ class Chart:
 
     @property
     def figures(self) -> dict[str, Figure]:
-        """By the names of their files."""
+        """These are the panels' figures, by the names of their files."""
         figures = (figure for axes in self.panels if (figure := axes.get_figure(root=True)))
         return {self.name + (f"-{at + 1}" if at else ""): figure for at, figure in enumerate(figures)}
 
 
 def encode(figure: Figure, kind: str) -> bytes:
+    """Draw a figure, and return it as the content of a file of this kind."""
     content = io.BytesIO()
     figure.savefig(content, format=kind, dpi=200)
     figure.set_layout_engine("none")  # the layout is the slow part, and once is enough
@@ -72,13 +76,14 @@ def encode(figure: Figure, kind: str) -> bytes:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Figures are made and encoded inside this."""
+    """Apply the shared look. Figures must be both made and encoded inside it."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
 
 def panel(xlabel: str, ylabel: str, height: float = 2.4) -> Axes:
+    """Make the axes of a new figure, which is one column wide."""
     axes = Figure((COLUMN, height), layout="constrained").add_subplot()
     axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.locator_params("x", nbins=_MOST_TICKS)
@@ -86,12 +91,14 @@ def panel(xlabel: str, ylabel: str, height: float = 2.4) -> Axes:
 
 
 def share_heights(panels: Sequence[Axes]) -> None:
+    """Give all panels the same range on their vertical axes."""
     lows, highs = zip(*(axes.get_ylim() for axes in panels), strict=True)
     for axes in panels:
         axes.set_ylim(min(lows), max(highs))
 
 
 def series_style(number: int, **changes: Any) -> Json:
+    """Return the colour, marker and dashes of the series that has this number."""
     return {
         "color": _COLOURS[number % len(_COLOURS)],
         "marker": _MARKERS[number % len(_MARKERS)],
@@ -100,13 +107,13 @@ def series_style(number: int, **changes: Any) -> Json:
 
 
 def short(name: str, length: int = 34) -> str:
-    """A name that fits a legend. Matplotlib hides one that starts with an underscore."""
+    """Cut a name to fit a legend. Matplotlib hides one that starts with an underscore, so that gets a space first."""
     name = name if len(name) <= length else f"{name[:10]}…{name[11 - length :]}"
     return f" {name}" if name.startswith("_") else name
 
 
 def limits(estimates: Sequence[Interval]) -> tuple[Array, Array, Array]:
-    """Means, and low and high ends, which equal the mean where there is no interval."""
+    """Return the means, and the low and high ends, which equal the mean where there is no interval."""
     mean, low, high = np.array([(estimate.mean, *estimate.limits) for estimate in estimates]).T
     return mean, np.minimum(low, mean), np.maximum(high, mean)
 
@@ -116,9 +123,11 @@ def error_bars(axes: Axes, xs: Sequence[float], estimates: Sequence[Interval], *
     axes.errorbar(xs, mean, (mean - low, high - mean), capsize=2, elinewidth=1, **style)
 
 
-def logarithmic(axes: Axes, which: str, values: Sequence[float] | None = None) -> None:
-    """A log axis. If some of `values` are not positive, it is linear around zero, so that they appear."""
-    axis, set_scale = (axes.xaxis, axes.set_xscale) if which == "x" else (axes.yaxis, axes.set_yscale)
+def logarithmic(axes: Axes, which: Literal["x", "y"], values: Sequence[float] | None = None) -> None:
+    """Make an axis logarithmic. If some of `values` are not positive, it is linear around zero, so they appear."""
+    horizontal = which == "x"
+    axis = axes.xaxis if horizontal else axes.yaxis
+    set_scale = axes.set_xscale if horizontal else axes.set_yscale
     if values is None or min(values) > 0:
         set_scale("log")
         low, high = axis.get_view_interval()
@@ -128,20 +137,24 @@ def logarithmic(axes: Axes, which: str, values: Sequence[float] | None = None) -
             axis.set_major_locator(LogLocator(numticks=_MOST_TICKS))
     else:
         sizes = [abs(value) for value in values if value] or [1.0]
-        set_scale("symlog", linthresh=10 ** math.floor(math.log10(max(min(sizes), 1e-5 * max(sizes)))))
-        axes.locator_params("x" if which == "x" else "y", numticks=_MOST_TICKS + (0 if which == "x" else 5))
-        (axes.axvline if which == "x" else axes.axhline)(0, color=GREY, linewidth=0.6)
-    (axes.set_xmargin if which == "x" else axes.set_ymargin)(0.08)
+        least_size = max(min(sizes), 1e-5 * max(sizes))
+        set_scale("symlog", linthresh=10 ** math.floor(math.log10(least_size)))
+        axes.locator_params(which, numticks=_MOST_TICKS if horizontal else 2 * _MOST_TICKS)
+        draw_line = axes.axvline if horizontal else axes.axhline
+        draw_line(0, color=GREY, linewidth=0.6)
+    set_margin = axes.set_xmargin if horizontal else axes.set_ymargin
+    set_margin(0.08)
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("-", "−")))
     axis.set_minor_formatter(NullFormatter())
 
 
 def legend_below(axes: Axes) -> None:
-    """Outside the plot, where it hides no data, with the figure grown to hold it."""
+    """Put the legend outside the plot, where it hides no data, and grow the figure to hold it."""
     figure = axes.get_figure(root=True)
-    (handles, labels) = axes.get_legend_handles_labels()
+    handles, labels = axes.get_legend_handles_labels()
     if figure is None or not labels:
         return
-    columns = min(max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 8), 1), len(labels))
+    entry_width = max(map(len, labels)) + 8
+    columns = min(max(_LEGEND_CHARACTERS // entry_width, 1), len(labels))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(labels) / columns))

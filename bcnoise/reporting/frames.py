@@ -1,4 +1,4 @@
-"""A few frames, as the network sees them."""
+"""Show a few frames as the network sees them."""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,7 +17,7 @@ Seen = Mapping[str, Mapping[int, Array]]  # by the image's name, and then by the
 
 
 def frames_as_seen(policy: Policy, episodes: Iterable[Episode]) -> Seen:
-    """Spread over the first of the episodes."""
+    """Prepare a few frames, spread over the first of the episodes, as the policy does for its network."""
     episode = next(iter(episodes), None)
     if episode is None or not isinstance(policy, Planning):
         return {}
@@ -27,6 +27,7 @@ def frames_as_seen(policy: Policy, episodes: Iterable[Episode]) -> Seen:
 
 
 def frames_chart(seen: Seen) -> list[Chart]:
+    """Draw a grid of frames for each of the policy's images."""
     if not seen:
         return []
     panels = []

@@ -1,10 +1,12 @@
-"""The error on held-out episodes beside its two baselines, in words and tables."""
+"""Put the error on held-out episodes, beside its two baselines, into words and tables."""
 
 from collections.abc import Mapping
 
-from bcnoise.core.numbers import MISSING, number, plural
+from bcnoise.core.numbers import number, plural
+from bcnoise.evaluation.quantities import quantity
 from bcnoise.evaluation.results import HeldOut
-from bcnoise.reporting.document import Block, Table, filled_table
+from bcnoise.evaluation.verdict import error_beside_baselines
+from bcnoise.reporting.document import Block, Table, filled_table, paragraph
 
 _BASELINES = (
     "Errors are root mean squares, in the actions' own units. The baselines have learnt nothing: one always gives the "
@@ -19,49 +21,51 @@ _FLATTERED = "These episodes also chose the best checkpoint, so its error on new
 
 
 def against_baselines(held_out: HeldOut) -> str:
-    baselines = held_out.baselines
-    previous = "" if baselines.previous is None else f" and {number(baselines.previous)} for repeating the previous one"
-    text = f"{number(held_out.rmse)}, against {number(baselines.mean)} for always giving the mean action{previous}."
-    return text if held_out.rmse < baselines.mean or not held_out.rmse else f"{text} It is no better than the mean."
+    """End a sentence with the error and those of its baselines."""
+    text = f"{error_beside_baselines(held_out)}."
+    return text if held_out.beats_the_mean else f"{text} It is no better than the mean."
 
 
-def held_out_table(held_out: HeldOut | None, has_acted: bool = False) -> list[Block]:
+def held_out_table(held_out: HeldOut | None, has_acted: bool) -> list[Block]:
+    """Show one imitator's error in each action, beside those of the baselines."""
     if held_out is None:
         return []
-    each = held_out.baselines_by_action
-    whole = held_out.baselines
-    previous = [number(x) for x in each.previous] if each.previous else len(each.mean) * [MISSING]
-    columns = _names(held_out), map(number, held_out.by_action), map(number, each.mean), previous
-    rows = [list(row) for row in zip(*columns, strict=True)]
-    if len(rows) > 1:
-        rows.append(["All together", number(held_out.rmse), number(whole.mean), number(whole.previous)])
-    table = filled_table([_title(held_out), "imitator", "mean action", "previous action"], rows)
-    return [
-        table,
-        " ".join([_BASELINES, *[_FLATTERED] * held_out.chose_the_checkpoint, *[ONLY_ROUGHLY] * (not has_acted)]),
-    ]
+    return [_by_action(held_out, "imitator"), _note(held_out.chose_the_checkpoint, has_acted)]
 
 
 def held_out_ranking(by_rank: Mapping[int, tuple[str, HeldOut | None]]) -> list[Block]:
-    """All of the policies' names and errors, and then each action's for the lowest."""
-    errors = [(label, error) for label, error in by_rank.values() if error]
+    """Show all of the policies' names and errors, and then each action's error for the first in rank."""
     name, lowest = by_rank[1]
     if lowest is None:
         return []
-    rows = [[label, number(error.rmse)] for label, error in errors]
-    rows += [["Baseline: the mean action", number(lowest.baselines.mean)]]
-    rows += [["Baseline: the previous action", number(lowest.baselines.previous)]]
+    shown = quantity("held_out.rmse")
+    errors = [(label, error) for label, error in by_rank.values() if error]
+    rows = [[label, shown.rounding(error.rmse)] for label, error in errors]
+    rows.append(["Baseline: the mean action", number(lowest.baselines.mean)])
+    rows.append(["Baseline: the previous action", number(lowest.baselines.previous)])
     flattered = any(error.chose_the_checkpoint for _, error in errors)
-    by_action, note = held_out_table(lowest.replace(chose_the_checkpoint=flattered))
-    assert isinstance(by_action, Table)
-    header = [name if title == "imitator" else title for title in by_action.header]
-    return [filled_table(["Policy", "held-out error"], rows), Table(header, by_action.rows), note]
+    return [filled_table(["Policy", shown.heading], rows), _by_action(lowest, name), _note(flattered, has_acted=False)]
 
 
-def _names(held_out: HeldOut) -> list[str]:
+def _by_action(held_out: HeldOut, policy_name: str) -> Table:
+    each = held_out.baselines_by_action
+    rows = []
+    for at, name in enumerate(_action_names(held_out)):
+        previous = each.previous[at] if each.previous else None
+        rows.append([name, number(held_out.by_action[at]), number(each.mean[at]), number(previous)])
+    if len(rows) > 1:
+        whole = held_out.baselines
+        rows.append(["All together", number(held_out.rmse), number(whole.mean), number(whole.previous)])
+    title = f"Error on {plural(held_out.episodes, 'held-out episode')}"
+    return filled_table([title, policy_name, "mean action", "previous action"], rows)
+
+
+def _note(flattered: bool, has_acted: bool) -> str:
+    return paragraph(_BASELINES, _FLATTERED if flattered else None, None if has_acted else ONLY_ROUGHLY)
+
+
+def _action_names(held_out: HeldOut) -> list[str]:
     count = len(held_out.by_action)
-    return held_out.names if held_out.names and len(held_out.names) == count else [f"Action {n}" for n in range(count)]
-
-
-def _title(held_out: HeldOut) -> str:
-    return f"Error on {plural(held_out.episodes, 'held-out episode')}"
+    if held_out.names and len(held_out.names) == count:
+        return held_out.names
+    return [f"Action {n}" for n in range(count)]

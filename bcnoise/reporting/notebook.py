@@ -1,4 +1,4 @@
-"""A result as a notebook shows it."""
+"""Show a result in a notebook."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from bcnoise.reporting.symbols import typeset_html
 
 
 def as_html(result: Result) -> str:
+    """Return a result's warnings, description and folder as HTML."""
     blocks = [*(f"Warning: {text}" for text in result.warnings), *describe(result), f"See {result.path}"]
     return "\n".join(_table(block) if isinstance(block, Table) else f"<p>{typeset_html(block)}</p>" for block in blocks)
 

@@ -1,14 +1,13 @@
-"""The decision that a result leads with, and the outcomes behind it, in words and tables."""
+"""Word the guarantee that a result leads with, and show the outcomes behind it."""
 
-from bcnoise.core.numbers import MISSING, interval, number, percent, rounded_down
-from bcnoise.core.records import Interval, Requirement
-from bcnoise.evaluation.outcomes import DELTA
-from bcnoise.evaluation.results import Guarded, Outcome, Outcomes, PolicyMetrics
-from bcnoise.evaluation.verdict import both_counts
-from bcnoise.reporting.document import Block, filled_table
-from bcnoise.sim.conditions import Conditions, in_words
-from bcnoise.theory.gate import episodes_to_pass
-from bcnoise.theory.trials import episodes_to_show
+from bcnoise.core.numbers import MISSING, percent
+from bcnoise.core.records import Requirement
+from bcnoise.evaluation.advice import gate_outlook, outlooks
+from bcnoise.evaluation.quantities import Quantity, listed_in, quantity
+from bcnoise.evaluation.results import Outcome, Outcomes, PolicyMetrics
+from bcnoise.evaluation.verdict import success_counts_at_either_step
+from bcnoise.reporting.document import Block, filled_table, paragraph
+from bcnoise.sim.conditions import Conditions, all_in_words, in_words
 
 _NOT_PROMISED = "That a takeover comes in time is measured here, and not promised."
 _NO_DEFINITION = "the environment has no success flag or reward threshold. Give --success-key or --success-return"
@@ -19,21 +18,27 @@ _MEANINGS_OF_SUCCESS = {
 }
 
 
-def meaning_of_success(outcomes: Outcomes) -> str:
+def _meaning_of_success(outcomes: Outcomes) -> str:
     if outcomes.success_return is None:
         return _MEANINGS_OF_SUCCESS[outcomes.success_when or "last"]
     return f"a return of {outcomes.success_return:g}"
 
 
-def where(conditions: Conditions, one_instance: bool = False) -> str:
+def environment_in_words(conditions: Conditions, one_instance: bool = False) -> str:
     named = [in_words("max_episode_steps", conditions.max_episode_steps)]
-    named += [in_words("env_kwargs", conditions.env_kwargs)] if conditions.env_kwargs else []
+    if conditions.env_kwargs:
+        named.append(in_words("env_kwargs", conditions.env_kwargs))
     instance = "one instance of " if one_instance else ""
     return f"{instance}{conditions.env} with {' and '.join(named)}"
 
 
+def conditions_that_differ(metrics: PolicyMetrics) -> str:
+    """Word those conditions of the evaluation that are not the run's."""
+    return all_in_words({name: getattr(metrics.conditions, name) for name in metrics.evaluation.run_conditions})
+
+
 def few_starts(starts: int | None, episodes: int) -> str | None:
-    """What a guarantee ranges over, where the environment has so few starts that they recur."""
+    """Say what a guarantee ranges over, where the environment has so few starts that they recur."""
     if starts is None or starts == episodes:
         return None
     if starts == 1:
@@ -41,12 +46,13 @@ def few_starts(starts: int | None, episodes: int) -> str | None:
     return f"Those episodes had only {starts:,} distinct starts, so it ranges over few situations."
 
 
-def decision(metrics: PolicyMetrics, name: str = "this imitator") -> str | None:
-    """What is guaranteed without noise, or why nothing is. None if the imitator has not acted."""
+def guarantee_text(metrics: PolicyMetrics, name: str = "this imitator") -> str | None:
+    """Say what is guaranteed without noise, or why nothing is. There is no text if the imitator has not acted."""
     own = metrics.own_outcome
     if own is None or metrics.outcomes is None:
         return None
-    subject = f"{name}, run alone and without noise on {where(metrics.conditions, metrics.evaluation.one_instance)},"
+    place = environment_in_words(metrics.conditions, metrics.evaluation.one_instance)
+    subject = f"{name}, run alone and without noise on {place},"
     if own.successes is None:
         return _without_a_definition(metrics, own, subject)
     counted = metrics.guarded or own
@@ -62,11 +68,11 @@ def decision(metrics: PolicyMetrics, name: str = "this imitator") -> str | None:
     elif counted.successes == 0:
         sentences = [f"Nothing is guaranteed for {subject} since it succeeded in {seen}."]
     else:
-        share = percent(counted.success_at_least)
+        share = imitators_outcome(quantity("outcomes.imitator.success_at_least"), metrics)
         sentences = [f"At a confidence of 95%, {subject} succeeds in at least {share} of episodes: it did in {seen}."]
         sentences += _scope(metrics, own)
-    sentences.append(f"Success is {meaning_of_success(metrics.outcomes)}.")
-    if metrics.verdict is None and (counts := both_counts(own)):  # or else the verdict has them
+    sentences.append(f"Success is {_meaning_of_success(metrics.outcomes)}.")
+    if metrics.verdict is None and (counts := success_counts_at_either_step(own)):  # or else the verdict has them
         sentences.append(counts)
     return " ".join(sentences)
 
@@ -77,13 +83,13 @@ def _without_a_definition(metrics: PolicyMetrics, own: Outcome, subject: str) ->
         return f"Nothing is guaranteed, since {own.no_guarantee}."
     if own.return_at_least is None or metrics.guarded:
         return undefined
-    lowest = rounded_down(own.return_at_least)
+    lowest = quantity("outcomes.imitator.return_at_least").text(metrics)
     guarantee = f"At a confidence of 95%, {subject} returns at least {lowest} in 90% of episodes."
     return " ".join([guarantee, *_scope(metrics, own), undefined])
 
 
 def _scope(metrics: PolicyMetrics, own: Outcome) -> list[str]:
-    """What a guarantee ranges over, and what it has to assume."""
+    """Say what a guarantee ranges over, and what it has to assume."""
     sentences = [text] if (text := few_starts(own.starts, own.episodes)) else []
     if not metrics.evaluation.seeded:
         sentences.append(
@@ -99,93 +105,68 @@ def _scope(metrics: PolicyMetrics, own: Outcome) -> list[str]:
     return sentences
 
 
-def gate_outlook(metrics: PolicyMetrics, required: float) -> list[str]:
-    """What it would take to pass a gate that was not passed."""
-    counted = metrics.counted
-    if not counted or not counted.successes or counted.episodes == 1 or metrics.no_guarantee:
-        return []
-    rate = counted.successes / counted.episodes
-    if (needed := episodes_to_pass(required, rate, DELTA)) is None:
-        return ["At this success rate, more episodes would not show it."]
-    return [f"At this success rate it takes about {needed:,} episodes. Raise --episodes."]
+def episodes_to_pass_the_gate(metrics: PolicyMetrics, required: float) -> str:
+    """Say what it would take to pass a gate that was not passed."""
+    outlook = gate_outlook(metrics, required)
+    if outlook is None:
+        return ""
+    if outlook.at_this_rate is None:
+        return "At this success rate, more episodes would not show it."
+    return f"At this success rate it takes about {outlook.at_this_rate:,} episodes. Raise --episodes."
 
 
 def episodes_needed(metrics: PolicyMetrics) -> list[str]:
-    counted = metrics.counted
-    if not counted or not counted.successes or counted.episodes == 1:
-        return []
-    if metrics.evaluation.gate or metrics.no_guarantee:
-        return []
-    rate = counted.successes / counted.episodes
+    """Say how many episodes a higher guarantee would take."""
     sentences = []
-    for target in (0.95, 0.99):
-        if (counted.success_at_least or 0) >= target:
-            continue
-        fewest = episodes_to_show(target, 1, DELTA)
-        needed = episodes_to_show(target, rate, DELTA)
-        sentences.append(f"To show {target:.0%} takes at least {fewest:,} new episodes, if none fails.")
-        if rate < 1:
-            outlook = f"it takes about {needed:,}" if needed else "no number of episodes would"
-            sentences.append(f"At this success rate, {outlook}.")
-    return [" ".join(sentences)] if sentences else []
+    for outlook in outlooks(metrics):
+        fewest = outlook.if_none_fails
+        sentences.append(f"To show {outlook.target:.0%} takes at least {fewest:,} new episodes, if none fails.")
+        if outlook.seen_rate < 1:
+            needed = outlook.at_this_rate
+            ending = f"it takes about {needed:,}" if needed else "no number of episodes would"
+            sentences.append(f"At this success rate, {ending}.")
+    return [paragraph(*sentences)] if sentences else []
 
 
-def costs(metrics: PolicyMetrics) -> list[str]:
-    outcomes = metrics.outcomes or Outcomes()
-    ours = metrics.guarded.with_the_expert if metrics.guarded else outcomes.imitator
+def costs(metrics: PolicyMetrics) -> str:
+    """Say in how many episodes there was a cost, if the environment reports costs."""
+    ours = metrics.own_outcome
     if ours is None or ours.violations is None:
-        return []
-    theirs = f", against {outcomes.expert.violations:,} of the expert's" if outcomes.expert else ""
-    return [f"There was a cost in {ours.violations:,} of its episodes{theirs}."]
+        return ""
+    theirs = metrics.outcomes.expert if metrics.outcomes else None
+    against = f", against {theirs.violations:,} of the expert's" if theirs else ""
+    return f"There was a cost in {ours.violations:,} of its episodes{against}."
 
 
-def guard_caveat(metrics: PolicyMetrics) -> list[str]:
-    return [_NOT_PROMISED] if metrics.guarded else []
+def guard_caveat(metrics: PolicyMetrics) -> str:
+    """Say what a supervised trial does not promise, if this was one."""
+    return _NOT_PROMISED if metrics.guarded else ""
 
 
-def _rate(estimate: Interval | None) -> str:
-    if estimate is None:
+def imitators_outcome(row: Quantity, metrics: PolicyMetrics) -> str:
+    """Show one outcome of the imitator alone. Under a guard, its guarantee is from the episodes with no takeover."""
+    if metrics.guarded and row.kind == "guarantee":
+        return row.within("guarded").text(metrics)
+    return row.text(metrics)
+
+
+def _outcome_with_the_guard(row: Quantity, metrics: PolicyMetrics) -> str:
+    if row.kind == "guarantee":  # the expert's rescues guarantee nothing of the imitator
         return MISSING
-    low, high = estimate.limits
-    return f"{estimate.mean:.1%}" + (f" [{low:.1%}, {high:.1%}]" if estimate.low is not None else "")
+    return row.within("guarded.with_the_expert").text(metrics)
 
 
-def _column(outcome: Outcome | None) -> list[str]:
-    if outcome is None:
-        return 7 * [MISSING]
-    violations = MISSING if outcome.violations is None else f"{outcome.violations:,} of {outcome.episodes:,}"
-    return [
-        _rate(outcome.success),
-        percent(outcome.success_at_least),
-        rounded_down(outcome.return_at_least),
-        number(outcome.worst_return),
-        interval(outcome.max_reward),
-        interval(outcome.cost),
-        violations,
-    ]
-
-
-def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[Block]:
-    if outcomes is None:
+def outcome_tables(metrics: PolicyMetrics) -> list[Block]:
+    """Show the outcomes of expert and imitator side by side, and what a guard did."""
+    if metrics.outcomes is None:
         return []
-    labels = (
-        "Success rate",
-        "Success at least (guarantee)",
-        "Return in 90% of episodes (guarantee)",
-        "Worst return",
-        "Highest reward of an episode",
-        "Cost of an episode",
-        "Episodes with a cost",
-    )
-    columns = [
-        _column(one) for one in (outcomes.expert, outcomes.imitator, guarded.with_the_expert if guarded else None)
-    ]
-    if guarded:  # the expert's rescues guarantee nothing of the imitator
-        columns[2][1:3] = MISSING, MISSING
-        columns[1][1] = percent(guarded.success_at_least)
+    rows = []
+    for row in listed_in("outcomes"):
+        experts = row.within("outcomes.expert").text(metrics)
+        rows.append([row.name, experts, imitators_outcome(row, metrics), _outcome_with_the_guard(row, metrics)])
     header = ["Outcomes without noise", "expert", "imitator", "imitator with the guard"]
-    blocks: list[Block] = [filled_table(header, list(zip(labels, *columns, strict=True)))]
-    if guarded:
+    blocks: list[Block] = [filled_table(header, rows)]
+    if guarded := metrics.guarded:
         blocks.append(
             f"With the guard at {guarded.threshold:g}, the expert took over in {guarded.takeovers:,} of "
             f"{guarded.episodes:,} episodes, and the imitator was never run alone. {_NOT_PROMISED}"
@@ -194,6 +175,7 @@ def outcome_tables(outcomes: Outcomes | None, guarded: Guarded | None) -> list[B
 
 
 def requirement_text(requirement: Requirement | None, measure: str = "success rate") -> list[str]:
+    """Say whether every guarantee reaches what --require-success asked for."""
     if requirement is None:
         return []
     required = f"the required {measure} of {100 * requirement.success:g}%"

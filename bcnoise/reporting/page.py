@@ -1,4 +1,4 @@
-"""The page, with the copies of its figures and tables beside it."""
+"""Write the page, with the copies of its figures and tables beside it."""
 
 import base64
 import itertools
@@ -12,17 +12,20 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from bcnoise.config.yaml_files import cannot_rebuild, python_objects
-from bcnoise.core.files import Json, library_versions, write_file
+from bcnoise.core.files import Json, library_versions
 from bcnoise.core.runs import METRICS
+from bcnoise.evaluation.quantities import Quantity
 from bcnoise.reporting.charts import Chart, encode
 from bcnoise.reporting.document import Block, Table, setting
 from bcnoise.reporting.pdf_files import write_pdfs
 from bcnoise.reporting.symbols import Glossary, typeset_html
-from bcnoise.reporting.table_files import as_latex, as_markdown
+from bcnoise.reporting.table_files import as_latex, as_markdown, write_text
 
 
 @dataclass(frozen=True)
 class Video:
+    """A video is a file that the page plays."""
+
     file: str  # beside the page
     caption: str
 
@@ -32,7 +35,7 @@ Sections = Mapping[str, Sequence[Block | Chart | Video]]
 
 @dataclass(frozen=True)
 class _Item:
-    """A block as the template draws it."""
+    """An item is a block as the template draws it."""
 
     kind: str
     block: Block | Chart | Video
@@ -48,13 +51,15 @@ def write_page(
     sections: Sections,
     settings: Mapping[str, Json],
     command: str,
+    quantities: Sequence[Quantity] = (),
 ) -> None:
-    """Call it inside `house_style`, after writing the CSV files that it is to link to.
+    """Write report.html, with its figures and tables as files. Whatever has nothing in it is left out.
 
-    `finding` is the answer, and then what qualifies it. `settings` are lists by heading. Whatever has nothing in it is
-    left out.
+    Call it inside `house_style`, after writing the CSV files that it is to link to. `finding` is the answer, and then
+    what qualifies it. `settings` are lists by heading, of which the first is the command's own. The glossary explains
+    `quantities` where the page names them.
     """
-    glossary = Glossary()
+    glossary = Glossary(quantities)
     meanings = glossary.new_in(" ".join(finding))
     items = {heading: list(_items(heading, blocks, glossary)) for heading, blocks in sections.items() if blocks}
     figures: dict[str, Figure] = {}
@@ -63,8 +68,8 @@ def write_page(
             figures |= item.block.figures
         if isinstance(item.block, Table):
             (folder / item.file).parent.mkdir(exist_ok=True)
-            _write_text(folder / f"{item.file}.md", as_markdown(item.block))
-            _write_text(folder / f"{item.file}.tex", as_latex(item.block))
+            write_text(folder / f"{item.file}.md", as_markdown(item.block))
+            write_text(folder / f"{item.file}.tex", as_latex(item.block))
     pictures = {name: base64.b64encode(encode(figure, "svg")).decode() for name, figure in figures.items()}
     write_pdfs(folder / "figures", figures)
     objects = python_objects(next(iter(settings.values()), {}))
@@ -83,25 +88,25 @@ def write_page(
             for heading, values in {**settings, "Library versions": library_versions()}.items()
         },
     )
-    _write_text(folder / "report.html", page)
+    write_text(folder / "report.html", page)
 
 
 def _items(heading: str, blocks: Sequence[Block | Chart | Video], glossary: Glossary) -> Iterator[_Item]:
     tables = itertools.count(1)
     for block in blocks:
         if isinstance(block, Table):
-            text = " ".join(itertools.chain(block.header, *block.rows))
+            text = "\n".join(itertools.chain(block.header, *block.rows))
             yield _Item("table", block, glossary.new_in(text), f"tables/{_slug(heading)}-{next(tables)}")
         elif isinstance(block, str):
             yield _Item("text", block, glossary.new_in(block), "")
         else:
             drawn = _words_in(block) if isinstance(block, Chart) else ""
-            yield _Item(type(block).__name__.lower(), block, glossary.new_in(f"{block.caption} {drawn}"), "")
+            yield _Item(type(block).__name__.lower(), block, glossary.new_in(f"{block.caption}\n{drawn}"), "")
 
 
 def _words_in(chart: Chart) -> str:
     labels = ([axes.get_xlabel(), axes.get_ylabel(), *axes.get_legend_handles_labels()[1]] for axes in chart.panels)
-    return " ".join(itertools.chain(*labels))
+    return "\n".join(itertools.chain(*labels))
 
 
 def _slug(heading: str) -> str:
@@ -118,7 +123,3 @@ def _template() -> jinja2.Template:
     )
     templates.filters |= {"slug": _slug, "typeset": lambda text: Markup(typeset_html(text))}
     return templates.get_template("report.html")
-
-
-def _write_text(path: Path, text: str) -> None:
-    write_file(path, text.encode(errors="backslashreplace"))

@@ -1,4 +1,4 @@
-"""Figures as PDF, with their font embedded."""
+"""Write figures as PDF, with their font embedded."""
 
 import tempfile
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from bcnoise.reporting.charts import encode
 
 
 def write_pdfs(folder: Path, figures: Mapping[str, Figure]) -> None:
-    """Call it after the figures have been drawn once, so that their ticks have labels.
+    """Write each figure as a PDF. Call it after they have been drawn once, so that their ticks have labels.
 
     Matplotlib cuts the font down anew for each file, which takes longer than drawing it. So it is given a font that
     has already been cut down to the characters of all of them.

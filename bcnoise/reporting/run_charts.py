@@ -1,8 +1,9 @@
-"""The figures of a run or a comparison. Each function returns no chart if there is nothing to draw."""
+"""Draw the figures of a run or a comparison. Each function returns no chart if there is nothing to draw."""
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +11,27 @@ from bcnoise.core.files import Json
 from bcnoise.core.numbers import number
 from bcnoise.core.records import Interval
 from bcnoise.evaluation.measurement import Measurement
+from bcnoise.evaluation.quantities import quantity, value_at
 from bcnoise.evaluation.results import PolicyMetrics, Ranked, Variation
 from bcnoise.evaluation.samples import rmse_by_step
 from bcnoise.reporting.charts import GREY, Chart, error_bars, legend_below, logarithmic, panel, series_style, short
 from bcnoise.reporting.document import setting
 from bcnoise.reporting.frames import Seen
-from bcnoise.reporting.parts import clean_of, noisy_of
+from bcnoise.reporting.tensorboard import curve_tag
 
 _MOST_DOTS = 300
 
 
+class TrainingCurve(NamedTuple):
+    """A curve holds the values that were logged under one tag, with the updates at which they were."""
+
+    updates: list[int]
+    values: list[float]
+
+
 @dataclass(frozen=True)
 class ReportedPolicy:
-    """An evaluated imitator, with what is known of its training."""
+    """This is an evaluated imitator, with what is known of its training."""
 
     name: str
     metrics: PolicyMetrics
@@ -31,9 +40,10 @@ class ReportedPolicy:
     settings: Json
     frames: Seen = field(default_factory=dict)
 
-    def curve(self, tag: str) -> tuple[list[int], list[float]]:
+    def curve(self, tag: str) -> TrainingCurve:
         entries = [entry for entry in self.history if tag in entry["values"]]
-        return [entry["update"] for entry in entries], [entry["values"][tag] for entry in entries]
+        updates = [entry["update"] for entry in entries]
+        return TrainingCurve(updates, [entry["values"][tag] for entry in entries])
 
 
 def _ends(estimate: Interval) -> list[float]:
@@ -41,14 +51,15 @@ def _ends(estimate: Interval) -> list[float]:
 
 
 def distributions(policies: Sequence[ReportedPolicy]) -> list[Chart]:
+    """Draw the return of each episode, without noise and with it."""
     charts = []
     for part in ("clean", "noisy"):
         pairs = [getattr(policy.measurement, part) for policy in policies]
-        rows = [("expert", pairs[0].expert, GREY)] + [
-            (short(policy.name, 20), pair.imitator, series_style(at)["color"])
-            for at, (policy, pair) in enumerate(zip(policies, pairs, strict=True))
-        ]
-        if not (rows := [row for row in rows if row[1] is not None]):
+        rows = [("expert", pairs[0].expert, GREY)]
+        for at, (policy, pair) in enumerate(zip(policies, pairs, strict=True)):
+            rows.append((short(policy.name, 20), pair.imitator, series_style(at)["color"]))
+        rows = [(name, returns, colour) for name, returns, colour in rows if returns is not None]
+        if not rows:
             continue
         noise = "without noise" if part == "clean" else f"with {policies[0].metrics.evaluation.noise}"
         axes = panel("return of an episode", "", 0.7 + 0.3 * len(rows))
@@ -67,7 +78,7 @@ def distributions(policies: Sequence[ReportedPolicy]) -> list[Chart]:
 
 
 def variations(varied: Sequence[Variation] | None) -> list[Chart]:
-    """A panel of returns for each name that was varied, and one of success rates where success is defined."""
+    """Draw a panel of returns for each varied name, and one of success rates where success is defined."""
     if not varied:
         return []
     first = varied[0].rows[0].outcomes.imitator
@@ -77,9 +88,9 @@ def variations(varied: Sequence[Variation] | None) -> list[Chart]:
     for axes, (variation, measure) in zip(every, cells, strict=True):
         for number_, role in enumerate(("imitator", "expert")):
             if measure == "return":
-                estimates = [getattr(row.clean, role) for row in variation.rows]
+                estimates = [value_at(row, f"clean.{role}") for row in variation.rows]
             else:
-                estimates = [(side := getattr(row.outcomes, role)) and side.success for row in variation.rows]
+                estimates = [value_at(row, f"outcomes.{role}.success") for row in variation.rows]
             if all(estimates):
                 places = [at + 0.04 * (1 - 2 * number_) for at in range(len(estimates))]  # keeps the bars apart
                 error_bars(axes, places, estimates, label=role, **series_style(number_))
@@ -89,20 +100,21 @@ def variations(varied: Sequence[Variation] | None) -> list[Chart]:
 
 
 def snapshots(trainings: Sequence[Sequence[Ranked]]) -> list[Chart]:
-    """The return and the error of each run's snapshots, in the order of their training."""
-    if not trainings or (first := clean_of(trainings[0][0].metrics)).imitator is None:
+    """Draw the return and the error of each run's snapshots, in the order of their training."""
+    if not trainings or (first := trainings[0][0].metrics.without_noise).imitator is None:
         return []
     returns = panel("updates", "gap to the expert" if first.gap else "return")
-    errors = panel("updates", "action error ε")
+    errors = panel("updates", quantity("clean.epsilon").label)
     for at, runs in enumerate(trainings):
         updates = np.array([run.settings["updates"] for run in runs])
-        parts = [clean_of(run.metrics) for run in runs]
+        parts = [run.metrics.without_noise for run in runs]
         style = series_style(at, label=short(runs[-1].name) if len(trainings) > 1 else "imitator")
-        error_bars(returns, updates.tolist(), [x for part in parts if (x := part.gap or part.imitator)], **style)
+        estimates = [part.gap or part.imitator for part in parts]
+        error_bars(returns, updates.tolist(), list(filter(None, estimates)), **style)
         errors.plot(updates, [part.epsilon or 0 for part in parts], **style)
     if first.gap:
         returns.axhline(0, color=GREY, linestyle="--", label="expert")
-    logarithmic(errors, "y", [clean_of(run.metrics).epsilon or 0 for runs in trainings for run in runs])
+    logarithmic(errors, "y", [run.metrics.without_noise.epsilon or 0 for runs in trainings for run in runs])
     panels = [returns] if first.epsilon is None else [returns, errors]
     for axes in panels:
         legend_below(axes)
@@ -111,17 +123,18 @@ def snapshots(trainings: Sequence[Sequence[Ranked]]) -> list[Chart]:
 
 
 def gap_against_epsilon(policies: Sequence[ReportedPolicy]) -> list[Chart]:
-    parts = [clean_of(policy.metrics) for policy in policies]
+    """Draw the gap without noise against the action error, with the slope that theory's rate has."""
+    parts = [policy.metrics.without_noise for policy in policies]
     errors = [part.epsilon or 0.0 for part in parts]
     intervals = [part.gap for part in parts if part.gap]
     if not intervals:
         return []
-    axes = panel("action error ε, without noise", "gap in return, without noise")
+    axes = panel(f"{quantity('clean.epsilon').label}, without noise", "gap in return, without noise")
     for at, (policy, error, gap) in enumerate(zip(policies, errors, intervals, strict=True)):
         error_bars(axes, [error], [gap], label=short(policy.name), **series_style(at, linestyle=""))
     gaps = [end for gap in intervals for end in _ends(gap)]
-    if len(policies) == 1 and (earlier := policies[0].curve("gap/mean")[1]):
-        monitored = policies[0].curve("error/epsilon")[1]
+    if len(policies) == 1 and (earlier := policies[0].curve(curve_tag("clean.gap")).values):
+        monitored = policies[0].curve(curve_tag("clean.epsilon")).values
         axes.plot(monitored, earlier, "o", color=GREY, fillstyle="none", label="snapshots, on a few episodes")
         errors = errors + monitored
         gaps = gaps + earlier
@@ -140,21 +153,24 @@ def gap_against_epsilon(policies: Sequence[ReportedPolicy]) -> list[Chart]:
 
 
 def gap_against_bound(policies: Sequence[ReportedPolicy]) -> list[Chart]:
+    """Draw the discounted gap with noise under its Theorem 8 bound."""
     if policies[0].metrics.theorem8 is None:
         return []
     noise = policies[0].metrics.evaluation.noise
-    axes = panel("mean action error, with noise", "discounted gap, with noise")
-    distances = [noisy_of(policy.metrics).wasserstein or 0.0 for policy in policies]
+    axes = panel(quantity("noisy.wasserstein").label, "discounted gap, with noise")
+    distances = [policy.metrics.with_noise.wasserstein or 0.0 for policy in policies]
     heights = [policy.metrics.theorem8.bound for policy in policies if policy.metrics.theorem8]
     vacuous = [policy.metrics.theorem8.vacuous for policy in policies if policy.metrics.theorem8]
-    label = "Theorem 8 bound" + (", vacuous" if all(vacuous) else ", vacuous for some" if any(vacuous) else "")
+    label = quantity("theorem8.bound").heading
+    if any(vacuous):
+        label += ", vacuous" if all(vacuous) else ", vacuous for some"
     axes.plot(distances, heights, "_", color="black", markersize=14, markeredgewidth=2, label=label)
     if max(distances) > 0:  # the bound is linear in the term; an observed Q_max can differ between policies
         slope = max(bound / x for bound, x in zip(heights, distances, strict=True) if x)
         span = np.geomspace(min(filter(None, distances)) / 2, 2 * max(distances), 20)
         axes.plot(span, slope * span, color="black", linewidth=0.7)
     for at, (policy, distance) in enumerate(zip(policies, distances, strict=True)):
-        if gap := noisy_of(policy.metrics).discounted_gap:
+        if gap := policy.metrics.with_noise.discounted_gap:
             error_bars(axes, [distance], [gap], label=short(policy.name), **series_style(at, linestyle=""))
             heights += _ends(gap)
     logarithmic(axes, "x", distances)
@@ -167,36 +183,47 @@ def gap_against_bound(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     return [Chart("gap-against-bound", [axes], caption)]
 
 
-def learning_curves(policies: Sequence[ReportedPolicy]) -> list[Chart]:
-    charts = []
+def losses(policies: Sequence[ReportedPolicy]) -> list[Chart]:
+    """Draw the validation losses, and the training loss of a policy that is alone or has no other."""
+    curves = [(one.curve("loss/training"), one.curve("loss/validation")) for one in policies]
+    values = [loss for training, validation in curves for loss in (*training.values, *validation.values)]
+    if not values:
+        return []
     alone = len(policies) == 1
-    if losses := [x for one in policies for tag in ("loss/training", "loss/validation") for x in one.curve(tag)[1]]:
-        axes = panel("updates", "loss of scaled actions")
-        for at, policy in enumerate(policies):
-            validation = policy.curve("loss/validation")
-            style = series_style(at, markevery=[-1])
-            if validation[0]:
-                axes.plot(*validation, label="validation" if alone else short(policy.name), **style)
-            if (alone or not validation[0]) and (training := policy.curve("loss/training"))[0]:
-                label = "training" if alone else f"{short(policy.name, 24)}, training"
-                axes.plot(*training, label=label, color=GREY, linestyle="--")
-        logarithmic(axes, "y", losses)
-        legend_below(axes)
-        charts.append(Chart("loss", [axes], "The loss on held-out episodes, as training went on."))
-    if watched := [(at, one) for at, one in enumerate(policies) if one.curve("return/imitator")[0]]:
-        axes = panel("updates", "return while training")
-        for at, policy in watched:
-            axes.plot(*policy.curve("return/imitator"), label=short(policy.name), **series_style(at))
-        if alone and (expert := policies[0].curve("return/expert")[1]):
-            axes.axhline(expert[0], color=GREY, linestyle="--", label="expert")
-        legend_below(axes)
-        counts = " or ".join(sorted({str(one.settings.get("monitor_episodes", "a few")) for _, one in watched}))
-        caption = f"The return at each snapshot, on only {counts} episodes, which the final evaluation does not use."
-        charts.append(Chart("monitoring", [axes], caption))
-    return charts
+    axes = panel("updates", "loss of scaled actions")
+    for at, (policy, (training, validation)) in enumerate(zip(policies, curves, strict=True)):
+        if validation.values:
+            label = "validation" if alone else short(policy.name)
+            axes.plot(*validation, label=label, **series_style(at, markevery=[-1]))
+        if training.values and (alone or not validation.values):
+            label = "training" if alone else f"{short(policy.name, 24)}, training"
+            axes.plot(*training, label=label, color=GREY, linestyle="--")
+    logarithmic(axes, "y", values)
+    legend_below(axes)
+    return [Chart("loss", [axes], "The loss on held-out episodes, as training went on.")]
+
+
+def monitored_returns(policies: Sequence[ReportedPolicy]) -> list[Chart]:
+    """Draw the returns that were measured at the snapshots, while training went on."""
+    tag = curve_tag("clean.imitator")
+    watched = {at: one for at, one in enumerate(policies) if one.curve(tag).values}
+    if not watched:
+        return []
+    axes = panel("updates", "return while training")
+    for at, policy in watched.items():
+        axes.plot(*policy.curve(tag), label=short(policy.name), **series_style(at))
+    expert = policies[0].curve(curve_tag("clean.expert")).values
+    if len(policies) == 1 and expert:
+        axes.axhline(expert[0], color=GREY, linestyle="--", label="expert")
+    legend_below(axes)
+    counts = {str(one.settings.get("monitor_episodes", "a few")) for one in watched.values()}
+    episodes = " or ".join(sorted(counts))
+    caption = f"The return at each snapshot, on only {episodes} episodes, which the final evaluation does not use."
+    return [Chart("monitoring", [axes], caption)]
 
 
 def error_along_episode(policies: Sequence[ReportedPolicy]) -> list[Chart]:
+    """Draw the action error at each step of the expert's episodes."""
     errors = [one.measurement.clean.errors or one.measurement.noisy.errors for one in policies]
     if not errors[0]:
         return []

@@ -1,36 +1,41 @@
-"""The page and the CSV tables of a run or a comparison."""
+"""Write the page and the CSV tables of a run or a comparison."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from bcnoise.core.files import Json
 from bcnoise.core.numbers import MISSING, number
+from bcnoise.evaluation.quantities import POLICY, quantities_of
 from bcnoise.evaluation.ranking import differing, trainings_among
-from bcnoise.evaluation.results import Comparison, RunResult
+from bcnoise.evaluation.results import Comparison, PolicyMetrics, RunResult
 from bcnoise.reporting import comparison_text, run_charts, run_text
 from bcnoise.reporting.bounds_text import certificate, ladder
 from bcnoise.reporting.charts import house_style
-from bcnoise.reporting.csv_files import write_csv
-from bcnoise.reporting.document import Block, Table, filled_table
-from bcnoise.reporting.footprint_text import footprint_text
+from bcnoise.reporting.document import Block, Table, filled_table, recipe_settings
 from bcnoise.reporting.frames import frames_chart
-from bcnoise.reporting.held_out_text import held_out_table
 from bcnoise.reporting.outcome_text import requirement_text
 from bcnoise.reporting.page import Sections, Video, write_page
-from bcnoise.reporting.parts import clean_of
 from bcnoise.reporting.run_charts import ReportedPolicy
-from bcnoise.reporting.variation_text import variation_tables, where_behind
+from bcnoise.reporting.table_files import write_csv
+from bcnoise.reporting.variation_text import variation_tables, weak_spots
 
 _OF_THE_EVALUATION = "Settings of this evaluation"
-
-
 _VIDEOS = [
     Video("typical.mp4", "The expert and the imitator from the same start, in the imitator's median episode."),
     Video("worst.mp4", "The same, in the imitator's worst episode."),
 ]
+
+
+class _Tables(NamedTuple):
+    """These are the parts of the page that a run and a comparison each lay out in their own way."""
+
+    results: list[Block]
+    further: list[Block]
+    bounds: list[Block]
 
 
 def write_run_report(
@@ -41,84 +46,86 @@ def write_run_report(
     evaluation: Json | None = None,
     filmed: bool = False,
 ) -> None:
-    """`evaluation` has the settings of an evaluation that was made apart from the training."""
+    """Write one policy's page and CSV tables into `folder`.
+
+    `evaluation` has the settings of an evaluation that was made apart from the training.
+    """
     alone = [replace(policy, name="imitator")]
     write_csv(folder, [{"name": policy.name} | result.model_dump(mode="json", by_alias=True, exclude={"varied"})])
     _write_episodes(folder, alone)
     if result.varied:
         rows = [{"name": one.name} | row.to_json() for one in result.varied for row in one.rows]
         write_csv(folder, rows, "varied.csv")
-    finding = [*run_text.finding(result), *where_behind(result.varied), *requirement_text(result.requirement)]
-    errors = held_out_table(result.held_out, has_acted=clean_of(result).imitator is not None)
-    results = [*run_text.outcomes(result), *run_text.results(result), *errors, *footprint_text(result.policy)]
+    finding = [*run_text.finding(result), *weak_spots(result.varied), *requirement_text(result.requirement)]
+    tables = _Tables(
+        run_text.results(result), run_text.further_results(result), [*ladder(result), *certificate(result)]
+    )
     settings = {"Settings": policy.settings}
     if evaluation is not None:
         settings = {_OF_THE_EVALUATION: evaluation, "Settings of the training run": policy.settings}
+    settings |= recipe_settings(result.recipe)
     with house_style():
         sections: Sections = {
             "Videos": _VIDEOS if filmed else [],
             "Under other conditions": [*variation_tables(result.varied), *run_charts.variations(result.varied)],
-            **_sections(alone, results, [*ladder(result), *certificate(result)], 5),
+            **_sections(alone, tables, worst=5),
         }
-        write_page(folder, policy.name, result.warnings, finding, sections, settings, command)
+        write_page(folder, policy.name, result.warnings, finding, sections, settings, command, quantities_of(POLICY))
 
 
 def write_comparison_report(
     folder: Path, result: Comparison, policies: Sequence[ReportedPolicy], command: str, evaluation: Json
 ) -> None:
-    """`policies` are in the order of the result's `runs`."""
+    """Write a comparison's page and CSV tables into `folder`. `policies` are in the order of the result's `runs`."""
     runs = result.runs
-    write_csv(
-        folder,
-        [run.model_dump(mode="json", exclude={"metrics"}) | _beside_its_path(run.metrics.to_json()) for run in runs],
-    )
+    records = [run.model_dump(mode="json", exclude={"metrics"}) | _columns_of(run.metrics) for run in runs]
+    write_csv(folder, records)
     _write_episodes(folder, policies)
-    shown = [
-        replace(policies[run.rank - 1], name=comparison_text.label(run)) for run in comparison_text.in_order(result)
-    ]
-    results = [
-        *comparison_text.ranking(result),
-        *comparison_text.outcomes(result),
-        *comparison_text.errors(result),
-        *comparison_text.held_out(result),
-        *comparison_text.footprints(result),
-        *comparison_text.differences(result),
-    ]
+    in_order = comparison_text.in_order(result)
+    shown = [replace(policies[run.rank - 1], name=comparison_text.label(run)) for run in in_order]
+    tables = _Tables(
+        comparison_text.results(result), comparison_text.further_results(result), comparison_text.bounds(result)
+    )
     trained = [one.settings for one in policies if one.settings]
     shared = {key: value for key, value in next(iter(trained), {}).items() if key not in differing(trained)}
     settings = {_OF_THE_EVALUATION: evaluation, "Settings that the training runs share": shared}
     finding = [*comparison_text.finding(result), *requirement_text(result.requirement)]
     with house_style():
-        sections = _sections(shown, results, comparison_text.bounds(result), max(6 // len(runs), 1))
+        sections = _sections(shown, tables, worst=max(6 // len(runs), 1))
         sections = {"Over the course of training": run_charts.snapshots(trainings_among(runs)), **sections}
-        write_page(folder, f"{len(runs)} policies compared", result.warnings, finding, sections, settings, command)
+        title = f"{len(runs)} policies compared"
+        write_page(folder, title, result.warnings, finding, sections, settings, command, quantities_of(POLICY))
 
 
-def _beside_its_path(metrics: Json) -> Json:
-    """In a comparison's table, the column `policy` is the path, so the size and speed go under another name."""
-    return {"footprint" if key == "policy" else key: value for key, value in metrics.items()}
+def _columns_of(metrics: PolicyMetrics) -> Json:
+    """Rename the policy's size and speed, since in a comparison's table the column `policy` is the path."""
+    return {"footprint" if key == "policy" else key: value for key, value in metrics.to_json().items()}
 
 
 def _write_episodes(folder: Path, policies: Sequence[ReportedPolicy]) -> None:
     rows = [row for row in policies[0].measurement.rows if row.policy == "expert"]
-    rows += [
-        row._replace(policy=one.name) for one in policies for row in one.measurement.rows if row.policy != "expert"
-    ]
+    for one in policies:
+        rows += [row._replace(policy=one.name) for row in one.measurement.rows if row.policy != "expert"]
     records = [{"return" if name == "total_reward" else name: x for name, x in row._asdict().items()} for row in rows]
     if records:
         write_csv(folder, records, "episodes.csv")
 
 
-def _sections(policies: Sequence[ReportedPolicy], results: list[Block], bounds: list[Block], worst: int) -> Sections:
+def _sections(policies: Sequence[ReportedPolicy], tables: _Tables, worst: int) -> Sections:
     return {
-        "Results": [*results, *run_charts.distributions(policies)],
+        "Results": [*tables.results, *run_charts.distributions(policies)],
+        "Further results": tables.further,
         "What the imitator sees": frames_chart(next((one.frames for one in policies if one.frames), {})),
         "The gap against the error": [
             *run_charts.gap_against_epsilon(policies),
             *run_charts.gap_against_bound(policies),
         ],
-        "Bounds and certificate": bounds,
-        "Learning": [*run_charts.learning_curves(policies), *run_charts.error_along_episode(policies)],
+        "Bounds and certificate": tables.bounds,
+        "Learning": [
+            *run_charts.losses(policies),
+            *run_charts.monitored_returns(policies),
+            *run_charts.error_along_episode(policies),
+        ],
         "Worst episodes": _worst_episodes(policies, worst),
     }
 
@@ -132,7 +139,7 @@ def _worst_episodes(policies: Sequence[ReportedPolicy], count: int) -> list[Bloc
         for at in np.argsort(pair.imitator.total, kind="stable")[:count]:
             expert = number(pair.expert.total[at]) if pair.expert else MISSING
             rows.append([policy.name, str(pair.seeds[at]), number(pair.imitator.total[at]), expert])
-    if any(clean_of(policy.metrics).paired is False for policy in policies):
+    if any(policy.metrics.without_noise.paired is False for policy in policies):
         unpaired = Table(["Policy", "return"], [[name, total] for name, _, total, _ in rows])
         return [unpaired, "Without noise. The environment ignores its seed, so they cannot be replayed."]
     table = filled_table(["Policy", "seed", "return", "expert's return"], rows)

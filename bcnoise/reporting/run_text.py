@@ -1,27 +1,34 @@
-"""One imitator's metrics, in words and tables."""
+"""Put one imitator's metrics into words and tables."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from bcnoise.core.numbers import MISSING, interval, number, rounded_up, score
-from bcnoise.evaluation.results import Clean, Measured, Noisy, PolicyMetrics
-from bcnoise.reporting.bounds_text import certificate, claim, ladder, marked_bound
-from bcnoise.reporting.document import Block, filled_table, pairing
-from bcnoise.reporting.footprint_text import footprint_text
-from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines
-from bcnoise.reporting.outcome_text import costs, decision, episodes_needed, guard_caveat, outcome_tables
-from bcnoise.reporting.parts import clean_of, noisy_of, own_conditions
+from bcnoise.core.numbers import MISSING, interval, number
+from bcnoise.evaluation.quantities import Quantity, listed_in, quantity
+from bcnoise.evaluation.results import Footprint, PolicyMetrics
+from bcnoise.reporting.bounds_text import certificate, certified_claim, kind_in_words, why_no_bounds
+from bcnoise.reporting.document import Block, Table, filled_table, pairing, paragraph, recipe_note, unless_empty
+from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines, held_out_table
+from bcnoise.reporting.outcome_text import (
+    conditions_that_differ,
+    costs,
+    episodes_needed,
+    guarantee_text,
+    guard_caveat,
+    outcome_tables,
+)
 from bcnoise.sim.conditions import all_in_words
+
+_ON_ONE_SCREEN = ("clean.expert", "clean.imitator", "clean.gap", "clean.epsilon")
 
 
 def finding(metrics: PolicyMetrics) -> list[str]:
-    """The guarantee and the verdict, and then what was measured."""
-    measured = " ".join(filter(None, (_measured(metrics), changed_conditions(metrics))))
-    return [*_headline(metrics), measured]
+    """Word the guarantee and the verdict, and then what was measured."""
+    return [*_headline(metrics), paragraph(_measured(metrics), changed_conditions(metrics))]
 
 
 def _headline(metrics: PolicyMetrics) -> list[str]:
-    """The guarantee comes first, unless the imitator is worse than what it is held against."""
-    guarantee = decision(metrics) or _without_acting(metrics)
+    """Put the guarantee first, unless the imitator is worse than what it is held against."""
+    guarantee = guarantee_text(metrics) or _without_acting(metrics)
     verdict = metrics.verdict
     if verdict is None:
         return [guarantee]
@@ -29,7 +36,7 @@ def _headline(metrics: PolicyMetrics) -> list[str]:
 
 
 def _without_acting(metrics: PolicyMetrics) -> str:
-    if certified := claim(metrics):
+    if certified := certified_claim(metrics):
         return f"{certified} Nothing is guaranteed without that noise."
     if metrics.certificate and metrics.certificate.no_guarantee:
         return f"Nothing is guaranteed, since {metrics.certificate.no_guarantee}."
@@ -42,14 +49,15 @@ def _without_acting(metrics: PolicyMetrics) -> str:
 
 
 def changed_conditions(metrics: PolicyMetrics, name: str = "the run") -> str | None:
+    """Say how the conditions of this evaluation differ from the run's, if they do."""
     if not (theirs := metrics.evaluation.run_conditions):
         return None
-    return f"These results are for {own_conditions(metrics)}, whereas {name} had {all_in_words(theirs)}."
+    return f"These results are for {conditions_that_differ(metrics)}, whereas {name} had {all_in_words(theirs)}."
 
 
 def on_episodes(metrics: PolicyMetrics) -> str:
-    """The opening of a sentence about the episodes without noise."""
-    clean = clean_of(metrics)
+    """Open a sentence about the episodes without noise."""
+    clean = metrics.without_noise
     episodes = metrics.evaluation.episodes
     counted = f"{episodes:,} episodes" if metrics.evaluation.repeated else f"{episodes:,} new episodes"
     if clean.starts != 1:
@@ -61,7 +69,7 @@ def on_episodes(metrics: PolicyMetrics) -> str:
 
 
 def _measured(metrics: PolicyMetrics) -> str:
-    clean = clean_of(metrics)
+    clean = metrics.without_noise
     if clean.gap and clean.imitator and clean.expert:
         return (
             f"{on_episodes(metrics)}, the imitator returns {number(clean.imitator.mean)} and the expert "
@@ -73,14 +81,15 @@ def _measured(metrics: PolicyMetrics) -> str:
             f"{on_episodes(metrics)}, the imitator returns {interval(clean.imitator)}. There is no expert to run "
             f"beside it.{error}"
         )
-    return f"The imitator was not run{' alone' if metrics.guarded else ''}, so its return is not measured.{error}"
+    alone = " alone" if metrics.guarded else ""
+    return f"The imitator was not run{alone}, so its return is not measured.{error}"
 
 
 def _error(metrics: PolicyMetrics) -> str:
     opening = " Its root mean squared error"
     if metrics.held_out:
         return f"{opening} on held-out episodes is {against_baselines(metrics.held_out)}"
-    for part in (clean_of(metrics), noisy_of(metrics)):
+    for part in (metrics.without_noise, metrics.with_noise):
         if part.rmse is not None:
             return f"{opening} along the expert's episodes is {number(part.rmse)}."
     if metrics.train and metrics.train.validation_rmse is not None:
@@ -88,49 +97,49 @@ def _error(metrics: PolicyMetrics) -> str:
     return ""
 
 
-def outcomes(metrics: PolicyMetrics) -> list[Block]:
-    return [*outcome_tables(metrics.outcomes, metrics.guarded), *episodes_needed(metrics)]
-
-
 def results(metrics: PolicyMetrics) -> list[Block]:
-    """Returns, gaps and errors, with and without noise."""
-    clean = clean_of(metrics)
-    noisy = noisy_of(metrics)
-    rows = [
-        *_returns(metrics),
-        ["Gap at most, with one unseen failure", rounded_up(clean.gap_at_most), MISSING],
-        _row(metrics, f"Discounted gap, γ = {metrics.gamma:g}", lambda part: interval(part.discounted_gap)),
-        ["Score: 0 random, 1 expert", score(clean.normalized_score), MISSING],
-        _row(metrics, "Root MSE over all steps", lambda part: number(part.rmse)),
-        _row(metrics, "Its floor: the expert's own scatter", lambda part: number(part.rmse_floor)),
-        _row(metrics, "Action error ε", lambda part: number(part.epsilon)),
-    ]
-    return [*_with_and_without_noise(metrics, rows), *_about_alpha(metrics), *_split(clean, noisy)]
-
-
-def _row(metrics: PolicyMetrics, label: str, cell: Callable[[Measured], str]) -> list[str]:
-    return [label, cell(clean_of(metrics)), cell(noisy_of(metrics))]
-
-
-def _returns(metrics: PolicyMetrics) -> list[list[str]]:
-    paired = pairing([clean_of(metrics).paired, noisy_of(metrics).paired])
+    """Show the outcomes, then the returns, gaps and errors with and without noise, and then the policy's size."""
+    rows = [_with_and_without_noise(row, metrics) for row in listed_in("estimates")]
     return [
-        _row(metrics, "Expert's return J_E", lambda part: interval(part.expert)),
-        _row(metrics, "Imitator's return J_I", lambda part: interval(part.imitator)),
-        _row(metrics, f"Gap J_E − J_I, {paired}", lambda part: interval(part.gap)),
+        *outcome_tables(metrics),
+        *episodes_needed(metrics),
+        *_table_of_estimates(metrics, rows),
+        *_about_alpha(metrics),
+        *_parts_of_the_gap(metrics),
+        *held_out_table(metrics.held_out, has_acted=metrics.without_noise.imitator is not None),
+        *footprint_text(metrics.policy),
     ]
 
 
-def _with_and_without_noise(metrics: PolicyMetrics, rows: list[list[str]]) -> list[Block]:
-    table = filled_table(["Estimate [95% interval]", "without noise", f"with {metrics.evaluation.noise}"], rows)
-    return [table] if table.rows else []
+def further_results(metrics: PolicyMetrics) -> list[Block]:
+    """Show the quantities that belong to no other table."""
+    rows = [
+        [row.name, row.text(metrics), row.unit, kind_in_words(row, metrics)]
+        for row in listed_in("further")
+        if row.value(metrics) is not None
+    ]
+    return unless_empty(Table(["Quantity", "value", "unit", "kind"], rows, (0, 2, 3)))
+
+
+def _with_and_without_noise(row: Quantity, metrics: PolicyMetrics) -> list[str]:
+    details = {
+        "clean.gap": pairing([metrics.without_noise.paired, metrics.with_noise.paired]),
+        "clean.discounted_gap": f"γ = {metrics.gamma:g}",
+    }
+    name = f"{row.name}, {details[row.key]}" if row.key in details else row.name
+    return [name, row.within("clean").text(metrics), row.within("noisy").text(metrics)]
+
+
+def _table_of_estimates(metrics: PolicyMetrics, rows: Sequence[Sequence[str]]) -> list[Block]:
+    header = ["Estimate [95% interval]", "without noise", f"with {metrics.evaluation.noise}"]
+    return unless_empty(filled_table(header, rows))
 
 
 def rate(metrics: PolicyMetrics) -> str:
-    """ε^α with its exponent, so that a number near 1 is not taken for a score."""
+    """Show ε^α with its exponent, so that a number near 1 is not taken for a score."""
     if metrics.alpha is None or metrics.epsilon_alpha is None:
         return MISSING
-    return f"ε^{number(metrics.alpha.value)} = {number(metrics.epsilon_alpha)}"
+    return f"ε^{quantity('alpha.value').text(metrics)} = {quantity('epsilon_alpha').text(metrics)}"
 
 
 def _about_alpha(metrics: PolicyMetrics) -> list[Block]:
@@ -141,12 +150,14 @@ def _about_alpha(metrics: PolicyMetrics) -> list[Block]:
         f"Theory's rate ε^α is {rate(metrics)}. It is not a score or a bound: it says how fast the gap without noise "
         f"must fall with ε, if the dynamics are smooth. This α is {source}."
     )
-    if alpha.value < 0.2:
+    if alpha.is_small:
         text += " With α this small the rate hardly falls at all, which is the paper's argument for noise."
     return [text]
 
 
-def _split(clean: Clean, noisy: Noisy) -> list[Block]:
+def _parts_of_the_gap(metrics: PolicyMetrics) -> list[Block]:
+    clean = metrics.without_noise
+    noisy = metrics.with_noise
     if not (clean.gap and clean.expert and clean.imitator and noisy.gap and noisy.expert and noisy.imitator):
         return []
     cost = clean.expert.mean - noisy.expert.mean
@@ -158,32 +169,50 @@ def _split(clean: Clean, noisy: Noisy) -> list[Block]:
     ]
 
 
+def footprint_text(found: Footprint | None) -> list[Block]:
+    """Word a policy's size, and its time for an action."""
+    if found is None:
+        return []
+    sentences = []
+    if found.parameters is not None:
+        sentences.append(f"The policy has {found.parameters:,} parameters in {found.bytes:,} bytes.")
+    if found.microseconds is not None:
+        how = "in C" if found.compiled else "from Python"
+        if found.expert_microseconds is not None:
+            how += f", against the expert's {number(found.expert_microseconds)} µs"
+        sentences.append(f"On this machine an action takes {number(found.microseconds)} µs {how}.")
+    return [paragraph(*sentences)] if sentences else []
+
+
 def brief(metrics: PolicyMetrics) -> list[Block]:
-    """For one screen: the decision, the gap beside the error and the bound, and the certificate."""
-    theorem8 = metrics.theorem8
-    acted = clean_of(metrics).imitator is not None
-    rows = [
-        *_returns(metrics),
-        _row(metrics, "Action error ε", lambda part: number(part.epsilon)),
-        ["Rate ε^α (not a score)", rate(metrics), MISSING],
-    ]
-    if theorem8:
-        rows.append(["Discounted gap", MISSING, interval(noisy_of(metrics).discounted_gap)])
-        rows.append(["Its Theorem 8 bound", MISSING, marked_bound(theorem8)])
-    *headline, measured = finding(metrics)
-    if clean_of(metrics).gap:  # the table has the two returns
-        measured = changed_conditions(metrics) or ""
-    opening = " ".join(filter(None, [*headline, measured, *costs(metrics), *guard_caveat(metrics)]))
-    blocks: list[Block] = [
-        opening,
-        *_with_and_without_noise(metrics, rows),
-    ]
-    if metrics.held_out and not (acted or metrics.guarded) and theorem8 is None:
-        blocks.append(ONLY_ROUGHLY)
-    elif theorem8 is None and not metrics.guarded:
-        blocks += ladder(metrics)  # which says what is missing for it
+    """Fit the guarantee and the verdict, the gap beside the error and the bound, and the certificate on one screen."""
+    has_gap = metrics.without_noise.gap is not None  # and so the table has the two returns
+    opening = paragraph(
+        *_headline(metrics),
+        None if has_gap else _measured(metrics),
+        changed_conditions(metrics),
+        costs(metrics),
+        guard_caveat(metrics),
+        recipe_note(metrics.recipe),
+    )
+    blocks: list[Block] = [opening, *_brief_table(metrics)]
+    if metrics.theorem8 is None and not metrics.guarded:
+        has_only_an_error = metrics.held_out and metrics.without_noise.imitator is None
+        blocks.append(ONLY_ROUGHLY if has_only_an_error else why_no_bounds(metrics))
     certified = [text for text in certificate(metrics, most_causes=1) if text not in opening]
-    if metrics.evaluation.gate:  # a gate prints its own bound alone
-        certified = []
-    compiled = footprint_text(metrics.policy) if metrics.policy and metrics.policy.compiled else []
-    return [*blocks, *([" ".join(certified)] if certified else []), *compiled]
+    if certified and not metrics.evaluation.gate:  # a gate prints its own bound alone
+        blocks.append(paragraph(*certified))
+    if metrics.policy and metrics.policy.compiled:
+        blocks += footprint_text(metrics.policy)
+    return blocks
+
+
+def _brief_table(metrics: PolicyMetrics) -> list[Block]:
+    rows = [_with_and_without_noise(quantity(key), metrics) for key in _ON_ONE_SCREEN]
+    rows.append([quantity("epsilon_alpha").name, rate(metrics), MISSING])
+    if metrics.theorem8:
+        gap = quantity("clean.discounted_gap").within("noisy")
+        bound = quantity("theorem8.bound")
+        rows.append([gap.name, MISSING, gap.text(metrics)])
+        rows.append([f"Its {bound.heading}", MISSING, bound.marked_text(metrics)])
+    return _table_of_estimates(metrics, rows)

@@ -1,42 +1,47 @@
-"""A sweep's page, CSV table and TensorBoard log."""
+"""Write a sweep's page, CSV table and TensorBoard log, and draw its figure."""
 
 from pathlib import Path
 
 from matplotlib.axes import Axes
 
 from bcnoise.core.files import Json
+from bcnoise.evaluation.quantities import SWEEP_LEVEL, quantities_of, quantity
 from bcnoise.evaluation.summaries import Curve, Sweep
 from bcnoise.reporting.charts import GREY, Chart, encode, house_style, legend_below, limits, panel, series_style, short
-from bcnoise.reporting.csv_files import write_csv
 from bcnoise.reporting.page import Sections, write_page
 from bcnoise.reporting.sweep_text import curve_names, sweep_finding, sweep_tables
-from bcnoise.reporting.tensorboard import Board
+from bcnoise.reporting.table_files import write_csv
+from bcnoise.reporting.tensorboard import Board, logged_values
 
 _RING: Json = {"marker": "o", "markersize": 9, "fillstyle": "none", "linestyle": ""}
 
 
 def write_sweep_report(folder: Path, result: Sweep, settings: Json, command: str) -> None:
+    """Write a sweep's page, results.csv and TensorBoard log into `folder`."""
     named = {"env", "expert", "name"}
-    write_csv(folder, [c.model_dump(include=named) | point.to_json() for c in result.curves for point in c.points])
+    records = [curve.model_dump(include=named) | point.to_json() for curve in result.curves for point in curve.points]
+    write_csv(folder, records)
+    rows = quantities_of(SWEEP_LEVEL)
     with house_style(), Board(folder) as board:
         chart = sweep_chart(result)
         finding = sweep_finding(result)
         sections: Sections = {"Return against noise": [chart], "Results": sweep_tables(result)}
-        write_page(
-            folder, "The expert under noise", result.warnings, finding, sections, {"Settings": settings}, command
-        )
+        title = "The expert under noise"
+        write_page(folder, title, result.warnings, finding, sections, {"Settings": settings}, command, rows)
         for name, figure in chart.figures.items():
             board.add_picture(name.replace("sweep", "sweep/figure"), encode(figure, "png"))
         for curve, name in zip(result.curves, curve_names(result), strict=True):
             for point in curve.points:
-                board.add_against_sigma(f"sweep/{curve.env}/{name}/return", point.return_.mean, point.sigma)
+                for field, value in logged_values(rows, point).items():
+                    board.add_against_sigma(f"sweep/{curve.env}/{name}/{field}", value, point.sigma)
 
 
 def sweep_chart(result: Sweep) -> Chart:
-    """The paper's Figure 3: a panel for each environment, and a curve for each expert."""
+    """Draw the paper's Figure 3, with a panel for each environment and a curve for each expert."""
     curves = {(c.env, name): c for c, name in zip(result.curves, curve_names(result), strict=True)}
-    envs, names = (list(dict.fromkeys(part)) for part in zip(*curves, strict=True))
-    panels = [panel("noise σ, in action units", "expert's return") for _ in envs]
+    envs = list(dict.fromkeys(env for env, _ in curves))
+    names = list(dict.fromkeys(name for _, name in curves))
+    panels = [panel("noise σ, in action units", quantity("curves[].points[].return").label) for _ in envs]
     for axes, env in zip(panels, envs, strict=True):
         for at, name in enumerate(names):
             if (env, name) in curves and curves[env, name].points:
@@ -57,7 +62,7 @@ def sweep_chart(result: Sweep) -> Chart:
 
 def _draw(axes: Axes, curve: Curve, keep: float, style: Json) -> None:
     sigmas = [p.sigma for p in curve.points]
-    (mean, low, high) = limits([p.return_ for p in curve.points])
+    mean, low, high = limits([p.return_ for p in curve.points])
     axes.plot(sigmas, mean, markersize=3, **style)
     axes.fill_between(sigmas, low, high, color=style["color"], alpha=0.18, linewidth=0)
     if (least := curve.return_that_keeps(keep)) is not None:

@@ -1,66 +1,81 @@
-"""A sweep, in words and tables."""
+"""Put a sweep's results into words and tables."""
 
-from bcnoise.core.numbers import MISSING, interval, number, score
-from bcnoise.evaluation.summaries import Curve, Sweep
+from bcnoise.core.numbers import MISSING, number
+from bcnoise.evaluation.conclusions import SweepConclusion, conclude_sweep
+from bcnoise.evaluation.quantities import SWEEP_LEVEL, listed_in, quantity
+from bcnoise.evaluation.summaries import Curve, Sweep, SweepPoint
 from bcnoise.reporting.document import (
     Block,
+    Column,
     Table,
     abridged,
+    column_of,
     failed_tasks,
-    filled_table,
     incomplete,
     pairing,
+    paragraph,
     scale_note,
     setting,
+    table_of,
+    unless_empty,
 )
 
+_MOST_ROWS = 12
 _SCORE = "A score is 0 for random actions, and 1 for the expert without noise."
 
 
 def curve_names(result: Sweep) -> list[str]:
-    """Each expert's short name, or its spec where two on one environment would share it."""
+    """Return each expert's short name, or its spec where two on one environment would share the name."""
     keys = [(curve.env, curve.name) for curve in result.curves]
     return [c.name if keys.count(key) == 1 else c.expert for c, key in zip(result.curves, keys, strict=True)]
 
 
 def sweep_finding(result: Sweep) -> list[str]:
-    share = f"{100 * result.keep:g}% of its lead over random actions"
-    scored = [c for c in result.curves if c.points and c.points[0].normalized_score is not None]
-    if not scored:
+    """Say how much noise the experts can take, and how far the intervals bear that out."""
+    conclusion = conclude_sweep(result)
+    if conclusion is None:
         unnamed = (
             "No σ is named: that needs the returns of the expert without noise and of random actions. Those need a "
             "bounded action box, and with --parallel-episodes 1 also --open-loop."
         )
         return [unnamed, *incomplete(result.failed)]
-    weakest = min(scored, key=lambda curve: -1 if curve.largest_sigma is None else curve.largest_sigma)
-    limit = weakest.largest_sigma
-    highest = max(point.sigma for curve in scored for point in curve.points)
-    if len(result.curves) == 1:
-        answer = (
-            f"On {weakest.env}, the expert keeps {share} {_reach(limit)}{', the largest tried' * (limit == highest)}."
-        )
-    else:
-        whole = sum(curve.largest_sigma == highest for curve in scored)
-        answer = f"In {whole} of {len(result.curves)} cases, the expert keeps {share} up to σ = {highest:g}."
-        if whole < len(scored):
-            answer += f" The least tolerant, {weakest.name} on {weakest.env}, does so {_reach(limit)}."
-    warnings = [
-        f"{f'for {name} on {curve.env} ' * (len(result.curves) > 1)}{_reach(sure)}"
-        for curve, name in zip(result.curves, curve_names(result), strict=True)
-        if (sure := curve.surely_keeps_up_to(result.keep)) != curve.largest_sigma
-    ]
-    support = "That goes by the mean returns."
-    if warnings:
-        support += f" With the 95% intervals of the drops, it is shown {'; '.join(warnings)}."
-    elif any(curve.largest_sigma for curve in scored):
-        support += " The 95% intervals of the drops agree that it is kept that far."
+    finding = [_tolerance(conclusion, result), _support(conclusion, result)]
     if result.failed:  # a level that is missing would read as one that the expert cannot take
-        return [
-            f"{incomplete(result.failed)[0]} It shows too little tolerance where a level is missing.",
-            answer,
-            support,
-        ]
-    return [answer, support]
+        caveat = paragraph(*incomplete(result.failed), "It shows too little tolerance where a level is missing.")
+        return [caveat, *finding]
+    return finding
+
+
+def _tolerance(conclusion: SweepConclusion, result: Sweep) -> str:
+    keeps = f"the expert keeps {100 * result.keep:g}% of its lead over random actions"
+    weakest = conclusion.least_tolerant
+    reach = _reach(weakest.largest_sigma)
+    if len(result.curves) == 1:
+        remark = ", the largest tried" if conclusion.all_fully_tolerant else ""
+        return f"On {weakest.env}, {keeps} {reach}{remark}."
+    text = (
+        f"In {conclusion.fully_tolerant} of {len(result.curves)} cases, {keeps} up to σ = {conclusion.highest_sigma:g}."
+    )
+    if not conclusion.all_fully_tolerant:
+        text += f" The least tolerant, {weakest.name} on {weakest.env}, does so {reach}."
+    return text
+
+
+def _support(conclusion: SweepConclusion, result: Sweep) -> str:
+    names = _experts_on_environments(result)
+    shown = []
+    for at, sigma in conclusion.lower_by_intervals.items():
+        shown.append(f"for {names[at]} {_reach(sigma)}" if len(names) > 1 else _reach(sigma))
+    text = "That goes by the mean returns."
+    if shown:
+        text += f" With the 95% intervals of the drops, it is shown {'; '.join(shown)}."
+    elif conclusion.takes_some_noise:
+        text += " The 95% intervals of the drops agree that it is kept that far."
+    return text
+
+
+def _experts_on_environments(result: Sweep) -> list[str]:
+    return [f"{name} on {curve.env}" for curve, name in zip(result.curves, curve_names(result), strict=True)]
 
 
 def _reach(sigma: float | None) -> str:
@@ -70,41 +85,46 @@ def _reach(sigma: float | None) -> str:
 
 
 def sweep_brief(result: Sweep) -> list[Block]:
-    """For one screen: a row for each level or, with several experts, for each expert."""
+    """Fit the sweep on one screen, with a row for each level or, with several experts, for each expert."""
+    names = _experts_on_environments(result)
     if len(result.curves) == 1:
-        table = _table(result.curves[0], result.curves[0].name)
+        table = _table(result.curves[0], names[0])
     else:
+        score = quantity("curves[].points[].normalized_score")
         rows = [
-            [f"{name} on {curve.env}", setting(curve.largest_sigma), score(curve.points[-1].normalized_score)]
-            for curve, name in zip(result.curves, curve_names(result), strict=True)
+            [name, setting(curve.largest_sigma), score.text(curve.points[-1])]
+            for curve, name in zip(result.curves, names, strict=True)
             if curve.points
         ]
         table = Table(["Expert", "largest σ that keeps", "score at the most noise"], rows)
-    blocks = [" ".join(sweep_finding(result)), *abridged(table, 12), _SCORE]
-    return [*blocks, *scale_note(result.evaluation.sigma_scale)]
+    opening = paragraph(*sweep_finding(result))
+    return [opening, *abridged(table, _MOST_ROWS), _SCORE, *scale_note(result.evaluation.sigma_scale)]
 
 
-def _table(curve: Curve, name: str) -> Table:
-    rows = [
-        [
-            f"σ = {point.sigma:g}" + " (largest that keeps)" * (point.sigma == curve.largest_sigma),
-            interval(point.return_),
-            interval(point.drop) if point.sigma else MISSING,
-            score(point.normalized_score),
-        ]
-        for point in curve.points
-    ]
-    rows.append(["Random actions", number(curve.random_return), MISSING, MISSING])
-    drop = f"drop, {pairing(point.paired for point in curve.points)}"
-    return filled_table([f"{name} on {curve.env}", "return", drop, "score"], rows)
+def _table(curve: Curve, title: str) -> Table:
+    """Make a table with a row for each level, and a last one for random actions."""
+    points = [point if point.sigma else point.replace(drop=None) for point in curve.points]
+    columns = [Column(title, [*(_level(point, curve) for point in points), "Random actions"])]
+    for row in [*listed_in("levels", SWEEP_LEVEL), *listed_in("further", SWEEP_LEVEL)]:
+        heading, cells = column_of(row, points)
+        if row.field == "drop":
+            heading += f", {pairing(point.paired for point in points)}"
+        random = number(curve.random_return) if row.field == "return" else MISSING
+        columns.append(Column(heading, [*cells, random]))
+    return table_of(columns)
+
+
+def _level(point: SweepPoint, curve: Curve) -> str:
+    remark = " (largest that keeps)" if point.sigma == curve.largest_sigma else ""
+    return f"σ = {point.sigma:g}{remark}"
 
 
 def sweep_tables(result: Sweep) -> list[Block]:
+    """Make a table for each expert on each environment."""
+    blocks: list[Block] = []
+    for curve, name in zip(result.curves, _experts_on_environments(result), strict=True):
+        blocks += unless_empty(_table(curve, name))
     count = result.evaluation.episodes * result.evaluation.seeds
-    note = f"These are estimates from {count:,} episodes at each level. A drop is the return that the noise costs."
-    return [
-        *(table for table in map(_table, result.curves, curve_names(result)) if table.rows),
-        note,
-        *scale_note(result.evaluation.sigma_scale),
-        *failed_tasks(result.failed),
-    ]
+    drop = quantity("curves[].points[].drop")
+    blocks.append(f"These are estimates from {count:,} episodes at each level. {drop.meaning}")
+    return [*blocks, *scale_note(result.evaluation.sigma_scale), *failed_tasks(result.failed)]

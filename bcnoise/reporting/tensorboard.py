@@ -1,11 +1,11 @@
-"""TensorBoard logs: curves, an arranged layout, and one row of the HParams table."""
+"""Write TensorBoard logs, with curves, an arranged layout, and one row of the HParams table."""
 
 import io
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event
@@ -15,88 +15,127 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from bcnoise.core.files import Json
 from bcnoise.core.fingerprints import fingerprint_of
+from bcnoise.core.records import Interval, Record
+from bcnoise.evaluation.quantities import POLICY, Quantity, quantities_of, quantity, value_at
 from bcnoise.evaluation.results import Metrics
 from bcnoise.reporting.document import setting
 from bcnoise.sim.environment import family
 
-_CURVES = {
-    "return/expert": "clean.expert.mean",
-    "return/imitator": "clean.imitator.mean",
-    "gap/mean": "clean.gap.mean",
-    "gap/low": "clean.gap.low",
-    "gap/high": "clean.gap.high",
-    "error/epsilon": "clean.epsilon",
-    "error/epsilon_alpha": "epsilon_alpha",
-    "theorem8/bound": "theorem8.bound",
-    "theorem8/vacuous": "theorem8.vacuous",
-    "theorem8/discounted_gap": "noisy.discounted_gap.mean",
-    "theorem8/low": "noisy.discounted_gap.low",
-    "theorem8/high": "noisy.discounted_gap.high",
-}
 _EPISODES = "monitoring/episodes"
-# The layout is shared by all runs, so a curve gives each one's number of episodes. Within a group, TensorBoard puts
-# charts with a margin last, so what belongs side by side is a group of its own.
-_FEW = "at each snapshot, on only a few episodes (10 by default)"
-_LAYOUT = {
-    f"The gap beside the error, {_FEW}": {
-        "Gap J_E − J_I, with its 95% interval": ["Margin", ["gap/mean", "gap/low", "gap/high"]],
-        "Action error ε": ["Multiline", ["^error/epsilon$"]],
-    },
-    f"The gap with noise beside its bound, {_FEW}": {
-        "Discounted gap with noise": ["Margin", ["theorem8/discounted_gap", "theorem8/low", "theorem8/high"]],
-        "Theorem 8 bound (estimate)": ["Multiline", ["^theorem8/bound$"]],
-        "1 where that bound is vacuous, and says nothing": ["Multiline", ["^theorem8/vacuous$"]],
-    },
-    f"Returns and rate, {_FEW}": {
-        "Returns J_E and J_I": ["Multiline", ["^return/"]],
-        "Rate ε^α (not a score)": ["Multiline", ["^error/epsilon_alpha$"]],
-        "Episodes behind each point": ["Multiline", [f"^{_EPISODES}$"]],
-    },
-    "Learning": {"Loss": ["Multiline", ["^loss/"]]},
-}
 # TensorBoard takes the table's columns from one run, so every run declares the same ones.
 # It shows the first five in alphabetical order, so the others have a prefix that sorts after those.
 _SHOWN = ("env", "episodes", "method", "seed", "sigma")
 _FURTHER = ("expert", "hidden", "activation", "optimizer", "steps", "lr", "batch_size", "queries")
 _COLUMNS = (*_SHOWN, *(f"with/{name}" for name in _FURTHER))
-_FINAL = {
-    "final/gap": ("gap", "clean.gap.mean"),
-    "final/epsilon": ("ε", "clean.epsilon"),
-    "final/theorem8": ("Theorem 8", "theorem8.bound"),
-    "final/theorem8_vacuous": ("Theorem 8 is vacuous", "theorem8.vacuous"),
-    "final/score": ("score", "clean.normalized_score"),
-    "final/guaranteed_success": ("success ≥", "outcomes.imitator.success_at_least"),
-    "final/certified_success": ("certified success ≥", "certificate.success_at_least"),
-    "final/expert": ("expert's return", "clean.expert.mean"),
-    "final/imitator": ("imitator's return", "clean.imitator.mean"),
-    "final/epsilon_alpha": ("rate ε^α", "epsilon_alpha"),
-}
+# It shows only the first few of the results unasked, so these come before the others.
+_FIRST_RESULTS = (
+    "clean.gap",
+    "clean.epsilon",
+    "theorem8.bound",
+    "clean.normalized_score",
+    "outcomes.imitator.success_at_least",
+    "certificate.success_at_least",
+)
+
+
+class _Scalar(NamedTuple):
+    """A scalar is one column of results in the HParams table."""
+
+    tag: str
+    title: str
+    value: float | None
+
+
+def _as_scalar(value: Interval | float | None) -> float | None:
+    if value is None:
+        return None
+    return float(value.mean if isinstance(value, Interval) else value)
+
+
+def _known(values: Mapping[str, float | None]) -> dict[str, float]:
+    return {tag: float(value) for tag, value in values.items() if value is not None}
+
+
+def curve_tag(key: str, sibling: str = "") -> str:
+    """Return the tag of a quantity's curve, or that of a curve beside it, such as "low"."""
+    tag = quantity(key).board_tags.curve
+    assert tag is not None
+    return f"{tag.rpartition('/')[0]}/{sibling}" if sibling else tag
 
 
 def curve_values(metrics: Metrics, episodes: int) -> dict[str, float]:
-    """What is logged at a snapshot, by tag."""
-    return _known(metrics, _CURVES) | {_EPISODES: episodes}
+    """Return what is logged at a snapshot, by tag."""
+    values: dict[str, float | None] = {}
+    for row in quantities_of(POLICY):
+        if row.board_tags.curve is None:
+            continue
+        value = row.value(metrics)
+        values[curve_tag(row.key)] = _as_scalar(value)
+        if row.board_tags.limits and isinstance(value, Interval):
+            values[curve_tag(row.key, "low")] = value.low
+            values[curve_tag(row.key, "high")] = value.high
+        if row.vacuous_if:
+            values[curve_tag(row.key, "vacuous")] = value_at(metrics, row.vacuous_if)
+    return _known(values) | {_EPISODES: episodes}
 
 
-def _known(metrics: Metrics, paths: Mapping[str, str]) -> dict[str, float]:
-    """By tag, the values at paths such as "clean.gap.mean" of which no part is None."""
-    values = {}
-    for tag, path in paths.items():
-        value: Any = metrics
-        for name in path.split("."):
-            value = None if value is None else getattr(value, name)
-        if value is not None:
-            values[tag] = float(value)
-    return values
+def logged_values(rows: Iterable[Quantity], record: Record) -> dict[str, float]:
+    """Return what is logged of a study's arm or a sweep's level, by the name of its field."""
+    return _known({row.field: _as_scalar(row.value(record)) for row in rows if row.board_tags.curve})
+
+
+def _final_scalars(metrics: Metrics) -> Iterator[_Scalar]:
+    others = [row for row in quantities_of(POLICY) if row.key not in _FIRST_RESULTS]
+    for row in [*map(quantity, _FIRST_RESULTS), *others]:
+        tag = row.board_tags.final
+        if tag is None:
+            continue
+        yield _Scalar(tag, row.short, _as_scalar(row.value(metrics)))
+        if row.vacuous_if:
+            yield _Scalar(f"{tag}_vacuous", f"{row.short} is vacuous", value_at(metrics, row.vacuous_if))
+
+
+def _layout() -> Json:
+    """Arrange the Custom Scalars tab.
+
+    The layout is shared by all runs, so a curve gives each one's number of episodes. Within a group, TensorBoard puts
+    charts with a margin last, so what belongs side by side is a group of its own.
+    """
+
+    def line(tag: str) -> list[object]:
+        return ["Multiline", [f"^{tag}$"]]
+
+    def with_margin(key: str) -> list[object]:
+        return ["Margin", [curve_tag(key), curve_tag(key, "low"), curve_tag(key, "high")]]
+
+    few = "at each snapshot, on only a few episodes (10 by default)"
+    bound = quantity("theorem8.bound")
+    return {
+        f"The gap beside the error, {few}": {
+            f"{quantity('clean.gap').name}, with its 95% interval": with_margin("clean.gap"),
+            quantity("clean.epsilon").name: line(curve_tag("clean.epsilon")),
+        },
+        f"The gap with noise beside its bound, {few}": {
+            "Discounted gap with noise": with_margin("noisy.discounted_gap"),
+            bound.heading_with_kind: line(curve_tag(bound.key)),
+            "1 where that bound is vacuous, and says nothing": line(curve_tag(bound.key, "vacuous")),
+        },
+        f"Returns and rate, {few}": {
+            "Returns J_E and J_I": ["Multiline", ["^return/"]],
+            quantity("epsilon_alpha").name: line(curve_tag("epsilon_alpha")),
+            "Episodes behind each point": line(_EPISODES),
+        },
+        "Learning": {"Loss": ["Multiline", ["^loss/"]]},
+    }
 
 
 class Board:
-    """The log in `folder`/tensorboard. It is a copy of stored results, so a resumed command writes it anew."""
+    """A board writes the log in `folder`/tensorboard. That is a copy of stored results, so a resume writes it anew."""
 
     def __init__(self, folder: Path) -> None:
         shutil.rmtree(folder / "tensorboard", ignore_errors=True)
-        # TensorBoard's own writer, since a sweep or a study would spend seconds on importing torch's.
         self._folder = folder
+        # TensorBoard's own writer, since a sweep or a study would spend seconds on importing torch's.
         self._writer = EventFileWriter(str(folder / "tensorboard"), flush_secs=5)
 
     def __enter__(self) -> Self:
@@ -109,14 +148,14 @@ class Board:
         """Lay out the Custom Scalars tab for training runs."""
         from torch.utils.tensorboard.summary import custom_scalars
 
-        self._add(custom_scalars(_LAYOUT))
+        self._add(custom_scalars(_layout()))
 
     def add_scalars(self, values: Mapping[str, float], step: int) -> None:
         for tag, value in values.items():
             self._add(Summary(value=[Summary.Value(tag=tag, simple_value=value)]), step)
 
     def add_against_sigma(self, tag: str, value: float, sigma: float) -> None:
-        """Steps are whole numbers, so σ goes in thousandths."""
+        """Log a value at a σ. Steps are whole numbers, so σ goes in thousandths."""
         self.add_scalars({f"{tag} (step = 1000 σ)": value}, round(1000 * sigma))
 
     def add_picture(self, tag: str, png: bytes) -> None:
@@ -128,14 +167,19 @@ class Board:
         self._writer.add_event(Event(wall_time=time.time(), step=step, summary=summary))
 
     def _trial(self, settings: Json) -> str:
-        """The column is narrow, so what tells runs apart comes first. TensorBoard would average runs with one id."""
+        """Name a run's row, with what tells runs apart first, since the column is narrow.
+
+        The name ends with a digest, because TensorBoard would average runs with one id.
+        """
         name = self._folder.name.removeprefix(f"{family(settings['env'] or 'data')}-{settings['method']}-")
         return f"{name} ({fingerprint_of(str(self._folder.absolute()))[:6]})"
 
     def add_run(self, settings: Json, metrics: Metrics) -> None:
+        """Log a run's settings and final results as a row of the HParams table."""
         values = {name: settings[name.removeprefix("with/")] for name in _COLUMNS}
         columns = {name: x if isinstance(x, int | float) else setting(x) for name, x in values.items()}
-        declared = [hparams.Metric(tag, display_name=title) for tag, (title, _) in _FINAL.items()]
+        results = list(_final_scalars(metrics))
+        declared = [hparams.Metric(one.tag, display_name=one.title) for one in results]
         self._add(hparams.hparams_config_pb(map(hparams.HParam, columns), declared))
         self._add(hparams.hparams_pb(columns, trial_id=self._trial(settings)))
-        self.add_scalars(_known(metrics, {tag: path for tag, (_, path) in _FINAL.items()}), settings["steps"])
+        self.add_scalars(_known({one.tag: one.value for one in results}), settings["steps"])

@@ -1,4 +1,4 @@
-"""Each command's result, for a person at a terminal."""
+"""Print each command's result for a person at a terminal."""
 
 import io
 import os
@@ -16,6 +16,7 @@ from bcnoise.reporting.document import Table
 
 
 def show(result: Result, saved: bool = True) -> None:
+    """Print a result and, if it was `saved`, where its files are."""
     console = Console(markup=False, emoji=False, highlight=False)
     # Standard error has shown the warnings, so they are repeated only where this text goes somewhere else.
     _print(console, result, with_warnings=not console.is_terminal and not os.path.sameopenfile(1, 2))
@@ -27,10 +28,10 @@ def show(result: Result, saved: bool = True) -> None:
 
 
 def as_text(result: Result) -> str:
+    """Return what `show` would print of a result, with its warnings."""
     text = io.StringIO()
-    _print(
-        Console(file=text, markup=False, emoji=False, highlight=False, force_jupyter=False), result, with_warnings=True
-    )
+    console = Console(file=text, markup=False, emoji=False, highlight=False, force_jupyter=False)
+    _print(console, result, with_warnings=True)
     return text.getvalue().strip("\n")
 
 
@@ -61,6 +62,6 @@ def _print_table(console: Console, table: Table) -> None:
 
 
 def _printable(text: str, console: Console) -> Text:
-    """Names come from files, and must not steer the terminal; nor can every terminal print Greek."""
+    """Escape text for a terminal. Names come from files and must not steer it, and not every one can print Greek."""
     text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return Text(text.encode(console.encoding, SPELLED_OUT).decode(console.encoding))

@@ -1,4 +1,4 @@
-"""The page of the paper's worked examples."""
+"""Write the page of the paper's worked examples, and draw its figures."""
 
 from pathlib import Path
 
@@ -8,8 +8,8 @@ from scipy.stats import norm
 from bcnoise.core.files import Json
 from bcnoise.evaluation.summaries import Theory
 from bcnoise.reporting.charts import GREY, Chart, house_style, legend_below, logarithmic, panel, series_style
-from bcnoise.reporting.csv_files import write_csv
 from bcnoise.reporting.page import Sections, write_page
+from bcnoise.reporting.table_files import write_csv
 from bcnoise.reporting.theory_text import theory_finding, theory_tables
 from bcnoise.theory import paper
 from bcnoise.theory.examples import GAMMA, L_P, L_R, example2_value
@@ -20,6 +20,7 @@ _DIAMETER = 2.0  # of Example 2's states; it has one action
 
 
 def write_theory_report(folder: Path, result: Theory, command: str) -> None:
+    """Write the page of the worked examples, and their results.csv, into `folder`."""
     write_csv(folder, [point.to_json() for point in result.points])
     with house_style():
         sections: Sections = {
@@ -51,7 +52,8 @@ def _distances() -> Chart:
 
 
 def _value_functions() -> Chart:
-    left, right = (panel("state s", "value V(s)") for _ in range(2))
+    left = panel("state s", "value V(s)")
+    right = panel("state s", "value V(s)")
     states = np.sinh(np.linspace(-8, 8, 801)) / np.sinh(8)  # dense near 0, where the slope is
     for axes, gamma in ((left, _LIPSCHITZ_GAMMA), (right, GAMMA)):
         axes.plot(states, example2_value(states, gamma), label="V", **_line(0))

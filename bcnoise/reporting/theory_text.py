@@ -1,4 +1,4 @@
-"""The paper's examples, in words and tables."""
+"""Put the results of the paper's examples into words and tables."""
 
 from bcnoise.core.numbers import interval, number
 from bcnoise.evaluation.summaries import Theory
@@ -6,6 +6,7 @@ from bcnoise.reporting.document import Block, Table
 
 
 def theory_finding(result: Theory) -> list[str]:
+    """Say what noise does to the gap, first in general and then in the paper's example."""
     return [
         "Without noise, the gap to the expert can shrink more slowly than the action error ε. With noise, "
         "it shrinks in proportion to ε.",

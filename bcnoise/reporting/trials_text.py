@@ -1,4 +1,4 @@
-"""A sheet of trials, in words and tables."""
+"""Put the results of a sheet of trials into words and tables."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,7 @@ _ASSUMED = (
 
 
 def describe_trials(result: Trials) -> list[Block]:
+    """Word the verdicts on a sheet of trials, and show each policy's guarantee, over all tasks and for each."""
     counted = all(policy.successes is not None for policy in result.policies)
     measures = ["successes", "success at least"] if counted else ["mean score", "mean score at least"]
     required = requirement_text(result.requirement, "success rate" if counted else "mean score")
@@ -55,7 +56,8 @@ def _rows(policies: Sequence[TrialPolicy], counted: bool) -> list[list[str]]:
 
 def _verdict(one: TrialComparison) -> str:
     if one.verdict != "undecided":
-        better, worse = (one.first, one.second) if one.verdict == "first" else (one.second, one.first)
+        better = one.first if one.verdict == "first" else one.second
+        worse = one.second if one.verdict == "first" else one.first
         return f"{better} is better than {worse}, as decided at pair {one.decided_at} of {one.pairs}."
     outlook = "Neither leads by enough to say how many more it would take."
     if one.more_pairs:

@@ -1,69 +1,66 @@
-"""An imitator under other conditions, in words and tables."""
+"""Put an imitator's results under other conditions into words and tables."""
 
-from bcnoise.core.numbers import interval, number, percent
-from bcnoise.evaluation.results import Variation, VariationRow
-from bcnoise.reporting.document import Block, filled_table, setting
+from bcnoise.core.numbers import number, percent
+from bcnoise.core.records import Interval
+from bcnoise.evaluation.conclusions import conclude_variation
+from bcnoise.evaluation.quantities import quantity
+from bcnoise.evaluation.results import Outcome, Variation, VariationRow
+from bcnoise.reporting.document import Block, Column, column_of, paragraph, setting, table_of
 
 
 def variation_tables(varied: list[Variation] | None) -> list[Block]:
+    """Show the returns and successes of expert and imitator, with a row for each value."""
     if not varied:
         return []
-    rows = [
-        [
-            f"{variation.name} = {setting(row.value)}",
-            *(number(side.mean if side else None) for side in (row.clean.expert, row.clean.imitator)),
-            interval(row.clean.gap),
-            *(
-                percent(side.success.mean if side and side.success else None)
-                for side in (row.outcomes.expert, row.outcomes.imitator)
-            ),
-            percent(row.outcomes.imitator.success_at_least if row.outcomes.imitator else None),
-        ]
-        for variation in varied
-        for row in variation.rows
+    rows = [row for variation in varied for row in variation.rows]
+    names = [f"{variation.name} = {setting(row.value)}" for variation in varied for row in variation.rows]
+    gap = quantity("clean.gap")
+    columns = [
+        Column("Varied", names),
+        Column("expert's return", [_mean(row.clean.expert) for row in rows]),
+        Column("return", [_mean(row.clean.imitator) for row in rows]),
+        column_of(gap, rows, gap.short),
+        Column("expert's success", [_success_rate(row.outcomes.expert) for row in rows]),
+        Column("success", [_success_rate(row.outcomes.imitator) for row in rows]),
+        column_of(quantity("outcomes.imitator.success_at_least"), rows),
     ]
-    header = ["Varied", "expert's return", "return", "gap", "expert's success", "success", "at least"]
-    note = "Each interval and guarantee holds at 95% on its own, without noise on the actions."
-    return [filled_table(header, rows), note]
+    return [table_of(columns), "Each interval and guarantee holds at 95% on its own, without noise on the actions."]
 
 
-def where_behind(varied: list[Variation] | None) -> list[str]:
-    return [" ".join(map(_where_behind, varied))] if varied else []
+def _mean(returns: Interval | None) -> str:
+    return number(returns.mean if returns else None)
 
 
-def _where_behind(variation: Variation) -> str:
-    """Keeping up with an expert that fails is no all-clear, so the imitator's own results come too."""
+def _success_rate(outcome: Outcome | None) -> str:
+    return percent(outcome.success.mean if outcome and outcome.success else None)
+
+
+def weak_spots(varied: list[Variation] | None) -> list[str]:
+    """Say, for each varied condition, where the imitator falls behind the expert or fails."""
+    return [paragraph(*map(_weak_spot, varied))] if varied else []
+
+
+def _weak_spot(variation: Variation) -> str:
     name = variation.name
-    rows = variation.rows
-    if fault := next(filter(None, (row.fault for row in rows)), None):
-        return f"The episodes over {name} decide nothing, since {fault}."
+    conclusion = conclude_variation(variation)
+    if conclusion.fault:
+        return f"The episodes over {name} decide nothing, since {conclusion.fault}."
     sentences = []
-    if rows[0].behind is None:
+    if not conclusion.has_expert:
         sentences.append(f"There is no expert to hold the imitator against over {name}.")
-    elif any(row.behind for row in rows):
+    elif conclusion.falls_behind:
         value = setting(variation.first_behind)
         sentences.append(f"The imitator first falls measurably behind the expert at {name} = {value}.")
-    if failing := next((row for row in rows if _fails(row)), None):
+    if failing := conclusion.first_failing:
         value = setting(failing.value)
         sentences.append(f"The imitator fails or loses return at {name} = {value}: {_results_of(failing)}.")
-    elif not any(row.behind for row in rows):
-        lowest = min(rows, key=_own_merit)
-        compared = "" if lowest.behind is None else "not measurably behind the expert, and "
+    elif not conclusion.falls_behind:
+        lowest = conclusion.lowest
+        compared = "not measurably behind the expert, and " if conclusion.has_expert else ""
         sentences.append(
             f"Over {name}, the imitator is {compared}at its lowest at {setting(lowest.value)}: {_results_of(lowest)}."
         )
-    return " ".join(sentences)
-
-
-def _own_merit(row: VariationRow) -> tuple[float, float]:
-    own = row.outcomes.imitator
-    return own.success.mean if own and own.success else 0.0, row.clean.imitator.mean if row.clean.imitator else 0.0
-
-
-def _fails(row: VariationRow) -> bool:
-    """Whether the imitator does worse than without the change, or never succeeds."""
-    own = row.outcomes.imitator
-    return bool(row.worse_than_unvaried or (own and own.successes == 0))
+    return paragraph(*sentences)
 
 
 def _results_of(row: VariationRow) -> str:

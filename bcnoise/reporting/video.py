@@ -1,4 +1,4 @@
-"""Expert and imitator side by side, from the same start."""
+"""Film expert and imitator side by side, from the same start."""
 
 import io
 import math
@@ -59,21 +59,20 @@ def film_pair(folder: Path, plan: EpisodePlan, expert: Actor, imitator: Actor, m
 
 
 def _film(rollout: Rollout, every: int) -> list[Frame]:
-    """One side is filmed to its end before the other starts: closing a MuJoCo renderer blacks out any other."""
+    """Film one side to its end before the other starts, since closing a MuJoCo renderer blacks out any other."""
     frames = []
     for picture, total in run_frames(rollout, every):
         rows, columns = picture.shape[:2]
         height = 2 * round(_WIDTH * rows / columns / 2)  # H.264 takes even sizes only
         content = io.BytesIO()
-        Image.fromarray(picture.astype(np.uint8)).convert("RGB").resize((_WIDTH, height)).save(
-            content, "jpeg", quality=95
-        )
+        image = Image.fromarray(picture.astype(np.uint8)).convert("RGB")
+        image.resize((_WIDTH, height)).save(content, "jpeg", quality=95)
         frames.append((content.getvalue(), total))
     return frames
 
 
 def _side_by_side(sides: Mapping[str, Iterator[Frame]]) -> Iterator[Image.Image]:
-    """The side that ends first holds its last picture."""
+    """Join the two sides' frames. The side that ends first holds its last picture."""
     font = ImageFont.load_default(18)
     shown: dict[str, Frame] = {}
     while fresh := {role: frame for role, frames in sides.items() if (frame := next(frames, None))}:

@@ -1,4 +1,4 @@
-"""Each command's result, for a person at a terminal."""
+"""Print each command's result for a person at a terminal."""
 
 import io
 import os
@@ -15,6 +15,7 @@ from bcnoise.reporting.document import Table
 
 
 def show(result: Result, saved: bool = True) -> None:
+    """Print a result and, if it was `saved`, where its files are."""
     console = Console(markup=False, emoji=False, highlight=False)
     # Standard error has shown the warnings, so they are repeated only where this text goes somewhere else.
     _print(console, result, with_warnings=not console.is_terminal and not os.path.sameopenfile(1, 2))
@@ -26,10 +27,10 @@ def show(result: Result, saved: bool = True) -> None:
 
 
 def as_text(result: Result) -> str:
+    """Return what `show` would print of a result, with its warnings."""
     text = io.StringIO()
-    _print(
-        Console(file=text, markup=False, emoji=False, highlight=False, force_jupyter=False), result, with_warnings=True
-    )
+    console = Console(file=text, markup=False, emoji=False, highlight=False, force_jupyter=False)
+    _print(console, result, with_warnings=True)
     return text.getvalue().strip("\n")
 
 

@@ -144,3 +144,11 @@ def test_a_run_whose_expert_was_an_object_with_an_earlier_fingerprint_resumes_an
     Path("objects/metrics.json").unlink()
     resumed = bcnoise.train(resume="objects", **given)
     assert resumed["clean"] == first["clean"] and "cannot be checked that its expert" in " ".join(resumed["warnings"])
+
+
+def test_a_format_4_policy_acts_and_its_config_trains_it_again():
+    folder = Path(__file__).parent / "format4"
+    assert bcnoise.load_policy(folder).fingerprint == "26a977249e8bd73b"
+    for run in (folder, bcnoise.train(config=folder / "config.yaml")["path"]):
+        act = bcnoise.load_policy(run).episode(seed=0)
+        assert [act([1, 0, 0])[0], act([0, 1, -2])[0]] == approx([-1.042258, 2.0], abs=1e-3)

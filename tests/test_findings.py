@@ -12,7 +12,6 @@ from bcnoise.evaluation.ranking import lead_among
 from bcnoise.evaluation.results import Certificate, Metrics, Noisy, Ranked, Theorem8
 from bcnoise.evaluation.summaries import Arm, Curve, Study, StudyRun, Sweep, SweepPoint
 from bcnoise.reporting.document import Table
-from bcnoise.reporting.study_report import study_charts
 from bcnoise.reporting.study_text import study_finding
 from bcnoise.reporting.sweep_report import sweep_chart
 from bcnoise.reporting.sweep_text import sweep_finding
@@ -83,15 +82,6 @@ def test_a_studys_conclusion_is_a_record_that_needs_no_words():
     assert (conclusion.finding, supported.arm.sigma, supported.gains_in) == ("supported", 0.1, "return")
     assert (conclusion.comparisons, conclusion.better, conclusion.worse) == (2, 1, 1)
     assert conclusion.gain_at_most == approx(2.248, abs=1e-3)
-
-
-def test_a_method_without_a_label_goes_by_its_own_name():
-    (plain,) = arms_of({0: [10, 20, 30]})
-    plain = plain.replace(normalized_score=None, demonstration_return=Interval(mean=1))
-    arms = [plain.replace(method="mine"), plain.replace(method="dagger")]
-    study = Study.model_construct(env="E", arms=arms, expert_return=None)
-    assert "mine, σ = 0 ranks first" in study_finding(study)[0]
-    assert study_charts(study)[0].panels[0].get_legend_handles_labels()[1] == ["DAgger", "mine"]
 
 
 def test_a_lead_is_firm_only_if_every_other_policy_is_firmly_behind():

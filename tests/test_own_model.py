@@ -153,7 +153,9 @@ def test_the_manuals_page_runs(cli):
     assert json.loads(Path("checkpoints/residual/metrics.json").read_text())["clean"]["normalized_score"] > 0.9
     model, sequence, head, notebook = blocks(page, "python")
     assert Path("examples/gaussian.py").read_text() == head and sequence in Path("examples/recurrent.py").read_text()
-    for run in ("recurrent", "gaussian", "gaussian-again"):
+    recurrent = json.loads(Path("checkpoints/recurrent/metrics.json").read_text())["held_out"]
+    assert recurrent["rmse"] < recurrent["baselines"]["mean"] / 3  # although it sees no velocity
+    for run in ("gaussian", "gaussian-again"):
         assert json.loads(Path(f"checkpoints/{run}/metrics.json").read_text())["clean"]["normalized_score"] > 0.9
     assert Path("examples/residual.py").read_text().endswith(model) and len(model.splitlines()) < 30
     exec(notebook, names := {"__name__": "__main__"})

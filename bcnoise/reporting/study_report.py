@@ -1,7 +1,7 @@
 """Write a study's page, CSV table and TensorBoard log, and draw its figures."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,6 @@ from bcnoise.reporting.charts import (
     short,
 )
 from bcnoise.reporting.document import paragraph, recipe_settings
-from bcnoise.reporting.methods import series_numbers, words_for
 from bcnoise.reporting.page import Sections, write_page
 from bcnoise.reporting.study_text import (
     arm_name,
@@ -37,6 +36,7 @@ from bcnoise.reporting.study_text import (
 )
 from bcnoise.reporting.table_files import write_csv
 from bcnoise.reporting.tensorboard import Board, logged_values
+from bcnoise.training.methods import METHODS
 
 _SETTINGS = {"sigma": "noise σ", "episodes": "demonstrations"}
 _VALUES = {"sigma": "σ = {:g}", "episodes": "{:,} demonstrations"}
@@ -99,7 +99,7 @@ def _cost_chart(arms: Sequence[Arm]) -> Chart:
     """Draw what noise costs the expert. The evaluation has other starts, so its return there is no reference."""
     if all(arm.demonstration_cost for arm in arms):
         panels = _panels(arms, quantity("arms[].demonstration_cost"), "sigma", 0)
-        remarks = dict.fromkeys(words_for(arm.method).about_its_noise for arm in arms)
+        remarks = dict.fromkeys(METHODS[arm.method].about_its_noise for arm in arms)
         opening = "What noise costs the expert while it demonstrates, against the same starts without noise."
         caption = paragraph(opening, _BARS, *remarks)
     else:
@@ -145,7 +145,7 @@ def _panels(arms: Sequence[Arm], measure: Quantity, along: str, reference: float
     """Draw a line for each method, in a panel for each value of the other settings."""
     other = "episodes" if along == "sigma" else "sigma"
     ticks = sorted({getattr(arm, along) for arm in arms})
-    methods = series_numbers(arm.method for arm in arms)
+    methods = _series_numbers(arm.method for arm in arms)
     by_title: dict[str, list[Arm]] = {}
     for arm in arms:
         words = [_VALUES[other].format(getattr(arm, other)), varied_in_words(arm.varied)]
@@ -155,7 +155,7 @@ def _panels(arms: Sequence[Arm], measure: Quantity, along: str, reference: float
         for at, method in enumerate(methods):
             if line := [arm for arm in own if arm.method == method]:
                 shift = 0.015 * (at - (len(methods) - 1) / 2) * (np.ptp(ticks) or 1)  # keeps the bars apart
-                style = series_style(methods[method], label=words_for(method).label)
+                style = series_style(methods[method], label=METHODS[method].label)
                 xs = [getattr(arm, along) + shift for arm in line]
                 error_bars(axes, xs, [measure.value(arm) for arm in line], **style)
         if reference is not None:
@@ -166,3 +166,9 @@ def _panels(arms: Sequence[Arm], measure: Quantity, along: str, reference: float
         legend_below(axes)
     share_heights(panels)
     return panels
+
+
+def _series_numbers(methods: Iterable[str]) -> dict[str, int]:
+    """Number these methods for a figure, so that each has the same colour in every study."""
+    present = set(methods)
+    return {method: number for number, method in enumerate(METHODS) if method in present}

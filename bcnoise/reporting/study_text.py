@@ -23,14 +23,14 @@ from bcnoise.reporting.document import (
     table_of,
     unless_empty,
 )
-from bcnoise.reporting.methods import words_for
 from bcnoise.reporting.outcome_text import environment_in_words, few_starts
+from bcnoise.training.methods import METHODS
 
 _MOST_ROWS = 10
 
 
 def arm_name(arm: Arm) -> str:
-    parts = [words_for(arm.method).label, f"σ = {arm.sigma:g}", varied_in_words(arm.varied)]
+    parts = [METHODS[arm.method].label, f"σ = {arm.sigma:g}", varied_in_words(arm.varied)]
     return ", ".join(filter(None, parts))
 
 

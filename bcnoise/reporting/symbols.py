@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from bcnoise.evaluation.quantities import QUANTITIES, Quantity
-from bcnoise.reporting.methods import METHODS
+from bcnoise.training.methods import METHODS
 
 # These terms are not quantities, which have their meanings in their own table.
 _BASIC_TERMS = {
@@ -29,7 +29,7 @@ class Glossary:
 
     def __init__(self, quantities: Sequence[Quantity] = ()) -> None:
         symbols = {row.term: row.meaning for row in QUANTITIES if row.term}
-        methods = {rf"\b{re.escape(words.label)}\b": words.meaning for words in METHODS.values() if words.meaning}
+        methods = {rf"\b{re.escape(one.label)}\b": one.meaning for one in METHODS.values() if one.meaning}
         names = {_any_name_of(row): row.meaning for row in quantities if not row.term}
         self._left = _BASIC_TERMS | symbols | _TERMS_OF_BOUNDS | methods | names
 

@@ -36,7 +36,7 @@ class Treatment:
 
     def undisturbed(self) -> "Treatment":
         """The arm in which the expert demonstrates from the same starts, without noise. DART's own has noise."""
-        return replace(self, method=METHODS[self.method].undisturbed_by, sigma=0.0)
+        return replace(self, method=METHODS[self.method].undisturbed_by or self.method, sigma=0.0)
 
     def task_name(self, repeat: int) -> str:
         """It names files, so a value that is not plain text is told from others by a digest."""

@@ -23,17 +23,17 @@ _FIRST_NOISE = 0.15  # of each action's standard deviation
 
 
 class Method:
-    """This is plain behavioural cloning: one round, in which the expert acts under the noise of --sigma.
+    """A method is a subclass with an entry in `METHODS`. Unless it says otherwise, the expert acts under --sigma."""
 
-    Another method is a subclass with an entry in `METHODS`.
-    """
-
-    name: ClassVar[str] = "bc"  # as --method names it
-    label: ClassVar[str] = "BC"  # as reports name it
+    name: ClassVar[str]  # as --method names it
+    label: ClassVar[str]  # as reports name it
+    meaning: ClassVar[str] = ""  # a sentence for a report's glossary
+    about_its_noise: ClassVar[str] = ""  # a sentence for the caption of what noise costs the expert
+    # With "rounds" among these, it goes in as many as --rounds says, and otherwise in one.
     own_settings: ClassVar[tuple[str, ...]] = ()  # which are refused unless a method that has them is run
     needs_unseen_episodes: ClassVar[bool] = False  # whether each round but the last must leave one untrained on
-    # This method has the expert demonstrate from the same starts without noise, when its σ is 0.
-    undisturbed_by: ClassVar[str] = "bc"
+    # If it adds noise even at σ = 0, this is the method whose expert demonstrates from the same starts without any.
+    undisturbed_by: ClassVar[str | None] = None
 
     def __init__(self, settings: TrainSettings) -> None:
         self.settings = settings
@@ -62,11 +62,25 @@ class Method:
         return demonstration
 
 
+class BC(Method):
+    """Plain behavioural cloning has one round."""
+
+    name = "bc"
+    label = "BC"
+    meaning = "BC is behavioural cloning: the imitator copies the expert. Plain cloning is BC without noise."
+
+
 class DART(Method):
     """The expert acts, under noise that is fitted to the imitator's error (Laskey et al., 2017)."""
 
     name = "dart"
     label = "DART"
+    meaning = (
+        "DART adapts the noise to the imitator's error from its second round on. At σ = 0 it also chooses the noise "
+        "of its first."
+    )
+    about_its_noise = "DART adds noise even at σ = 0."
+    undisturbed_by = "bc"
     own_settings = ("rounds", "dart_prior")
     needs_unseen_episodes = True
 
@@ -89,15 +103,15 @@ class DAgger(Method):
 
     name = "dagger"
     label = "DAgger"
+    meaning = "In DAgger the imitator acts from the second round on, and the expert says what it should have done."
     own_settings = ("rounds",)
-    undisturbed_by = "dagger"
 
     def later_round(self, demonstration: Rollout, imitator: Policy, unseen: Iterable[Episode]) -> Rollout:
         expert = demonstration.actor
         return replace(demonstration, actor=imitator, labeller=expert, role="imitator", guard=self.settings.guard)
 
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (Method, DART, DAgger)}
+METHODS: dict[str, type[Method]] = {method.name: method for method in (BC, DART, DAgger)}
 
 
 def method_for(settings: TrainSettings) -> Method:

@@ -44,7 +44,7 @@ def config(values: Json) -> Json:
 
 
 def settings(stored: Json) -> Json:
-    """A run that was given both a success flag and a return for success went by its flag."""
+    """Drop the return for success of a run that was also given a success flag, since it went by its flag."""
     named = stored.get("success_key") not in (None, "none")
     return stored | {"success_return": None} if named and "success_return" in stored else stored
 
@@ -87,11 +87,14 @@ def policy(path: Path, header: Json, tensor: Tensors) -> tuple[Json, Tensors]:
     windowed = header.get("windowed", {})
     window = dict(windowed.get("window", {}))
     trained_with_l1 = header["origin"].get("settings", {}).get("head") == "l1"
+    flow_steps = window.pop("flow_steps", 0)
+    built_in_encoder = "convolutional" if windowed.get("strides") else "dense"
+    regression_head = "l1" if trained_with_l1 else "mse"
     current = header | {
-        "encoder": "own" if "model" in header else "convolutional" if windowed.get("strides") else "dense",
+        "encoder": "own" if "model" in header else built_in_encoder,
         "model_kwargs": {},
         "strides": windowed.get("strides"),
-        "head": "flow" if window.pop("flow_steps", 0) else "l1" if trained_with_l1 else "mse",
+        "head": "flow" if flow_steps else regression_head,
         "window": window,
         "spaces": windowed.get("spaces", header["spaces"]),
         "known_as": _fingerprint(path, header, tensor) if windowed or "model" in header else None,
@@ -131,7 +134,7 @@ def _fingerprint(path: Path, header: Json, tensor: Tensors) -> str:
 
 
 def check_policy_without_checksum(path: Path, header: Json, tensor: Tensors) -> None:
-    """The last layer's weights end such a file, and training never leaves several of those at exactly zero."""
+    """Refuse a file that ends in zeros. Its last layer's weights end it, and training never leaves several at zero."""
     if "model" in header or not header["origin"].get("train"):
         return
     if not tensor(f"layers.{header['layers'] - 1}.weights").ravel()[-_ZEROED_WEIGHTS:].any():
@@ -139,7 +142,7 @@ def check_policy_without_checksum(path: Path, header: Json, tensor: Tensors) -> 
 
 
 def conditions(env: str | None, saved: Json, limit_of_its_dataset: Callable[[], int | None]) -> Json:
-    """A policy of the first release records no conditions, so they follow from its settings as far as they can."""
+    """Work out a policy's conditions from its settings, as far as they tell, since the first release recorded none."""
     import gymnasium
 
     limit = saved.get("max_episode_steps")
@@ -175,7 +178,10 @@ def checkpoint(saved: Json) -> tuple[Json, Json]:
 
 
 def run_record(record: Json, read_config: Callable[[], Json]) -> Json:
-    """A run of the first release, which has no `hold_out`, resumes with the validation episodes that it planned."""
+    """Return a run's record in the current form.
+
+    A run of the first release, which has no `hold_out`, resumes with the validation episodes that it planned.
+    """
     if record["format"] > 1 or "hold_out" in record:
         return record | {"format": RUN_RECORD.newest}
     try:
@@ -193,7 +199,9 @@ def held_out_by_the_first_release(method: str, episodes: int, rounds: int) -> li
     counts = []
     for number, (start, stop) in enumerate(itertools.pairwise(edges)):
         needs_one = number == 0 or (method == "dart" and number < rounds - 1)
-        counts.append(min(max(round(0.1 * (stop - start)), int(needs_one)), stop - start - 1))
+        size = stop - start
+        wanted = max(round(0.1 * size), int(needs_one))
+        counts.append(min(wanted, size - 1))
     return counts
 
 
@@ -208,7 +216,7 @@ def began_with_flat_images(folder: Path) -> bool:
 def holds_what_was_planned(
     episodes: Sequence[Episode], planned: Sequence[tuple[int, Noise]], first_round: int, method: str
 ) -> bool:
-    """A dataset of the first release has no id, so it is known by the seeds and the noise that its run `planned`."""
+    """Say whether episodes have the seeds and noise that their run `planned`. The first release gave datasets no id."""
     for at, (episode, (seed, noise)) in enumerate(zip(episodes, planned, strict=False)):
         later = at >= first_round
         actor = "imitator" if later and method == "dagger" else "expert"
@@ -219,7 +227,10 @@ def holds_what_was_planned(
 
 
 def holds_what_was_trained_on(episodes: Sequence[Episode], origin: Json) -> bool:
-    """A run whose snapshot's `origin` has no sketches has no id of its dataset either, and is known by its digests."""
+    """Say whether the episodes include all that a snapshot was trained on, where only their digests can tell.
+
+    That is so if its `origin` has no sketches, since such a run has no id of its dataset either.
+    """
     if not origin or origin.get("sketches") is not None:
         return True
     known = {digest for episode in episodes for digest in (episode.identity, episode.content_digest)}
@@ -230,7 +241,7 @@ def holds_what_was_trained_on(episodes: Sequence[Episode], origin: Json) -> bool
 
 
 def check_shard_without_checksum(path: Path, first: Episode, last: Episode) -> None:
-    """Such a shard shows an interrupted copy by observations that stop, while its labels go on."""
+    """Refuse a shard whose observations stop while its labels go on, which shows an interrupted copy."""
     labels_vary = (last.labels != last.labels[0]).any()
     if first.observations.any() and not last.observations.any() and labels_vary:
         raise InputError(
@@ -239,7 +250,10 @@ def check_shard_without_checksum(path: Path, first: Episode, last: Episode) -> N
 
 
 def warn_of_unread_flags(folder: Path, dataset_id: str | None) -> None:
-    """Call it where success goes by the return, in an environment that may have a flag."""
+    """Warn that a dataset without an id was collected before success flags were read.
+
+    Call it where success goes by the return, in an environment that may have a flag.
+    """
     if dataset_id is None:
         warn(
             f"{folder} comes from a release that did not read success flags, so success is judged by the return. "
@@ -251,13 +265,16 @@ def warn_of_unread_flags(folder: Path, dataset_id: str | None) -> None:
 
 
 def study_run(result: Json, method: str, episodes: int, rounds: int) -> Json:
-    """A task of the first release does not say how many episodes it trained on."""
+    """Add the number of training episodes to a task's result, which the first release left out."""
     if result.get("training_episodes"):
         return result
     return result | {"training_episodes": episodes - sum(held_out_by_the_first_release(method, episodes, rounds))}
 
 
 def warn_of_two_kinds_of_dart(runs: Sequence[tuple[str, float, Mapping[str, Any]]]) -> None:
-    """It takes each run's method, σ and task. Where a task lacks `selected`, DART without a σ began with no noise."""
+    """Warn if a study mixes two kinds of DART without a σ: where a task lacks `selected`, it began with no noise.
+
+    `runs` holds each run's method, σ and task.
+    """
     if len({"selected" in task for method, sigma, task in runs if method == "dart" and not sigma}) > 1:
         warn("Two releases ran DART without a σ here, and their first rounds differ. Start anew with --config.")

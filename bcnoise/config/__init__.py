@@ -1,1 +1,1 @@
-"""Every option once, and how flags, files and stored runs merge."""
+"""Every option is declared here once, and flags, files and stored runs are merged into settings."""

@@ -12,8 +12,8 @@ def check_one_definition_of_success(settings: Settings) -> None:
     if not isinstance(settings, Simulation):
         return
     named = settings.success_key not in (None, "none")
-    by_flag = "--success-key" if named else "--success-when" if settings.success_when else None
-    if by_flag and getattr(settings, "success_return", None) is not None:
+    if (named or settings.success_when) and getattr(settings, "success_return", None) is not None:
+        by_flag = "--success-key" if named else "--success-when"
         raise InputError(f"--success-return and {by_flag} are two definitions of success. Give only one.")
     if settings.success_when == "survival" and named:
         raise InputError("--success-when survival reads no flag, so leave out --success-key.")
@@ -22,19 +22,22 @@ def check_one_definition_of_success(settings: Settings) -> None:
 
 
 def without_overruled_success(inherited: Json, given: Json) -> Json:
-    """The `inherited` settings, without any definition of success that the user's own replaces."""
+    """Return the `inherited` settings, without any definition of success that the user's own replaces."""
     if given.get("success_return") is not None or given.get("success_when") == "survival":
         overruled = _DEFINITIONS_OF_SUCCESS
     elif given.get("success_key") == "none":
         overruled = {"success_when"}
     elif given.get("success_key") or given.get("success_when"):
         overruled = {"success_return"}
-        overruled |= {"success_key"} if inherited.get("success_key") == "none" else set()
-        overruled |= {"success_when"} if inherited.get("success_when") == "survival" else set()
+        if inherited.get("success_key") == "none":
+            overruled.add("success_key")
+        if inherited.get("success_when") == "survival":
+            overruled.add("success_when")
     else:
         overruled = set()
     return {name: value for name, value in inherited.items() if name not in overruled}
 
 
 def changes_nothing(name: str, without: str) -> InputError:
+    """Return the error for a setting that has no effect without another."""
     return InputError(f"{flag(name)} changes nothing without {without}. Give that too, or leave it out.")

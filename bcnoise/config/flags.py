@@ -13,6 +13,8 @@ from bcnoise.core.errors import InputError
 
 
 class Parser(argparse.ArgumentParser):
+    """This parser raises an InputError where argparse would exit, and takes -1e4 for a number."""
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # argparse's own takes -1e4 for a flag
@@ -22,25 +24,28 @@ class Parser(argparse.ArgumentParser):
 
 
 class _LastValue(argparse.Action):
-    """Keeps a flag's last value, as argparse does, and notes the ones that it replaces."""
+    """This action keeps a flag's last value, as argparse does, and notes the ones that it replaces."""
 
     def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
         if option and getattr(namespace, self.dest, values) != values:
-            vars(namespace).setdefault("repeated", {}).setdefault(self.dest, []).append(getattr(namespace, self.dest))
+            repeated = vars(namespace).setdefault("repeated", {})
+            repeated.setdefault(self.dest, []).append(getattr(namespace, self.dest))
         setattr(namespace, self.dest, values)
 
 
 def of_a_repeated_flag(name: str, values: list[Any]) -> str:
+    """Return the warning for a flag that was given each of these values in turn."""
     words = [[value] if isinstance(value, str) else value for value in values]
     text = f"{flag(name)} is given more than once, and only its last value counts: {' '.join(words[-1])}."
     if name not in VARIABLE:
         return text
-    listed = ",".join(("x" if name == "hidden" else "+").join(one) for one in words)
+    separator = "x" if name == "hidden" else "+"
+    listed = ",".join(separator.join(one) for one in words)
     return f"{text} To compare them, give `bcnoise study` --vary {flag(name)[2:]}={listed}."
 
 
 def add_flags(parser: argparse.ArgumentParser, model: type[Settings], show_all: bool, default_is: str = "") -> None:
-    """Every flag is taken. Unless `show_all`, the help has only the common ones, and says where the others are."""
+    """Add a flag for every setting. Unless `show_all`, the help lists the common ones and points to the others."""
     is_short = bool(model.common) and not show_all
     sections: dict[str | None, Any] = {None: parser}
     for owner in model.__mro__:  # a command's own settings first
@@ -67,10 +72,11 @@ def _help_for(model: type[Settings], name: str, default_is: str) -> str:
         for recipe in RECIPES.values():
             limit = "up to " if recipe.passes and name == "steps" else ""
             recipes.setdefault(limit + _as_words(recipe.values[name]), []).append(recipe.name)
+        if len(recipes) == 1:
+            (only_value,) = recipes
+            return f"{text} (default: {only_value})"
         by_recipe = [f"{value} for {', '.join(names)}" for value, names in recipes.items()]
-        return (
-            f"{text} (by recipe: {'; '.join(by_recipe)})" if len(recipes) > 1 else f"{text} (default: {min(recipes)})"
-        )
+        return f"{text} (by recipe: {'; '.join(by_recipe)})"
     if field.is_required() or field.annotation is bool or field.default in (None, {}, ()):
         return text
     return f"{text} (default: {default_is}{_as_words(field.default)})"
@@ -92,7 +98,7 @@ def _options_for(model: type[Settings], name: str) -> dict[str, Any]:
 
 
 def _shape_of(annotation: Any) -> dict[str, Any]:
-    """How many words a setting takes, and the choices to show."""
+    """Return the argparse options that say how many words a setting takes, and which choices to show."""
     origin = typing.get_origin(annotation)
     arguments = typing.get_args(annotation)
     if origin in (typing.Annotated, typing.Union, types.UnionType):

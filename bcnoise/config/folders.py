@@ -14,11 +14,12 @@ from bcnoise.core.records import ExpertRecord
 
 
 def repeating_command(command: str, folder: Path, settings: Settings) -> str:
+    """Return the command line that repeats the work in `folder`."""
     return _command_line(command, "--config", folder / CONFIG, settings)
 
 
 def _command_line(command: str, option: str, path: Path, settings: Settings) -> str:
-    """The command that repeats (`--config`) or finishes (`--resume`) stored work."""
+    """Return the command that repeats (`--config`) or finishes (`--resume`) stored work."""
     words = [option, str(path), *code_flags(stored_settings(settings))]
     return f"bcnoise {command} {shlex.join(words)}"
 
@@ -27,7 +28,7 @@ def _command_line(command: str, option: str, path: Path, settings: Settings) -> 
 def resumable_folder(
     command: str, settings: Output, parent: str, name: str, fingerprints: Json | None = None
 ) -> Iterator[Path]:
-    """A new folder with the settings in it, or the one to resume. An error inside says how to resume."""
+    """Give a new folder with the settings in it, or the one to resume. An error inside says how to resume."""
     resume: Path | None = getattr(settings, "resume", None)
     folder = resume or new_folder(settings.out, parent, name)
     with working_in(folder):
@@ -46,10 +47,13 @@ def resumable_folder(
 
 def check_same_expert(folder: Path, stored: ExpertRecord | None, current: ExpertRecord | None) -> None:
     """Refuse to go on with another expert than the one that the work in `folder` was started with."""
-    check_same_fingerprints(folder, *([one.spec, one.fingerprint] if one else None for one in (stored, current)))
+    before = (stored.spec, stored.fingerprint) if stored else None
+    now = (current.spec, current.fingerprint) if current else None
+    check_same_fingerprints(folder, before, now)
 
 
 def check_same_fingerprints(folder: Path, stored: object, current: object) -> None:
+    """Refuse to go on if what identifies the expert has changed since the work in `folder` was started."""
     if stored != current:
         error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
         error.add_note("Restore it, or start anew with --config and --expert in place of --resume.")

@@ -24,7 +24,10 @@ _COURSE = {"method", "methods", "queries", "vary"}
 
 
 def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
-    """Flags override the file named by `config`. With `resume`, they must agree with the stored settings."""
+    """Return checked settings from flags, which override the file named by `config`.
+
+    With `resume`, the flags must agree with the stored settings.
+    """
     given = {name: value for name, value in flags.items() if value is not None}
     config = given.pop("config", None)
     provenance = Provenance(flags=frozenset(given), named=frozenset(given))
@@ -54,7 +57,7 @@ def _read_for(model: type[Settings], path: Path, given: Json) -> Json:
 
 
 def _settings_in(model: type[Settings], written: Json) -> Json:
-    """A null leaves a setting open, except where none is one of its values."""
+    """Return the settings that a file gives. A null leaves one open, except where none is one of its values."""
     fields = model.model_fields
     known = {name: value for name, value in written.items() if name != STORED}
     return {name: value for name, value in known.items() if value is not None or fields[name].default is None}
@@ -83,7 +86,7 @@ def _resumed(model: type[S], given: Json) -> S:
 
 
 def _comparable(name: str, value: Any) -> Any:
-    """Settings are stored with the successor of a retired id, and with absolute paths."""
+    """Return a value in a form to compare, since stored settings have a retired id's successor and absolute paths."""
     if isinstance(value, tuple):
         return [_comparable(name, item) for item in value]
     if name == "env" and value:

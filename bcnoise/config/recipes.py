@@ -37,6 +37,8 @@ _FEWEST_STEPS = 1000
 
 @dataclass(frozen=True)
 class Recipe:
+    """A recipe holds the defaults for one kind of training data."""
+
     name: str
     purpose: str  # completes the sentence "It is for ..."
     values: Mapping[str, Any]

@@ -16,12 +16,14 @@ METRICS = "metrics.json"
 
 
 class CurvePoint(Record):
+    """A point of the learning curves holds what was measured at one update."""
+
     update: int
     values: dict[str, float]  # by their tags in TensorBoard
 
 
 class RunRecord(Record):
-    """This is run.json."""
+    """A run's record is what its run.json holds."""
 
     format: int = RUN_RECORD.newest
     dataset: str | None = None  # its path from the run's folder
@@ -35,6 +37,8 @@ class RunRecord(Record):
 
 @dataclass(frozen=True)
 class Run:
+    """A run is the folder that `train` writes."""
+
     folder: Path
 
     @property
@@ -42,7 +46,7 @@ class Run:
         return self.folder / POLICY
 
     def kept(self, which: str) -> Path:
-        """The policy of the last or the best checkpoint."""
+        """Return the path of the policy from the last or the best checkpoint."""
         return self.folder / f"{which}.safetensors"
 
     @property
@@ -76,6 +80,7 @@ class Run:
 
 
 def policy_file(run_or_file: Path) -> Path:
+    """Return the path of a finished run's policy. A file stands for itself."""
     if not run_or_file.is_dir():
         return run_or_file
     run = Run(run_or_file)

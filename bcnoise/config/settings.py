@@ -57,12 +57,12 @@ def _as_text(value: Any) -> Any:
 
 
 def _in_lower_case(value: Any) -> Any:
-    """A class of the user's own keeps its capitals."""
+    """Put a name in lower case, unless it names a class of the user's own."""
     return value.lower() if isinstance(value, str) and ":" not in value and "<" not in value else value
 
 
-def _number_or(value: Any) -> Any:
-    """YAML 1.1 reads 1e-3 as text."""
+def _as_number(value: Any) -> Any:
+    """Turn text that spells a number into that number, since YAML 1.1 reads 1e-3 as text."""
     try:
         return float(value) if isinstance(value, str) else value
     except ValueError:
@@ -80,7 +80,7 @@ def _from_words(value: Any) -> Any:
         if len(words) == 1 and str(words[0]).lstrip().startswith("{"):
             return json.loads(words[0])
         pairs = [str(word).split("=", 1) for word in words]
-        return {key: _number_or(yaml.safe_load(text)) for key, text in pairs}
+        return {key: _as_number(yaml.safe_load(text)) for key, text in pairs}
     except (ValueError, yaml.YAMLError):
         raise ValueError("it should look like g=5 wind=true, or '{\"g\": 5}'") from None
 
@@ -133,7 +133,7 @@ _BY_RECIPE = RECIPES["expert"].values  # the defaults that stand until a command
 
 @dataclass(frozen=True)
 class Provenance:
-    """This says where a command's settings came from."""
+    """Provenance says where a command's settings came from."""
 
     flags: frozenset[str] = frozenset()  # those that were given as flags or keywords
     named: frozenset[str] = frozenset()  # those that the user asks for on purpose, here or in a file
@@ -141,6 +141,8 @@ class Provenance:
 
 
 class Settings(BaseModel):
+    """Settings are frozen and checked. A command's settings inherit from each group of options that it takes."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     section: ClassVar[str | None] = None  # of --help-all, for the options that a class itself declares
@@ -163,10 +165,14 @@ class Settings(BaseModel):
 
 
 class Output(Settings):
+    """A command that writes a folder takes this option."""
+
     out: Location | None = Field(None, description="where to write; if omitted, a new folder")
 
 
 class Seeded(Settings):
+    """A command that draws random numbers, in one process or several, takes these options."""
+
     section = "seeds and workers"
 
     seed: Count = Field(0, ge=0, lt=2**32, description="the root of every random stream")
@@ -180,18 +186,24 @@ class Seeded(Settings):
 
 
 class EnvironmentArguments(Settings):
+    """A command that makes an environment takes its arguments."""
+
     section = "environment"
 
     env_kwargs: Arguments = Field({}, description="arguments of the environment, as KEY=VALUE or as one JSON object")
 
 
 class EnvironmentOptions(EnvironmentArguments):
+    """A command that needs an environment's time limit takes that beside its arguments."""
+
     max_episode_steps: Count | None = Field(
         None, ge=1, le=10_000_000, description="time limit; if omitted, the environment's own"
     )
 
 
 class ScaledNoise(Settings):
+    """A command that has a σ takes a factor on it for each action."""
+
     section = "rounds and noise"
 
     sigma_scale: Several[Annotated[Number, Field(ge=1e-9, le=1e9)]] = Field(
@@ -199,11 +211,11 @@ class ScaledNoise(Settings):
     )
 
     def noise_at(self, sigma: float) -> "Noise":
+        """Return the noise that these settings describe at the level `sigma`."""
         from bcnoise.core.noise import Noise  # which needs NumPy, and --help does not
 
-        return Noise(
-            getattr(self, "noise", "gaussian"), sigma, scale=self.sigma_scale if sigma and self.sigma_scale else None
-        )
+        scale = self.sigma_scale if sigma and self.sigma_scale else None
+        return Noise(getattr(self, "noise", "gaussian"), sigma, scale=scale)
 
     def check_sigma_scale(self, actions: int) -> None:
         if self.sigma_scale and len(self.sigma_scale) != actions:
@@ -211,6 +223,8 @@ class ScaledNoise(Settings):
 
 
 class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
+    """A command that runs an expert in an environment takes these options."""
+
     section = "environment"
 
     success_key: str | None = Field(
@@ -233,6 +247,8 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
 
 
 class Scoring(Settings):
+    """A command that scores policies takes this option."""
+
     section = "environment"
 
     open_loop: bool = Field(
@@ -242,12 +258,16 @@ class Scoring(Settings):
 
 
 class Filming(Settings):
+    """A command that collects demonstrations can add a camera to the environment."""
+
     section = "environment"
 
     camera: Side | None = Field(None, description="add the rendered picture as the key pixels, this many pixels a side")
 
 
 class Seeing(Settings):
+    """These options decide what the imitator sees and predicts."""
+
     section = "what the imitator sees and predicts"
 
     observe: Columns = Field((), description="the observation keys or column numbers that the imitator sees")
@@ -279,6 +299,8 @@ class Seeing(Settings):
 
 
 class Fitting(Seeing):
+    """These options decide the imitator's network and how it is trained."""
+
     section = "training"
     has_own_default: ClassVar[tuple[str, ...]] = ()  # although a recipe has a value for it
 
@@ -345,6 +367,8 @@ class Fitting(Seeing):
 
 
 class Demonstrating(Settings):
+    """These options decide how a method gathers its demonstrations."""
+
     section = "rounds and noise"
 
     rounds: Count = Field(4, ge=1, le=1000, description="rounds of collecting and fitting in dart and dagger")
@@ -374,6 +398,8 @@ class OwnCode(Settings):
 
 
 class Assumptions(Settings):
+    """These options state what the bounds assume."""
+
     section = "what the bounds assume"
 
     gamma: Number = Field(0.99, gt=0, lt=1, description="discount factor of ε and the bounds")
@@ -395,11 +421,15 @@ class Assumptions(Settings):
 
 
 class Distributed(Settings):
+    """A command whose tasks can run on a cluster takes these options."""
+
     scheduler: str | None = Field(None, description="address of a Dask scheduler that runs the tasks")
     resume: Location | None = Field(None, description=_RESUME)
 
 
 class CollectSettings(Simulation, Filming):
+    """These settings say which expert's episodes to store as a dataset, and under what noise."""
+
     common = ("env", "expert", "sigma", "episodes", "seed", "resume", "out")
 
     env: str = Field(description=_ENV)
@@ -410,6 +440,8 @@ class CollectSettings(Simulation, Filming):
 
 
 class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fitting):
+    """These settings describe a run: where its demonstrations come from, and how it is fitted and evaluated."""
+
     common = ("env", "expert", "data", "sigma", "episodes", "method", "recipe", "model", "seed", "resume", "out")
 
     env: str | None = Field(None, description=_ENV)
@@ -446,7 +478,7 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fi
 
 
 class EvalSettings(Simulation, Scoring, Assumptions, OwnCode):
-    """What is not given is taken from the run."""
+    """These settings say which policies to evaluate, and how. What is not given is taken from the run."""
 
     common = ("runs", "env", "expert", "sigma", "episodes", "data", "snapshots", "video", "require_success", "out")
 
@@ -484,8 +516,10 @@ class EvalSettings(Simulation, Scoring, Assumptions, OwnCode):
         if self.repeat and self.data is not None:
             raise ValueError("--repeat runs episodes, and --data takes stored ones: give only one")
         chosen = [f"--{name}" for name in ("data", "guard", "vary") if getattr(self, name) not in (None, ())]
-        if len(chosen) > 1 or (self.guard is not None and self.video):
-            raise ValueError(f"give only one of {' and '.join(chosen if len(chosen) > 1 else ['--guard', '--video'])}")
+        if len(chosen) > 1:
+            raise ValueError(f"give only one of {' and '.join(chosen)}")
+        if self.guard is not None and self.video:
+            raise ValueError("give only one of --guard and --video")
         return self
 
 
@@ -497,7 +531,7 @@ def variations(words: tuple[str, ...]) -> dict[str, list[JsonValue]]:
     for word in words:
         name, _, listed = word.partition("=")
         try:
-            values = [_number_or(value) for value in yaml.safe_load(f"[{listed}]")]
+            values = [_as_number(value) for value in yaml.safe_load(f"[{listed}]")]
             json.dumps(values, allow_nan=False)
         except (yaml.YAMLError, TypeError, ValueError):
             values = []
@@ -508,6 +542,8 @@ def variations(words: tuple[str, ...]) -> dict[str, list[JsonValue]]:
 
 
 class SweepSettings(Simulation, Scoring, Distributed):
+    """These settings say which experts to run at which noise levels, to find how much noise each bears."""
+
     common = ("env", "expert", "sigmas", "episodes", "seeds", "keep", "resume", "out")
 
     env: Choices[str] = Field(description=_ENV)
@@ -519,6 +555,8 @@ class SweepSettings(Simulation, Scoring, Distributed):
 
 
 class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fitting):
+    """These settings list the arms of a study, each of which is trained with several seeds."""
+
     common = ("env", "expert", "methods", "sigmas", "episodes", "seeds", "vary", "recipe", "resume", "out")
     has_own_default = ("eval_episodes",)
 
@@ -537,6 +575,8 @@ class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fi
 
 
 class ExpertSettings(Output, Seeded, EnvironmentOptions):
+    """These settings say how to train an expert with the RL Zoo."""
+
     env: str = Field(description=_ENV)
     algo: Annotated[Algorithm, _any_case] = Field("ppo", description="the algorithm")
     timesteps: Count | None = Field(None, ge=1, description="environment steps; if omitted, the zoo's number")
@@ -546,6 +586,8 @@ class ExpertSettings(Output, Seeded, EnvironmentOptions):
 
 
 class ImportSettings(Output, EnvironmentOptions, ScaledNoise):
+    """These settings say how to read recordings in another program's format as a dataset."""
+
     common = ("source", "env", "observation_columns", "action_columns", "episode_column", "image_size", "out")
 
     source: Location = Field(
@@ -569,20 +611,28 @@ class ImportSettings(Output, EnvironmentOptions, ScaledNoise):
 
 
 class DatasetInfoSettings(Settings):
+    """This setting names the dataset to describe."""
+
     dataset: Location = Field(description="a dataset folder")
 
 
 class DatasetExportSettings(Output, DatasetInfoSettings):
+    """These settings say which dataset to write in another program's format."""
+
     format: Annotated[Literal["minari"], _any_case] = Field("minari", description="the format to write")
 
 
 class ExportSettings(Output, EnvironmentArguments, OwnCode):
+    """These settings say which policy to write for use outside bcnoise, and in which format."""
+
     run: Location = Field(description="a run folder or policy file")
     env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
     format: Name = Field("onnx", description="the format to write: onnx, sb3 or c")
 
 
 class TrialsSettings(Settings):
+    """These settings say how to read the outcomes of trials that were run elsewhere."""
+
     files: Choices[Location] = Field(
         description="sheets with the columns policy and success or score, or LeRobot's eval_info.json"
     )
@@ -599,4 +649,6 @@ class TrialsSettings(Settings):
 
 
 class TheorySettings(Output, Seeded):
+    """These settings say how many episodes to run on the paper's examples."""
+
     episodes: EvaluationEpisodes = Field(200, description="episodes at each noisy point")

@@ -16,7 +16,7 @@ class _Arguments(EnvironmentArguments, OwnCode):
 
 
 def names_code(spec: object) -> bool:
-    """Whether an expert spec has the form `module:name`, and is not a path that starts with a drive."""
+    """Say whether an expert spec has the form `module:name`, and is not a path that starts with a drive."""
     if not isinstance(spec, str) or re.match(r"hf:|[A-Za-z]:/", spec):
         return False
     return bool(re.fullmatch(r"[^:/]+:[^\\]+", spec))
@@ -27,7 +27,7 @@ def names_module(env_id: object) -> bool:
 
 
 def names_policy_code(spec: object) -> bool:
-    """A run's folder may have a colon in its name."""
+    """Say whether a policy's spec names code, and not a run's folder that has a colon in its name."""
     return names_code(spec) and not Path(str(spec)).expanduser().exists()
 
 
@@ -64,13 +64,15 @@ def names_path(key: str, value: object) -> bool:
 
 
 def code_flags(values: Mapping[str, Any]) -> list[str]:
-    """The flags that repeat the `module:` names, and the arguments that name a path, among `values`."""
+    """Return the flags that repeat the `module:` names, and the arguments that name a path, among `values`."""
     words = []
     for name, is_code in _MAY_NAME_CODE.items():
         specs = values.get(name)
         specs = specs if isinstance(specs, list | tuple) else [specs]
         if any(map(is_code, specs)):
-            words += [*([] if name == "runs" else [flag(name)]), *map(str, specs)]
+            if name != "runs":  # which is positional
+                words.append(flag(name))
+            words += map(str, specs)
     for name in _MAY_NAME_PATHS:
         if names_path("", values.get(name)):
             words += [flag(name), json.dumps(values[name])]
@@ -97,7 +99,7 @@ def names_code_in(folder: Path, values: Mapping[str, Any]) -> bool:
 
 
 def check_c_files_named(source: Path, written: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """A C file is compiled only if it is named in the command, whoever wrote the configuration."""
+    """Refuse to compile a C file that the command itself does not name, whoever wrote the configuration."""
     runs = written.get("runs")
     specs = runs if isinstance(runs, list) else [runs]
     if any(map(names_c_file, specs)) and not given.get("runs"):

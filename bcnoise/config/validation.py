@@ -1,4 +1,4 @@
-"""Values into checked settings, with a message that names the flag."""
+"""Values are turned into checked settings, or refused with a message that names the flag."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -9,16 +9,18 @@ from bcnoise.config.settings import Settings
 from bcnoise.core.errors import InputError
 
 S = TypeVar("S", bound=Settings)
-
 T = TypeVar("T")
+
 POSITIONAL = ("runs", "run", "source", "dataset", "files")
 
 
 def flag(name: str) -> str:
+    """Return a setting's name as the command line spells it."""
     return name if name in POSITIONAL else "--" + name.replace("_", "-")
 
 
 def validate(model: type[S], values: Mapping[str, Any]) -> S:
+    """Return checked settings, or refuse the first wrong value by its flag."""
     try:
         return model.model_validate(values)
     except ValidationError as error:

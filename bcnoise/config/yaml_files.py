@@ -1,4 +1,4 @@
-"""Settings as a YAML file."""
+"""Settings are read from YAML files, and stored as one."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ STORED = "stored"  # the key by which a file says that a command wrote it
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which would silently win, and aliases, which can expand without limit."""
+    """This loader refuses a repeated key, which would silently win, and aliases, which can expand without limit."""
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
@@ -62,11 +62,12 @@ def stored_settings(settings: Settings) -> Json:
 
 
 def python_objects(values: Json) -> list[str]:
-    """The settings that were given as Python objects, which a stored command cannot rebuild."""
+    """Name the settings that were given as Python objects, which a stored command cannot rebuild."""
     return [name for name, value in values.items() if any(map(is_label, value if isinstance(value, list) else [value]))]
 
 
 def cannot_rebuild(names: Sequence[str]) -> str:
+    """Return the note that tells a user to give these Python objects again."""
     return (
         f"These were given as Python objects, and cannot be rebuilt from the stored files: {', '.join(names)}. "
         "To evaluate, resume or repeat this, give them again in Python."
@@ -76,6 +77,7 @@ def cannot_rebuild(names: Sequence[str]) -> str:
 def write_config(folder: Path, settings: Settings, fingerprints: Json | None = None) -> None:
     """Write every setting. `fingerprints` tell what a path led to, since something else may come to lie there."""
     values = stored_settings(settings)
-    remark = f"# {cannot_rebuild(objects)}\n" if (objects := python_objects(values)) else ""
+    objects = python_objects(values)
+    remark = f"# {cannot_rebuild(objects)}\n" if objects else ""
     values[STORED] = {"format": CONFIG_FILE.newest, **(fingerprints or {})}
     write_file(folder / CONFIG, remark + yaml.safe_dump(values, allow_unicode=True, default_flow_style=None))

@@ -1,1 +1,1 @@
-"""What every part shares: spaces, episodes, noise, seeds, the Policy protocol, errors and files."""
+"""Every part shares these modules: spaces, episodes, noise, seeds, the Policy protocol, errors and files."""

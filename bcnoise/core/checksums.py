@@ -1,4 +1,4 @@
-"""A checksum in the header of a safetensors file, by which a damaged copy is refused."""
+"""A safetensors file carries a checksum in its header, so that a damaged copy is refused."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ _KEY = "sha256"
 
 
 def with_checksum(content: bytes) -> bytes:
-    """The file with a checksum of its header and its tensors among its metadata."""
+    """Return the file with a checksum of its header and its tensors added to its metadata."""
     end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
     header = json.loads(content[_LENGTH_BYTES:end])
     tensors = memoryview(content)[end:]
@@ -26,9 +26,13 @@ def with_checksum(content: bytes) -> bytes:
 
 
 def verify_checksum(path: Path) -> bool:
-    """Whether the file has one. Call it once safetensors has opened the file, which checks the header's length."""
+    """Refuse a file that does not match its checksum, and say whether it has one.
+
+    Call it once safetensors has opened the file, which checks the header's length.
+    """
     with path.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(_LENGTH_BYTES), "little")))
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        header = json.loads(file.read(length))
         expected = header.get(_METADATA, {}).pop(_KEY, None)
         if expected is None:
             return False

@@ -63,37 +63,37 @@ class Episode:
 
     @property
     def flag(self) -> bool | None:
-        """This is the episode's `success`, except that it is None only if no step at all had a flag."""
+        """Return the episode's `success`, except that it is None only if no step at all had a flag."""
         return self.success if self.ever_flagged is None else bool(self.success)
 
     @property
     def undisturbed(self) -> bool:
-        """This is true if, for all that is recorded, the expert acted and no noise was added."""
+        """Say whether the expert acted and no noise was added, as far as the recording shows."""
         has_draws = self.noise is not None and self.noise.any()
         return not self.noise_law and not has_draws and self.actor != "imitator"
 
     @property
     def identity(self) -> str:
-        """This digest is equal for episodes that share their start and noise stream or, if imported, their content."""
+        """Return a digest of the episode's start and noise stream or, if it was imported, of its content."""
         if self.index is None:
             return self.content_digest
         return _digest(f"{self.seed} {self.purpose} {self.index}".encode())
 
     @property
     def content_digest(self) -> str:
-        """This digest is equal for episodes whose observations, images and labels agree as float32."""
+        """Return a digest that is equal for episodes whose observations, images and labels agree as float32."""
         arrays = (self.observations.astype(np.float32), self.labels.astype(np.float32), *self._frame_digests())
         return _digest(b"".join(array.tobytes() for array in arrays))
 
     @property
     def start_digest(self) -> str:
-        """This digest is equal for episodes that begin with the same observation and images."""
+        """Return a digest that is equal for episodes that begin with the same observation and images."""
         frames = b"".join(digests[0].tobytes() for digests in self._frame_digests())
         return _digest(self.observations[0].astype(np.float32).tobytes() + frames)
 
     @property
     def course_digest(self) -> str:
-        """This digest is equal for episodes in which the same things were seen, done and earned."""
+        """Return a digest that is equal for episodes in which the same things were seen, done and earned."""
         arrays = (self.observations, self.executed, self.rewards, *self._frame_digests())
         return _digest(b"".join(array.tobytes() for array in arrays if array is not None))
 

@@ -32,7 +32,7 @@ class UnconfirmedCodeError(InputError):
 
     @property
     def keywords(self) -> str:
-        """These are the same flags as a Python call would have them."""
+        """Return the flags to add, written as the keywords of a Python call."""
         last_values = {}
         for word in self.flags:
             if word.startswith("--"):

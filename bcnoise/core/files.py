@@ -1,4 +1,4 @@
-"""Writing files so that nothing is overwritten or left half-written, and the limits on reading them."""
+"""Files are written so that nothing is overwritten or left half-written, and are read only up to a size limit."""
 
 import itertools
 import json
@@ -38,7 +38,7 @@ def check_unpacked_size(what: object, archive: zipfile.ZipFile, limit: int) -> N
 
 
 def read_json(path: Path, kind: Format) -> Json:
-    """A JSON file that bcnoise wrote, with its format version checked."""
+    """Read a JSON file that bcnoise wrote, and check its format version."""
     with reading(path, kind.what):
         check_file_size(path, MAX_JSON_BYTES)
         record: Json = json.loads(path.read_bytes())
@@ -66,6 +66,7 @@ def write_json(path: Path, record: Json) -> None:
 
 
 def check_unused(out: Path | None) -> None:
+    """Refuse an `out` that already holds something."""
     if out is None or not out.exists():
         return
     if not out.is_dir() or _holds_something(out):
@@ -73,7 +74,7 @@ def check_unused(out: Path | None) -> None:
 
 
 def _holds_something(folder: Path) -> bool:
-    """What a killed command has left does not count."""
+    """Say whether the folder holds anything but what a killed command has left."""
     entries = set(folder.iterdir()).difference(left_by_a_kill(folder))
     return any(not re.fullmatch(r"\.lock|\..+\.partial", entry.name) for entry in entries)
 
@@ -89,7 +90,7 @@ def check_writable(path: Path, remedy: str = "Choose another --out.") -> None:
 
 
 def relative_path(path: Path, start: Path) -> str:
-    """Absolute where Windows has no relative path, from one drive to another."""
+    """Return `path` as seen from `start`, or absolute if they are on different Windows drives."""
     try:
         return Path(os.path.relpath(path.resolve(), start.resolve())).as_posix()
     except ValueError:
@@ -97,7 +98,7 @@ def relative_path(path: Path, start: Path) -> str:
 
 
 def new_folder(out: Path | None, parent: str, name: str) -> Path:
-    """`out` if it is unused, or else the next numbered folder `parent/name-001`."""
+    """Make and return `out`, which must be unused, or without it the next numbered folder, as in `parent/name-001`."""
     try:
         if out is not None:
             check_unused(out)

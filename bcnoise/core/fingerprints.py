@@ -16,14 +16,14 @@ def digest_of(*pieces: bytes) -> str:
 
 
 def fingerprint_of(value: Any) -> str:
-    """It covers the object's code and the values that it refers to, but not what it imports."""
+    """Return a digest of the object's code and the values that it refers to, but not of what it imports."""
     content = io.BytesIO()
     _Pickler(content).dump(value)
     return digest_of(content.getvalue())
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """It leaves out what differs from one process to the next. What it writes is never loaded."""
+    """This pickler leaves out what differs from one process to the next. What it writes is never loaded."""
 
     def reducer_override(self, value: Any) -> Any:
         torch = sys.modules.get("torch")

@@ -7,10 +7,13 @@ from bcnoise.core.errors import InputError
 
 @dataclass(frozen=True)
 class Format:
+    """A format names a kind of stored file, and the newest number that it has had."""
+
     what: str
     newest: int
 
     def check(self, source: object, number: object) -> None:
+        """Refuse a format number that is invalid, or that comes from a newer release."""
         if type(number) is not int or number < 1:
             raise ValueError(f"{number!r} is not a format number")
         if number > self.newest:

@@ -44,7 +44,9 @@ def as_last(shape: Shape) -> Shape:
     if len(shape) == 4:
         height, width, channels = as_last(shape[1:])
         return height, width, shape[0] * channels
-    return (*shape[1:], shape[0]) if channels_first(shape) else (*shape, 1)[:3]
+    if channels_first(shape):
+        return (*shape[1:], shape[0])
+    return (*shape, 1)[:3]  # an image with no axis of channels has one channel
 
 
 def channels_last(frames: Pixels) -> Pixels:
@@ -89,7 +91,7 @@ def frame_digest(frame: Pixels) -> bytes:
 
 
 class Packed(NamedTuple):
-    """This is one compressed frame, with the digest of its pixels."""
+    """A packed frame holds its compressed pixels and their digest."""
 
     content: bytes
     digest: bytes
@@ -101,7 +103,7 @@ class Packed(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Frames:
-    """These are one camera's frames of an episode. `numpy.asarray`, an index or a slice gives them as uint8."""
+    """Frames are what one camera saw in an episode. `numpy.asarray`, an index or a slice gives them as uint8."""
 
     frame_shape: Shape
     sizes: NDArray[np.int64]  # of each compressed frame
@@ -163,7 +165,7 @@ class Frames:
 
 
 class Scratch:
-    """This temporary file holds frames, so that many episodes need little memory. It goes with the last of them."""
+    """A scratch file holds frames, so that many episodes need little memory. It is deleted with the last of them."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115

@@ -1,4 +1,4 @@
-"""Noise laws."""
+"""A noise law describes the random draws that are added to actions."""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from bcnoise.core.spaces import Array
 
 @dataclass(frozen=True)
 class Noise:
-    """Zero-mean noise in action units: independent with standard deviation `sigma`, or a full Gaussian."""
+    """Noise has zero mean, in action units. It is independent with standard deviation `sigma`, or a full Gaussian."""
 
     law: str = "gaussian"
     sigma: float = 0.0
@@ -20,7 +20,7 @@ class Noise:
     scale: tuple[float, ...] | None = None  # a factor on `sigma` for each dimension
 
     def deviations(self, dimensions: int) -> Array:
-        """The standard deviation in each dimension."""
+        """Return the standard deviation in each dimension."""
         if self.covariance is not None:
             return np.asarray(np.sqrt(np.diag(self.covariance)))
         return self.sigma * (np.ones(dimensions) if self.scale is None else np.array(self.scale))
@@ -33,7 +33,8 @@ class Noise:
             deviations = ", ".join(f"{x:.3g}" for x in np.sqrt(np.diag(self.covariance)))
             return f"correlated σ = ({deviations})"
         factors = "" if self.scale is None else f" × ({', '.join(f'{x:g}' for x in self.scale)})"
-        return f"{'' if self.law == 'gaussian' else f'{self.law} '}σ = {self.sigma:g}{factors}"
+        law = "" if self.law == "gaussian" else f"{self.law} "
+        return f"{law}σ = {self.sigma:g}{factors}"
 
     def sample(self, rng: np.random.Generator, steps: int, dimensions: int) -> Array:
         if self.law == "uniform":
@@ -42,7 +43,7 @@ class Noise:
         return self.deviations(dimensions) * draws if self.covariance is None else draws @ self._root().T
 
     def whiten(self, vectors: Array) -> Array:
-        """Rows in units of the noise: v / σ, or Σ^(-1/2) v."""
+        """Return the rows in units of the noise: v / σ, or Σ^(-1/2) v."""
         vectors = vectors.astype(np.float64)
         if self.covariance is None:
             return np.asarray(vectors / self.deviations(vectors.shape[-1]))

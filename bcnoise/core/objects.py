@@ -1,4 +1,4 @@
-"""The user's own code: imported by name, or given to the Python API as an object.
+"""The user's own code is imported by name, or given to the Python API as an object.
 
 Settings hold only text. An object stands in them as a label such as `<lambda 3fa9c1d2e07b5a41>`, which finds it
 while its command runs, and in a stored run marks a part that cannot be rebuilt.
@@ -44,7 +44,7 @@ def import_user_module(name: str) -> ModuleType:
 
 
 def import_named(spec: str, role: str) -> Any:
-    """What `module:name` names."""
+    """Import and return the object that `module:name` names."""
     module, _, name = spec.partition(":")
     try:
         return reduce(getattr, name.split("."), import_user_module(module))
@@ -58,7 +58,7 @@ def object_named(spec: str, role: str) -> Any:
 
 
 def importable_name(value: Any) -> str | None:
-    """`module:name`, if another process would find this very function or class under it."""
+    """Return `module:name`, if another process would find this very function or class under it."""
     module = getattr(value, "__module__", None)
     name = getattr(value, "__qualname__", None)
     if not isinstance(module, str) or not isinstance(name, str) or module == "__main__":
@@ -74,13 +74,13 @@ def is_label(spec: object) -> bool:
 
 
 def short_name(spec: str) -> str:
-    """Of a label or a `module:name`, the name alone."""
+    """Return the bare name in a label or a `module:name`."""
     return spec[1:].partition(" ")[0] if is_label(spec) else spec.rpartition(":")[2].rpartition(".")[2]
 
 
 @contextmanager
 def holding_objects() -> Iterator[None]:
-    """This is the span of a command. What an object changes in itself meanwhile does not make it another one."""
+    """Hold the objects of one command. What an object changes in itself meanwhile does not make it another one."""
     held = _Held()
     token = _given.set(held)
     try:
@@ -92,7 +92,10 @@ def holding_objects() -> Iterator[None]:
 
 
 def label_for(value: Any, fingerprint: str | None = None) -> str:
-    """Call it inside `holding_objects`. Different objects get different labels, even with one fingerprint."""
+    """Hold an object and return its label. Different objects get different labels, even with one fingerprint.
+
+    Call it inside `holding_objects`.
+    """
     held = _given.get()
     assert held is not None
     if fingerprint is None:
@@ -108,7 +111,9 @@ def label_for(value: Any, fingerprint: str | None = None) -> str:
 
 def name_of_code(value: Any) -> Any:
     """Give a function's or class's own name if it has one, since a stored run can then rebuild it, or else a label."""
-    return (importable_name(value) or label_for(value)) if callable(value) else value
+    if not callable(value):
+        return value
+    return importable_name(value) or label_for(value)
 
 
 def also_label(label: str, other: str) -> None:
@@ -119,7 +124,7 @@ def also_label(label: str, other: str) -> None:
 
 
 def labelled_object(label: str, keyword: str) -> Any:
-    """`keyword` is that of the API, such as "env"."""
+    """Return the object that a label stands for. `keyword` is the API's name for it, such as "env"."""
     held = (_given.get() or _Held()).by_label
     if label not in held:
         how = "" if keyword == "policy" else f", as {keyword}=..."

@@ -1,4 +1,4 @@
-"""The Policy protocol. Expert and imitator both follow it, whoever made them.
+"""Expert and imitator both follow the Policy protocol, whoever made them.
 
 A policy's state belongs to an episode, and a batch always means independent episodes.
 """
@@ -21,7 +21,7 @@ from bcnoise.core.spaces import Array, Images, Spaces
 
 @dataclass(frozen=True)
 class Scene:
-    """What the running episodes show beside their vectors. A recording has only the images."""
+    """A scene is what the running episodes show beside their vectors. A recording has only the images."""
 
     images: Images = field(default_factory=dict)  # by name, with a frame for each running episode
     infos: Any = ()  # by row: an episode's latest
@@ -32,7 +32,7 @@ Act = Callable[[Array, Array, Scene], Array]
 
 
 class Actor(Protocol):
-    """All that the rollout loop needs."""
+    """An actor chooses actions for a batch of episodes, which is all that the rollout loop needs."""
 
     def begin(self, seeds: Sequence[int]) -> Act:
         """Start an episode for each seed.
@@ -44,7 +44,7 @@ class Actor(Protocol):
 
 @dataclass
 class Timed:
-    """This is an actor that keeps the time of each of its calls."""
+    """A timed actor wraps another, and keeps the time of each of its calls."""
 
     actor: Actor
     seconds: list[float] = field(default_factory=list)
@@ -62,50 +62,50 @@ class Timed:
 
     @property
     def mean_seconds(self) -> float:
-        """It takes the mean, since a policy with a chunk does its work at only some of the steps."""
+        """Return the mean time of a call, since a policy with a chunk does its work at only some of the steps."""
         return float(np.mean(self.seconds))
 
 
 class Policy(ABC):
-    """Raw observations in, and actions out, in the environment's units and inside its box."""
+    """A policy maps raw observations to actions, which are in the environment's units and inside its box."""
 
     spaces: Spaces  # names the observations that it reads
 
     @abstractmethod
     def begin(self, seeds: Sequence[int]) -> Act:
-        """As for an Actor."""
+        """Start an episode for each seed, as `Actor.begin` describes."""
 
     @abstractmethod
     def __call__(self, observations: Any) -> Array:
-        """The actions for one observation or a batch. A policy with memory is used through `episode`."""
+        """Return the actions for one observation or a batch. A policy with memory is used through `episode`."""
 
     @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """Equal for the same policy, wherever it was loaded from."""
+        """Return a digest that is equal for the same policy, wherever it was loaded from."""
 
     @abstractmethod
     def with_spaces(self, spaces: Spaces) -> "Policy":
-        """The same policy, for observations of the same size under other names, or for another action box."""
+        """Return the same policy for observations of the same size under other names, or for another action box."""
 
     @property
     def memoryless(self) -> bool:
-        """Whether an action is a fixed function of the current observation."""
+        """Say whether an action is a fixed function of the current observation."""
         return False
 
     @property
     def why_it_has_memory(self) -> str | None:
-        """This completes "it ...", unless an observation alone is enough to ask it. It may still be random."""
+        """Return a reason that completes "it ...", or None if one observation is enough to ask it, random or not."""
         return None if self.memoryless else "has a history, a chunk or other state"
 
     @property
     def replayable(self) -> bool:
-        """Whether a recording shows all that it reads."""
+        """Say whether a recording shows all that the policy reads."""
         return True
 
     @property
     def parameters(self) -> int | None:
-        """How many numbers were learnt, if it is a network."""
+        """Return how many numbers were learnt, if the policy is a network."""
         return None
 
     @property
@@ -114,7 +114,7 @@ class Policy(ABC):
 
     @property
     def compiled(self) -> bool:
-        """This says whether its time is that of C code, without Python."""
+        """Say whether the policy is timed as C code, without Python."""
         return False
 
     def seconds_for_an_action(self, episode: Episode) -> float:
@@ -124,7 +124,7 @@ class Policy(ABC):
         return timed.mean_seconds
 
     def along(self, episode: Episode, seed: int) -> Array:
-        """What it would have done at each step. Call it through `replay`."""
+        """Return what the policy would have done at each step. Call it through `replay`."""
         return replay_together(self, [replace(episode, seed=seed)])[0]
 
     def episode(self, seed: int | None = None) -> Callable[[Any], Array]:
@@ -139,16 +139,16 @@ class Policy(ABC):
             row, frames = self.checked(observation)
             if row.ndim == 2 and len(row) != 1:
                 raise ValueError("An episode takes one observation at a time, and not a batch.")
-            images = {
-                part.name: frames[part.name].reshape(1, *frames[part.name].shape[-len(part.shape) :])
-                for part in self.spaces.images
-            }
+            images = {}
+            for part in self.spaces.images:
+                frame_shape = frames[part.name].shape[-len(part.shape) :]
+                images[part.name] = frames[part.name].reshape(1, *frame_shape)
             return np.asarray(act(row.reshape(1, self.spaces.observation_size), only_row, Scene(images))[0])
 
         return step
 
     def checked(self, observations: Any) -> tuple[Array, dict[str, Array]]:
-        """A user's observations as vectors and images. A NaN would otherwise go straight through to the actuator."""
+        """Split a user's observations into vectors and images. Refuse a NaN, which would reach the actuator."""
         vectors, images = self.spaces.split(observations)
         if not np.isfinite(vectors).all():
             column = int(np.argwhere(~np.isfinite(vectors))[0, -1])
@@ -157,9 +157,11 @@ class Policy(ABC):
 
 
 class Memoryless(Policy):
+    """A memoryless policy's action is a fixed function of the current observation."""
+
     @abstractmethod
     def act(self, observations: Array) -> Array:
-        """A row of actions for each row of flat observations."""
+        """Return a row of actions for each row of flat observations."""
 
     @property
     def memoryless(self) -> bool:
@@ -177,7 +179,7 @@ class Memoryless(Policy):
 
 
 def replay(policy: Actor, episode: Episode, position: int = 0) -> Array:
-    """What `policy` would have done at each step of a recorded episode. Every error and bound goes through this.
+    """Return what `policy` would have done at each step of a recording. Every error and bound goes through this.
 
     A policy that samples needs another stream in each episode, so `position` stands in for a seed that is not known.
     """
@@ -188,7 +190,10 @@ def replay(policy: Actor, episode: Episode, position: int = 0) -> Array:
 
 
 def action_errors(imitator: Actor, episodes: Iterable[Episode]) -> list[Array]:
-    """d_t = μ_I(s_t) - μ_E(s_t) along each episode. A label outside the box stays there: the noise was added to it."""
+    """Return d_t = μ_I(s_t) - μ_E(s_t) along each episode.
+
+    A label outside the box stays there, since the noise was added to it.
+    """
     errors = [replay(imitator, episode, at).astype(float) - episode.labels for at, episode in enumerate(episodes)]
     if not all(np.isfinite(d).all() for d in errors):
         raise InputError("The imitator returned NaN or infinity along the expert's episodes.")
@@ -196,6 +201,7 @@ def action_errors(imitator: Actor, episodes: Iterable[Episode]) -> list[Array]:
 
 
 def replay_together(actor: Actor, episodes: Sequence[Episode]) -> list[Array]:
+    """Return what `actor` would have done along each episode, with all of them in one batch."""
     act = actor.begin([episode.seed or 0 for episode in episodes])
     actions: list[list[Array]] = [[] for _ in episodes]
     films = {name: [iter(episode.images[name]) for episode in episodes] for name in episodes[0].images}
@@ -216,6 +222,6 @@ def _thread_pools() -> Any:
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
-    """A matrix product's rounding can depend on the number of threads."""
+    """Limit BLAS to one thread, since a matrix product's rounding can depend on the number of threads."""
     limit: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
     return limit

@@ -1,4 +1,4 @@
-"""The base of every typed record. JSON is how records are written, not how they travel."""
+"""Results travel as typed records, and become JSON only when they are written."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Self
@@ -17,6 +17,8 @@ NoiseLaw = Annotated[
 
 
 class Record(BaseModel):
+    """A record is a frozen, typed value that can be written as JSON."""
+
     model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
 
     def to_json(self) -> Json:
@@ -27,19 +29,19 @@ class Record(BaseModel):
 
 
 class Result(Record):
-    """What a command gives back. Its stored form has no `path`, so that its folder can be moved."""
+    """A result is what a command gives back. Its stored form has no `path`, so that its folder can be moved."""
 
     format: int = RESULT.newest
     warnings: list[str] = []
     path: str = Field(default="", exclude=True)
 
     def with_path(self) -> Json:
-        """What `--json` prints."""
+        """Return the stored form with the `path` added, which is what `--json` prints."""
         return self.to_json() | {"path": self.path}
 
 
 class Interval(Record):
-    """A mean with its 95% limits, which are None where there is a single value."""
+    """An interval is a mean with its 95% limits, which are None where there is a single value."""
 
     mean: float
     low: float | None = None
@@ -51,12 +53,14 @@ class Interval(Record):
 
     @property
     def limits(self) -> tuple[float, float]:
-        """They equal the mean where there is no interval."""
-        return self.mean if self.low is None else self.low, self.mean if self.high is None else self.high
+        """Return the low and the high limit, which equal the mean where there is no interval."""
+        low = self.mean if self.low is None else self.low
+        high = self.mean if self.high is None else self.high
+        return low, high
 
 
 class Requirement(Record):
-    """--require-success, which every guarantee of a result must reach."""
+    """A requirement is the rate of --require-success, which every guarantee of a result must reach."""
 
     success: float
     met: bool
@@ -64,23 +68,26 @@ class Requirement(Record):
 
     @classmethod
     def of(cls, required: float | None, guarantees: Iterable[float | None]) -> Self | None:
+        """Judge the lowest guarantee against `required`, if that is given. A missing guarantee counts as 0."""
         lowest = min(guarantee or 0 for guarantee in guarantees)
         return None if required is None else cls(success=required, met=lowest >= required, lowest=lowest)
 
 
 class ExpertRecord(Record):
+    """An expert's record says how it was named, and which policy that name led to."""
+
     spec: str
     fingerprint: str
     statistics: str | None = None  # the file that an SB3 agent's observations are normalised with
 
     @model_serializer
     def _as_text(self) -> dict[str, str]:
-        """It has the key `statistics` only where a file of them is applied."""
+        """Write the fields, with the key `statistics` only where a file of them is applied."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
 class RecipeRecord(Record):
-    """The recipe of a run, with the value that the run had for each setting that recipes decide."""
+    """A recipe's record holds its name, and the run's value for each setting that recipes decide."""
 
     name: str
     values: dict[str, JsonValue]

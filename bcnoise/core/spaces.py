@@ -1,4 +1,4 @@
-"""Observations as named arrays, and the action box.
+"""An observation is a set of named arrays, and an action lies in a box.
 
 The vectors of a step travel side by side in one flat row, which keeps them fast, and `Spaces` knows which columns
 belong to which name. Images travel beside that row, by name and as uint8.
@@ -27,7 +27,7 @@ CAMERA = "pixels"
 
 
 class Part(NamedTuple):
-    """One named array of an observation. A plain Box has no keys."""
+    """A part is one named array of an observation. A plain Box has no keys."""
 
     keys: tuple[str, ...]
     shape: tuple[int, ...]
@@ -42,15 +42,16 @@ class Part(NamedTuple):
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:
-    """The narrower of float32 and float64 that holds `dtype`."""
+    """Return the narrower of float32 and float64 that holds `dtype`."""
     return np.result_type(dtype, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Spaces:
-    """`parts` lists the observation's vectors in the order of their columns.
+    """Spaces describe the observations and actions of an environment, a dataset or a policy.
 
-    `low` and `high` bound the flat action, may be infinite, and carry its dtype.
+    `parts` lists the observation's vectors in the order of their columns. `low` and `high` bound the flat action,
+    may be infinite, and carry its dtype.
     """
 
     parts: tuple[Part, ...]
@@ -86,7 +87,7 @@ class Spaces:
 
     @property
     def bounded(self) -> bool:
-        """Environments also write "no bound" as the largest float."""
+        """Say whether every action has finite bounds. Environments also write "no bound" as the largest float."""
         return bool(np.abs([self.low, self.high]).max() < 1e30)
 
     def clip(self, actions: Array) -> Array:
@@ -97,7 +98,7 @@ class Spaces:
         return replace(self, low=low, high=high)
 
     def flatten(self, observations: Any) -> Array:
-        """The vectors of one observation or a batch, in the environment's form or already flat, as flat rows."""
+        """Return the vectors of one observation or a batch as flat rows, from the environment's form or a flat one."""
         if self.whole and self._needs_the_whole(observations):
             return self.recorded.flatten(observations)[..., self.columns]
         if isinstance(observations, Mapping) and self.images and not self.keyed:
@@ -106,11 +107,11 @@ class Spaces:
             if not self.keyed:
                 raise ValueError("Expected an array of observations, not a dict.")
             boxes = [(np.asarray(_entry(observations, keys)), shape) for keys, shape in self.parts]
-            return np.concatenate([box.reshape(*box.shape[: box.ndim - len(shape)], -1) for box, shape in boxes], -1)
+            return np.concatenate([_with_flat_end(box, len(shape)) for box, shape in boxes], -1)
         array = np.asarray(observations)
-        shape = self.parts[0][1]
+        shape = self.parts[0].shape
         if not self.keyed and len(shape) > 1 and array.shape[-len(shape) :] == shape:
-            array = array.reshape(*array.shape[: -len(shape)], -1)
+            array = _with_flat_end(array, len(shape))
         if array.ndim not in (1, 2) or array.shape[-1] != self.observation_size:
             raise ValueError(
                 f"Expected an observation of {self.observation_size} numbers or a batch of them, "
@@ -125,50 +126,50 @@ class Spaces:
 
     @property
     def recorded(self) -> Self:
-        """With all of the vectors from which a policy's own were chosen."""
+        """Return these spaces with all of the vectors from which a policy's own were chosen."""
         return replace(self, parts=self.whole or self.parts, whole=(), columns=())
 
     def without_camera(self) -> Self:
-        """Of an environment's spaces, what it observes by itself."""
-        own = {part.name or IMAGE for part in self.form if part not in self.parts}
+        """Return an environment's spaces with only what it observes by itself."""
         if not self.form:
             return self
-        return replace(
-            self, images=tuple(part for part in self.images if part.name in own), form=self.form if own else ()
-        )
+        own = {part.name or IMAGE for part in self.form if part not in self.parts}
+        images = tuple(part for part in self.images if part.name in own)
+        return replace(self, images=images, form=self.form if own else ())
 
     def split(self, observations: Any) -> tuple[Array, dict[str, Array]]:
-        """One observation or a batch, as its flat vectors and its images, which may have any height and width."""
+        """Split one observation or a batch into flat vectors and images, which may have any height and width."""
         if not self.images:
             return self.flatten(observations), {}
         if not isinstance(observations, Mapping):
             if self.parts or len(self.images) > 1:
                 raise ValueError(f"Expected a dict with the keys {', '.join(self.names)}.")
             observations = _nested([(self.images[0].keys, observations)])
-        if missing := [
-            part.name for part in self.images if part.keys[0] not in observations and part.name not in observations
-        ]:
-            raise ValueError(f"Expected the image {missing[0]} among the keys {', '.join(map(str, observations))}.")
+        for part in self.images:
+            if part.keys[0] not in observations and part.name not in observations:
+                raise ValueError(f"Expected the image {part.name} among the keys {', '.join(map(str, observations))}.")
         images = {part.name: _frames(part, _entry(observations, part.keys)) for part in self.images}
         if self.parts:
             return self.flatten(observations), images
         first = self.images[0]
-        return np.zeros((*images[first.name].shape[: -len(first.shape)], 0), np.float32), images
+        batch_shape = images[first.name].shape[: -len(first.shape)]
+        return np.zeros((*batch_shape, 0), np.float32), images
 
     def unflatten(self, observation: Array, images: Images | None = None) -> Any:
-        """A copy of one observation, in the environment's form."""
+        """Return a copy of one observation, in the environment's form."""
         if not (self.keyed or self.images):
-            return observation.reshape(self.parts[0][1]).copy()
+            return observation.reshape(self.parts[0].shape).copy()
         arrays = self._own_arrays(observation[None], {name: frame[None] for name, frame in (images or {}).items()})
         tree = _nested([(keys or (STATE,), batch[0].copy()) for keys, batch in arrays])
-        return tree[STATE] if len(arrays) == 1 and not arrays[0][0] else tree
+        is_plain_box = [keys for keys, _ in arrays] == [()]
+        return tree[STATE] if is_plain_box else tree
 
     def flat_images(self) -> "Spaces":
         """Give the environment's own observation as one flat row, images included, as an SB3 MLP takes it."""
         return Spaces(self.form or self.parts, self.low, self.high)
 
     def joined(self, rows: Array, images: Images) -> Array:
-        """A batch of observations as the rows of `flat_images`."""
+        """Return a batch of observations as the rows of `flat_images`."""
         arrays = [batch.reshape(len(rows), -1) for _, batch in self._own_arrays(rows, images)]
         return np.hstack(arrays).astype(rows.dtype)
 
@@ -184,12 +185,13 @@ class Spaces:
         return [part.name or STATE for part in (*self.parts, *self.images)]
 
     def named(self, rows: Array) -> dict[str, Array]:
-        """A batch of flat observations, as a batch of each part in its own shape."""
-        columns = np.split(rows, np.cumsum([part.size for part in self.parts], dtype=int), axis=1)[:-1]
+        """Split a batch of flat observations into a batch of each part, in its own shape."""
+        ends = np.cumsum([part.size for part in self.parts], dtype=int)
+        *columns, _ = np.split(rows, ends, axis=1)
         return {part.name: own.reshape(len(rows), *part.shape) for part, own in zip(self.parts, columns, strict=True)}
 
     def columns_read_by(self, reader: "Spaces") -> list[int] | None:
-        """Where a policy's own vectors are among these, or None if neither names nor numbers say so."""
+        """Return where a policy's own vectors are among these, or None if neither names nor numbers say so."""
         if not reader.parts:
             return []
         if not (self.keyed and reader.keyed and set(reader.parts) <= set(self.parts)):
@@ -199,16 +201,17 @@ class Spaces:
         return [int(at) for part in reader.parts for at in positions[part.name].ravel()]
 
     def mismatch(self, other: "Spaces") -> str | None:
-        """How these vectors differ in meaning from `other`'s, if they do."""
+        """Describe how these vectors differ in meaning from `other`'s, if they do."""
         if self.sizes != other.sizes:
             return "{} observations and {} actions, not {} and {}".format(*self.sizes, *other.sizes)
         if self.keyed and other.keyed and self.parts != other.parts:
-            mine, theirs = ([part.name for part in spaces.parts] for spaces in (self, other))
+            mine = [part.name for part in self.parts]
+            theirs = [part.name for part in other.parts]
             return f"the observation keys {mine}, not {theirs}"
         return self.image_missing_from(other)
 
     def image_missing_from(self, other: "Spaces") -> str | None:
-        """Another height or width is no obstacle, since frames are resized."""
+        """Describe the first of these images that `other` lacks. Height and width may differ, as frames are resized."""
         theirs = {part.name: as_last(part.shape)[2] for part in other.images}
         missing = next((part for part in self.images if theirs.get(part.name) != as_last(part.shape)[2]), None)
         return None if missing is None else f"the image {missing.name} of shape {missing.shape}"
@@ -218,8 +221,9 @@ class Spaces:
             raise InputError(f"{owner} does not fit {other_owner}: it has {difference}.")
 
     def to_json(self) -> dict[str, Any]:
-        """An infinite bound is written as null."""
-        low, high = ([x if math.isfinite(x) else None for x in b.tolist()] for b in (self.low, self.high))
+        """Return the stored form, in which an infinite bound is null."""
+        low = [x if math.isfinite(x) else None for x in self.low.tolist()]
+        high = [x if math.isfinite(x) else None for x in self.high.tolist()]
         optional = {"images": self.images, "form": self.form, "whole": self.whole}
         return {
             "observation": _parts_to_json(self.parts),
@@ -239,9 +243,10 @@ class Spaces:
         low, high = np.array(bounds, dtype).T.copy()
         if not (low <= high).all():
             raise ValueError("the action box is empty")
-        parts, images, form, whole = (
-            _parts_from_json(record.get(name, ())) for name in ("observation", "images", "form", "whole")
-        )
+        parts = _parts_from_json(record.get("observation", ()))
+        images = _parts_from_json(record.get("images", ()))
+        form = _parts_from_json(record.get("form", ()))
+        whole = _parts_from_json(record.get("whole", ()))
         if not (parts or images):
             raise ValueError("it has no observations")
         if not all(part.keys and is_image(part.shape, np.uint8) and part.size <= MOST_VALUES for part in images):
@@ -262,7 +267,7 @@ def _parts_from_json(records: Iterable[Mapping[str, Any]]) -> tuple[Part, ...]:
 
 
 def _entry(tree: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
-    """Nested keys may also be given as one name, joined by dots."""
+    """Look up nested keys, which the tree may also hold as one name, joined by dots."""
     name = ".".join(keys)
     return tree[name] if name in tree else reduce(getitem, keys, tree)
 
@@ -270,15 +275,25 @@ def _entry(tree: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
 def _nested(entries: Iterable[tuple[tuple[str, ...], Any]]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for (*parents, key), value in entries:
-        reduce(lambda node, parent: node.setdefault(parent, {}), parents, tree)[key] = value
+        node = tree
+        for parent in parents:
+            node = node.setdefault(parent, {})
+        node[key] = value
     return tree
+
+
+def _with_flat_end(array: Array, axes: int) -> Array:
+    """Merge the last `axes` axes into one, and keep any axis of a batch before them."""
+    batch_shape = array.shape[: array.ndim - axes]
+    return array.reshape(*batch_shape, -1)
 
 
 def _frames(part: Part, given: Any) -> Array:
     frames = np.asarray(given)
     rank = len(part.shape)
-    fits = frames.ndim in (rank, rank + 1) and as_last(frames.shape[-rank:])[2] == as_last(part.shape)[2]
-    if frames.dtype != np.uint8 or not fits or channels_first(frames.shape[-rank:]) != channels_first(part.shape):
+    frame_shape = frames.shape[-rank:]
+    fits = frames.ndim in (rank, rank + 1) and as_last(frame_shape)[2] == as_last(part.shape)[2]
+    if frames.dtype != np.uint8 or not fits or channels_first(frame_shape) != channels_first(part.shape):
         raise ValueError(
             f"Expected the image {part.name} as uint8 of a shape like {part.shape}, or a batch of them, and not "
             f"{frames.dtype} of shape {frames.shape}."

@@ -1,4 +1,4 @@
-"""Put several files into a folder that may hold others: all of them or none, and over nothing.
+"""A stage puts several files into a folder that may hold others: all of them or none, and over nothing.
 
 The files are written in a hidden stage and then moved. No file system moves two at once, so the moves are listed
 first. After a kill, that list tells the files that had been moved from the user's own, and they are taken back.
@@ -41,7 +41,7 @@ def left_by_a_kill(folder: Path) -> list[Path]:
 
 
 def clear_after_a_kill(folder: Path) -> None:
-    """Remove those files, and the stages that they came from."""
+    """Remove the files that `left_by_a_kill` lists, and the stages that they came from."""
     for stage in _stages_with_moves(folder):
         with locked(_lock_of(stage)):
             _clear(stage)

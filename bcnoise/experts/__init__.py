@@ -1,1 +1,1 @@
-"""From an expert spec to a policy."""
+"""This part turns a spec or a Python object into a checked policy."""

@@ -1,7 +1,6 @@
-"""An exported C file as a policy. Opening one runs its code, so that is done only for a file that the user names."""
+"""An exported C file can be a policy. Opening one runs its code, so only a file that the user names is opened."""
 
 import ctypes
-import hashlib
 import os
 import re
 import shlex
@@ -21,6 +20,7 @@ from pydantic import Field
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size
+from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.formats import C_FILE
 from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.records import Record
@@ -51,7 +51,7 @@ void bcnoise_act({name}_state *states, int count, const int *rows, const float *
 
 
 class Description(Record):
-    """What the export writes in a comment at the end of the source file."""
+    """A description is what the export writes in a comment at the end of the source file."""
 
     format: int = C_FILE.newest
     name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]  # with which its identifiers start
@@ -62,6 +62,8 @@ class Description(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CPolicy(Policy):
+    """A C policy acts through the shared library that its exported source was compiled to."""
+
     built: bytes  # a shared library, so that workers need no compiler
     description: Description
     digest: str  # of the source and the header
@@ -69,7 +71,8 @@ class CPolicy(Policy):
 
     def begin(self, seeds: Sequence[int]) -> Act:
         library = _loaded(self.built)
-        states = np.zeros((len(seeds), self.sizes[0]), np.uint8)
+        state_bytes = self.sizes[0]
+        states = np.zeros((len(seeds), state_bytes), np.uint8)
         library.bcnoise_reset(states, len(seeds))
 
         def act(observations: Array, rows: Array, scene: Scene) -> Array:
@@ -101,12 +104,13 @@ class CPolicy(Policy):
 
     @property
     def sizes(self) -> list[int]:
-        """As compiled: the state's bytes, the observations, the actions, the history and the steps between plans."""
+        """Return the compiled sizes: the state's bytes, observations, actions, history and steps between plans."""
         return list((ctypes.c_int * 5).in_dll(_loaded(self.built), "bcnoise_sizes"))
 
     @property
     def memoryless(self) -> bool:
-        return self.sizes[3:] == [1, 1]
+        *_, history, execute = self.sizes
+        return history == 1 and execute == 1
 
     @property
     def parameters(self) -> int:
@@ -121,7 +125,7 @@ class CPolicy(Policy):
 
 
 def find_compiler() -> list[str] | None:
-    """The command in CC, or else the usual ones."""
+    """Return the command in CC, or without that the first of the usual compilers, if it is installed."""
     commands = [shlex.split(os.environ["CC"])] if os.environ.get("CC") else [["cc"], ["gcc"], ["clang"]]
     return next((command for command in commands if shutil.which(command[0])), None)
 
@@ -138,13 +142,13 @@ def read_description(path: Path) -> Description:
 
 
 def compile_policy(path: Path) -> CPolicy:
-    """With the flags in CFLAGS, or else -O2."""
+    """Compile an exported C file to a policy, with the flags in CFLAGS or else -O2."""
     description = read_description(path)
     source = path.absolute()
     header = path.absolute().with_suffix(".h")
     with reading(path, C_FILE.what):
         spaces = Spaces.from_json(description.spaces)
-        digest = hashlib.sha256(source.read_bytes() + header.read_bytes()).hexdigest()[:16]
+        digest = digest_of(source.read_bytes(), header.read_bytes())
     if (compiler := find_compiler()) is None:
         raise InputError(f"There is no C compiler to build {path} with. Install one, or name it in the variable CC.")
     flags = ["-std=c99", *shlex.split(os.environ.get("CFLAGS") or "-O2"), "-shared", "-fPIC", "-include", str(header)]
@@ -158,7 +162,8 @@ def compile_policy(path: Path) -> CPolicy:
             raise InputError(f"{compiler[0]} cannot build {path}:\n{done.stderr[:2000]}")
         policy = CPolicy(library.read_bytes(), description, digest, spaces)
     with reading(path, C_FILE.what):
-        if tuple(policy.sizes[1:3]) != spaces.sizes:
+        _, observations, actions, *_ = policy.sizes
+        if (observations, actions) != spaces.sizes:
             raise ValueError(f"{header.name} has other numbers of observations and actions than the description")
     return policy
 

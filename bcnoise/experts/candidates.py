@@ -20,6 +20,8 @@ from bcnoise.imitator.policy import Imitator
 
 @dataclass(frozen=True)
 class Candidate:
+    """A candidate has a name that tells it from the others, and what its file says of its origin."""
+
     name: str
     spec: PolicySpec
     origin: Origin
@@ -37,7 +39,7 @@ class Candidate:
 
     @property
     def run(self) -> Run:
-        """This is the folder that its file is in, which may no longer be its run's."""
+        """Return the folder that its file is in, which may no longer be its run's."""
         folder = Path(self.spec.text).parent
         return Run(folder.parent if folder.name == "snapshots" else folder)
 
@@ -58,7 +60,7 @@ class Candidate:
 
 
 def open_candidates(texts: Iterable[str], confirmed: Confirmed, snapshots: bool = False) -> list[Candidate]:
-    """A policy that is named twice counts once."""
+    """Open the policies that the texts name, or their snapshots. A policy that is named twice counts once."""
     found = [spec for text in texts for spec in _specs_in(text, snapshots)]
     specs = list({spec.identity: spec for spec in found}.values())
     candidates = []
@@ -88,4 +90,5 @@ def _names(specs: Sequence[PolicySpec]) -> list[str]:
     depth = 1
     while len({own[-depth:] for own in parts}) < len(set(parts)):
         depth += 1
-    return [own[-depth:][0] if is_label(own[0]) else "/".join(own[-depth:]) for own in parts]
+    ends = [own[-depth:] for own in parts]
+    return [end[0] if is_label(own[0]) else "/".join(end) for own, end in zip(parts, ends, strict=True)]

@@ -1,4 +1,4 @@
-"""Find out whether a user's controller is random, or keeps state that one episode passes to another."""
+"""These checks find out whether a user's controller is random, or keeps state that one episode passes to another."""
 
 import time
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> 
 def check_expert(
     env: Environment, expert: Expert, workers: int | None, asked_for_one: bool, role: str = "expert"
 ) -> tuple[Environment, Expert]:
-    """The environment and the expert, or any other policy from outside, as they can safely be run together."""
+    """Return the environment and the expert, or any other policy from outside, as they can safely be run together."""
     privileged = not expert.policy.replayable
     if privileged:
         env, episodes = _tried_with_privileges(env, expert.policy, workers)
@@ -66,7 +66,7 @@ def check_expert(
     if privileged:
         controller, found = _examine_by_running(env, expert.policy, episodes)
     else:
-        controller, found = _examine(expert.policy, episodes, [e.labels for e in episodes], env.serial)
+        controller, found = _examine(expert.policy, episodes, _labels(episodes), env.serial)
     if found.mixes and not env.serial:
         warn(
             f"The {controller.role} {controller.spec} keeps state that episodes would share if they ran side by side. "
@@ -79,7 +79,7 @@ def check_expert(
 
 
 def check_along(policy: Policy, episodes: Sequence[Episode]) -> Policy:
-    """The same check for a policy that will only be replayed, along the first steps of recorded episodes."""
+    """Check a policy that will only be replayed for state and randomness, along the first steps of recordings."""
     if not isinstance(policy, Controller):
         return policy
     if not policy.replayable:
@@ -90,13 +90,17 @@ def check_along(policy: Policy, episodes: Sequence[Episode]) -> Policy:
 
 
 def _tried_with_privileges(env: Environment, actor: Policy, workers: int | None) -> tuple[Environment, list[Episode]]:
-    """The environment is judged without the controller, which may be what keeps an episode from repeating."""
+    """Check the environment, and then run a controller that asks for info or env briefly in it.
+
+    The environment is judged without the controller, which may be what keeps an episode from repeating.
+    """
     if not env.engine.has_instances and isinstance(actor, Controller) and "env" in actor.asks:
         raise InputError(
             f"{actor.spec} asks for env, and the engine {env.engine.name} has no instance for an episode. "
             "Use --engine gymnasium."
         )
-    env, _ = check_environment(env, actor if env.one_instance or env.supervised else IdleActor(env.spaces), workers)
+    probe = actor if env.one_instance or env.supervised else IdleActor(env.spaces)
+    env, _ = check_environment(env, probe, workers)
     return env, [_run_briefly(env, actor, [number])[0] for number in range(_RERUN_EPISODES)]
 
 
@@ -107,7 +111,7 @@ def _run_briefly(env: Environment, actor: Actor, indices: Sequence[int]) -> list
 def _examine_by_running(
     env: Environment, controller: Controller, first: list[Episode]
 ) -> tuple[Controller, _Diagnosis]:
-    """One that reads more than a recording holds is run again from the same starts, in place of being replayed."""
+    """Examine a controller that reads more than a recording holds, by running it again from the same starts."""
     name = f"The {controller.role} {controller.spec}"
     numbers = range(len(first))
     if resetting := controller.resetting():
@@ -121,24 +125,30 @@ def _examine_by_running(
         )
 
     def same(others: list[Episode]) -> bool:
-        lengths = list(map(len, first)) == list(map(len, others))
-        return lengths and _agree([e.labels for e in first], [e.labels for e in others])
+        same_lengths = list(map(len, first)) == list(map(len, others))
+        return same_lengths and _agree(_labels(first), _labels(others))
 
-    again = [_run_briefly(env, controller, [number])[0] for number in reversed(numbers)][::-1]
+    again = [_run_briefly(env, controller, [number])[0] for number in reversed(numbers)]
+    again.reverse()
     if not same(again):
         warn(
             f"{name} acts differently each time from the same start, so --seed does not fix its episodes. Draw random "
             "numbers from the parameter rng, and keep state in a class: intervals and guarantees assume that no state "
             "passes from one episode to the next."
         )
-        return controller, _Diagnosis(scatter=scatter([e.labels[:1] for e in first], [e.labels[:1] for e in again]))
+        opening = [episode.labels[:1] for episode in first]
+        opening_again = [episode.labels[:1] for episode in again]
+        return controller, _Diagnosis(scatter=scatter(opening, opening_again))
     return controller, _Diagnosis(mixes=not same(_run_briefly(env, controller, numbers)))
 
 
 def _examine(
     controller: Controller, episodes: list[Episode], first: list[Array], alone: bool
 ) -> tuple[Controller, _Diagnosis]:
-    """`first` holds its first answers. An object with a `reset()` says that it has state, however late that shows."""
+    """Examine a controller by replaying it. `first` holds its first answers.
+
+    An object with a `reset()` says that it has state, however late that shows.
+    """
     resetting = controller.resetting()
     if resetting is None:
         return controller, _diagnose(controller, episodes, first, alone)
@@ -164,7 +174,8 @@ def _reported(controller: Controller, found: _Diagnosis, asked_for_one: bool) ->
 
 
 def _diagnose(controller: Controller, episodes: list[Episode], first: list[Array], alone: bool) -> _Diagnosis:
-    again = [replay(controller, episode) for episode in reversed(episodes)][::-1]
+    again = [replay(controller, episode) for episode in reversed(episodes)]
+    again.reverse()
     if _agree(first, again):
         return _Diagnosis(mixes=not alone and not _agree(first, replay_together(controller, episodes)))
 
@@ -173,9 +184,15 @@ def _diagnose(controller: Controller, episodes: list[Episode], first: list[Array
     farthest = np.argsort(-distances, kind="stable")[:_QUESTIONS]
     remembers = _remembers(controller, [Episode.part(*steps[at]) for at in farthest])
     if remembers is None:  # each first answer was the same, as with a class that is random only later on
-        _, second, third = (replay(controller, episodes[0]) for _ in range(3))
+        replay(controller, episodes[0])  # only the two replays after this one are compared
+        second = replay(controller, episodes[0])
+        third = replay(controller, episodes[0])
         remembers = not controller.is_class or _agree([second], [third])
     return _Diagnosis(leaks=True) if remembers else _Diagnosis(scatter=scatter(first, again))
+
+
+def _labels(episodes: Sequence[Episode]) -> list[Array]:
+    return [episode.labels for episode in episodes]
 
 
 def _agree(first: Sequence[Array], second: Sequence[Array]) -> bool:
@@ -185,7 +202,7 @@ def _agree(first: Sequence[Array], second: Sequence[Array]) -> bool:
 
 
 def _remembers(actor: Actor, questions: Sequence[Episode]) -> bool | None:
-    """Whether the past explains how answers vary, which tells state from randomness. None if they do not vary.
+    """Say whether the past explains how answers vary, which tells state from randomness, or None if they do not vary.
 
     The questions are asked in a random order, each as the first of a new episode. An answer's distance from the
     mean answer is regressed on the previous questions, the two previous distances and the time.
@@ -198,11 +215,13 @@ def _remembers(actor: Actor, questions: Sequence[Episode]) -> bool | None:
     for number in order:
         if len(answers) >= _FEWEST_CALLS and time.perf_counter() > deadline:
             break
-        answers.append(replay_together(actor, [questions[number]])[0][0].astype(float))
+        (actions,) = replay_together(actor, [questions[number]])
+        answers.append(actions[0].astype(float))
     asked = order[: len(answers)]
     table = np.array(answers)
     settled = np.arange(len(asked)) >= _LOOK_BACK
-    distances = table - np.array([table[settled & (asked == number)].mean(axis=0) for number in asked])
+    mean_answers = np.array([table[settled & (asked == number)].mean(axis=0) for number in asked])
+    distances = table - mean_answers
     distance = distances[:, np.argmax(distances.var(axis=0))]
     if np.ptp(distance[_LOOK_BACK:]) <= 1e-9 * np.abs(table).max():
         return None
@@ -213,6 +232,9 @@ def _remembers(actor: Actor, questions: Sequence[Episode]) -> bool | None:
     earlier = [np.eye(count)[asked[now - lag]] for lag in range(2, _LOOK_BACK + 1)]
     past = np.column_stack([with_the_last, *earlier, distance[now - 1], distance[now - 2], now / len(asked)])
     weights, _, rank, _ = np.linalg.lstsq(past, distance[now])
-    unexplained = max(np.square(distance[now] - past @ weights).sum() / np.square(distance[now]).sum(), 1e-12)
-    ratio = (1 - unexplained) / rank / (unexplained / (len(past) - rank))
-    return bool(1 - unexplained > _EXPLAINED_SHARE and f.sf(ratio, rank, len(past) - rank) < _SIGNIFICANCE)
+    residuals = distance[now] - past @ weights
+    unexplained = max(np.square(residuals).sum() / np.square(distance[now]).sum(), 1e-12)
+    explained = 1 - unexplained
+    freedom = len(past) - rank
+    f_ratio = explained / rank / (unexplained / freedom)
+    return bool(explained > _EXPLAINED_SHARE and f.sf(f_ratio, rank, freedom) < _SIGNIFICANCE)

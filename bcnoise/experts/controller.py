@@ -1,7 +1,6 @@
-"""A user's own function, class or callable object, as a policy."""
+"""A user's own function, class or callable object can act as a policy."""
 
 import copy
-import hashlib
 import inspect
 import pickle
 import sys
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import InputError, describe
+from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.objects import import_named, import_user_module, is_label, object_named
 from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.seeds import generator
@@ -19,7 +19,7 @@ from bcnoise.core.spaces import Array, Spaces
 
 
 class Controller(Policy):
-    """`spec` is a `module:name` or a label. A class is made anew for each episode.
+    """A controller is the user's code, named by a `module:name` or a label. A class is made anew for each episode.
 
     It gets more than the observation by naming it: `info`, `env` or `rng`, and in a constructor `env` or `rng`.
     Called directly, a batch is one episode from its start, and single observations continue one running
@@ -41,10 +41,13 @@ class Controller(Policy):
         self._running: Callable[[Any], Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Workers import a named one, so it need not be picklable."""
+        """Leave a named target out of the pickle. Workers import it, so it need not be picklable."""
         if is_label(self.spec) and self._random:
             raise pickle.PicklingError("each copy of it would draw the same random numbers")
-        return vars(self) | {"_running": None} | ({} if is_label(self.spec) else {"_target": None})
+        state = vars(self) | {"_running": None}
+        if not is_label(self.spec):
+            state["_target"] = None
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -53,11 +56,12 @@ class Controller(Policy):
 
     @property
     def fingerprint(self) -> str:
-        """Of a named one, covers the name and its module's file, but not what that imports or reads."""
+        """Return a label's digest, or one of the name and its module's file, but not of what that imports or reads."""
         if is_label(self.spec):
             return self.spec.strip("<_>").partition(" ")[2]
         file = getattr(import_user_module(self.spec.partition(":")[0]), "__file__", None)
-        return hashlib.sha256(self.spec.encode() + (Path(file).read_bytes() if file else b"")).hexdigest()[:16]
+        source = Path(file).read_bytes() if file else b""
+        return digest_of(self.spec.encode(), source)
 
     @property
     def memoryless(self) -> bool:
@@ -65,7 +69,7 @@ class Controller(Policy):
 
     @property
     def stateless(self) -> bool:
-        """Whether it has been checked, and has nowhere to keep an earlier step. It may still be random."""
+        """Say whether it has been checked, and has nowhere to keep an earlier step. It may still be random."""
         return self._random is not None and not (self.is_class or self._resets)
 
     @property
@@ -74,6 +78,7 @@ class Controller(Policy):
 
     @property
     def asks(self) -> set[str]:
+        """Return which of `info`, `env` and `rng` it names as parameters."""
         return {*self._for_making, *self._for_acting}
 
     @property
@@ -84,7 +89,7 @@ class Controller(Policy):
         return self._changed(spaces=spaces)
 
     def found_to_be(self, random: bool) -> "Controller":
-        """After a check that found no state passing between its episodes."""
+        """Return the controller marked as random or not, once a check has found no state passing between episodes."""
         return self._changed(_random=random)
 
     def _changed(self, **attributes: Any) -> "Controller":
@@ -102,11 +107,11 @@ class Controller(Policy):
 
     @property
     def _owner(self) -> Any:
-        """The object that holds the state of a method or a callable instance."""
+        """Return the object that holds the state of a method or a callable instance."""
         return getattr(self._target, "__self__", self._target)
 
     def resetting(self) -> "Controller | None":
-        """The controller with its own `reset()` called before each episode, if it has one."""
+        """Return the controller with its own `reset()` called before each episode, if it has one."""
         reset = getattr(self._owner, "reset", None)
         if self.is_class or not callable(reset):
             return None
@@ -117,6 +122,7 @@ class Controller(Policy):
         return self._changed(_resets=True)
 
     def remedy_for_state(self) -> str:
+        """Return advice on how to stop its state from passing between episodes."""
         if self.is_class:
             return "Keep the state in the instance, not in the class or the module."
         kind = type(self._owner)
@@ -193,7 +199,7 @@ class Controller(Policy):
 
 
 def _named_by(function: Any, names: Sequence[str], skip: int) -> list[str]:
-    """Which of `names` are parameters after the first `skip`. One to which the user has bound a value keeps that."""
+    """Return which of `names` are parameters after the first `skip`. One that the user has bound keeps its value."""
     try:
         parameters = list(inspect.signature(function).parameters.values())[skip:]
     except (TypeError, ValueError):
@@ -208,7 +214,7 @@ def _named_by(function: Any, names: Sequence[str], skip: int) -> list[str]:
 
 
 def _on_arrays(function: Any) -> Any:
-    """A torch module is given a batch of one float32 tensor, in evaluation mode."""
+    """Wrap a torch module so that it is given a batch of one float32 tensor, in evaluation mode."""
     torch: Any = sys.modules.get("torch")
     if torch is None or not isinstance(function, torch.nn.Module):
         return function

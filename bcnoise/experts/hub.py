@@ -1,4 +1,4 @@
-"""Download SB3 agents from the Hugging Face Hub, through its client and cache."""
+"""SB3 agents are downloaded from the Hugging Face Hub, through its client and cache."""
 
 import contextlib
 import json
@@ -34,7 +34,7 @@ def download_zoo_agent(algo: str, env_id: str) -> Path:
 
 
 def download(repository: str) -> Path:
-    """The folder in the cache that holds the agent. Where the hub cannot be reached, a cached copy is used."""
+    """Return the folder in the cache that holds the agent. Where the hub cannot be reached, a cached copy is used."""
     fetch = partial(snapshot_download, repository, allow_patterns=_WANTED, ignore_patterns=["train_eval_metrics.zip"])
     try:
         return Path(fetch())
@@ -52,7 +52,9 @@ def download(repository: str) -> Path:
 
 def _cause(error: BaseException) -> str:
     # The client reports a refusal as a missing cache entry, and chains the real cause.
-    cause = error.__cause__ or error if isinstance(error, LocalEntryNotFoundError) else error
+    cause = error
+    if isinstance(error, LocalEntryNotFoundError):
+        cause = error.__cause__ or error
     if isinstance(cause, HfHubHTTPError):
         return _refusal(cause)
     if type(cause).__name__ == "ProxyError":

@@ -25,12 +25,15 @@ _CHECKED_STEPS = 32
 
 @dataclass(frozen=True)
 class Lineup:
+    """A line-up holds the environment, the expert and a policy for each candidate, ready to run."""
+
     env: Environment  # as it can safely be run with them
     expert: Expert | None
     policies: list[Policy]  # of the candidates, fitted to the environment
 
 
 def line_up(candidates: list[Candidate], settings: EvalSettings) -> Lineup:
+    """Open the environment, the candidates and their expert, and check that they can be run together."""
     if settings.env is None:
         raise InputError(f"{candidates[0].name} records no environment. Give --env, or held-out episodes with --data.")
     filmed = settings.video or bool(_camera_sides(candidates))
@@ -61,16 +64,18 @@ def line_up(candidates: list[Candidate], settings: EvalSettings) -> Lineup:
 
 
 def _checked_without_acting(env: Environment, opened: Expert, expert: Expert) -> tuple[Environment, Expert]:
-    """Under a guard, a controller must not act alone even in a check, so it is replayed along the expert's episodes."""
+    """Check a controller along the expert's episodes, since under a guard it must not act alone even in a check."""
     if not isinstance(opened.policy, Controller):
         return env, opened
     rollouts = (Rollout(env.limited_to(_CHECKED_STEPS), expert.policy, 0, "monitoring", [n]) for n in range(2))
     policy = check_along(opened.policy, [run_episodes(rollout)[0] for rollout in rollouts])
-    return env if policy.memoryless else replace(env, one_at_a_time=True), replace(opened, policy=policy)
+    if not policy.memoryless:
+        env = replace(env, one_at_a_time=True)
+    return env, replace(opened, policy=policy)
 
 
 def statistics_for(candidates: list[Candidate], settings: EvalSettings) -> str | None:
-    """--statistics is the expert's if that is an SB3 agent, and else that of the agents among the candidates."""
+    """Return --statistics if it is for the agents among the candidates. An expert that is an SB3 agent comes first."""
     if settings.expert and not settings.data and parse_spec(settings.expert).needs_statistics:
         return None
     has_agents = any(one.imitator is None and one.spec.needs_statistics for one in candidates)
@@ -78,7 +83,7 @@ def statistics_for(candidates: list[Candidate], settings: EvalSettings) -> str |
 
 
 def open_candidate(candidate: Candidate, request: Request, columns: list[str] | None = None) -> Expert:
-    """`columns` are the names of the observations in `request.spaces`, if they come from a table."""
+    """Open a candidate and fit it to `request.spaces`, whose observations `columns` names if they come from a table."""
     spec = candidate.spec
     if candidate.imitator is None and not spec.is_exported:
         statistics = request.statistics if spec.needs_statistics else None
@@ -87,7 +92,8 @@ def open_candidate(candidate: Candidate, request: Request, columns: list[str] | 
     spaces = request.spaces
     # Recorded episodes must have the policy's own observations, or else its training episodes would not be known.
     recorded = policy.spaces.recorded
-    if difference := mismatch(policy.spaces, spaces) if request.env else recorded.mismatch(spaces):
+    difference = mismatch(policy.spaces, spaces) if request.env else recorded.mismatch(spaces)
+    if difference:
         raise InputError(f"{candidate.name} does not fit {request.owner}: it has {difference}.")
     own = candidate.origin.observation_columns
     order = None
@@ -101,7 +107,7 @@ def open_candidate(candidate: Candidate, request: Request, columns: list[str] | 
 
 
 def _camera_sides(candidates: list[Candidate]) -> set[int]:
-    """The sizes in which the policies' rendered pictures were recorded."""
+    """Return the sizes in which the policies' rendered pictures were recorded."""
     own = [(one, one.own_spaces()) for one in candidates]
     return {
         one.origin.settings.get("camera") or part.shape[0]

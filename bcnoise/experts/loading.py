@@ -1,4 +1,4 @@
-"""This opens the policy that a spec names, and makes sure that it fits the environment."""
+"""This module opens the policy that a spec names, and makes sure that it fits the environment."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,7 @@ from bcnoise.sim.plan import EpisodePlan
 
 @dataclass(frozen=True)
 class Expert:
-    """A policy from outside, which may also be one to evaluate."""
+    """An expert is an opened policy from outside, which may also be one to evaluate."""
 
     policy: Policy
     spec: str
@@ -44,6 +44,7 @@ def open_expert(
 
 
 def open_policy(spec: PolicySpec, request: Request) -> Expert:
+    """Read the policy and fit it to the request's spaces. Refuse a wrong shape, and warn of another environment."""
     env = request.env
     subject = f"The {request.role} {spec.text}"
     if request.statistics and request.statistics.lower() != "none" and not spec.is_sb3:
@@ -56,7 +57,8 @@ def open_policy(spec: PolicySpec, request: Request) -> Expert:
     made_for = environment_in(origin)
     if env and made_for and family(made_for) not in (family(env.id), family(env.registration.id)):
         warn(f"{subject} was made for {made_for}, and is run on {env.id}.")
-    if applied := origin.get("statistics") if spec.needs_statistics else None:
+    applied = origin.get("statistics") if spec.needs_statistics else None
+    if applied:
         tell(f"{subject} sees its observations normalised with {applied}.")
     name = str(origin.get("algo", "")).upper() or spec.name
     return Expert(fitted_to(policy, request.spaces), spec.text, policy.fingerprint, name, applied)
@@ -67,6 +69,7 @@ def _check_shape(policy: Policy, spec: str, request: Request) -> None:
         advice = request.env and version_that_fits(request.env, policy.spaces.sizes)
         fault = f"The {request.role} {spec} has the wrong shape for {request.owner}: it has {difference}."
         raise InputError(f"{fault} {advice}." if advice else fault)
-    own, given = (np.stack([spaces.low, spaces.high]) for spaces in (policy.spaces, request.spaces))
+    own = np.stack([policy.spaces.low, policy.spaces.high])
+    given = np.stack([request.spaces.low, request.spaces.high])
     if request.env and policy.spaces.bounded and not np.allclose(own, given):
         warn(f"The {request.role} {spec} was made for another action box than that of {request.owner}.")

@@ -1,4 +1,4 @@
-"""Decide which observation statistics, if any, an SB3 agent is to be given.
+"""This module decides which observation statistics, if any, an SB3 agent is to be given.
 
 The wrong ones, or none where they are needed, still give actions, so a file is applied only on evidence.
 """
@@ -17,14 +17,18 @@ from bcnoise.experts.statistics import Statistics, read_statistics, saved_observ
 from bcnoise.experts.zoo_folder import STATISTICS_NAMES, UNSET, SavedAgent
 
 DECLINED = "none"
-_ON_POLICY = ("stable_baselines3.common.policies", "sb3_contrib.ars.policies")
+ACTOR_CRITIC_MODULE = "stable_baselines3.common.policies"
+ARS_MODULE = "sb3_contrib.ars.policies"
 _SAME = 1e-4
 _DRIFT = 0.25  # standard deviations by which statistics may move between the saving of an agent and their own
 CHOOSE = "Give --statistics FILE, or --statistics none for raw observations."
 
 
 def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path | None:
-    """`data` is the plain text of the agent's archive, and `choice` is --statistics."""
+    """Return the file of the agent's statistics, or None for raw observations.
+
+    `data` is the plain text of the agent's archive, and `choice` is --statistics.
+    """
     normalised = _was_normalised(agent, data)
     if choice is not None:
         return _chosen(agent, normalised, choice)
@@ -64,7 +68,7 @@ def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path
 
 
 def _chosen(agent: SavedAgent, normalised: bool | None, choice: str) -> Path | None:
-    """The user's choice, unless the agent is known to need the other."""
+    """Return the user's choice, or refuse it if the agent is known to need the other."""
     if choice.lower() != DECLINED:
         file = Path(choice).expanduser()
         if normalised is False and read_statistics(file).scaling:
@@ -87,7 +91,7 @@ def _chosen(agent: SavedAgent, normalised: bool | None, choice: str) -> Path | N
 
 
 def _stated(agent: SavedAgent) -> bool | None:
-    """Whether its observations were normalised, where its environment or the zoo's settings say so."""
+    """Say whether the agent's observations were normalised, where its environment or the zoo's settings say so."""
     setting = (agent.config or {}).get("normalize")
     if isinstance(setting, dict):
         return setting.get("norm_obs") not in ("false", "False")
@@ -108,7 +112,7 @@ def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
 
 
 def _is_on_policy(data: Json) -> bool:
-    return data["policy_class"]["__module__"] in _ON_POLICY
+    return data["policy_class"]["__module__"] in (ACTOR_CRITIC_MODULE, ARS_MODULE)
 
 
 def _statistics_in(folder: Path) -> dict[Path, Statistics]:
@@ -123,7 +127,7 @@ def _statistics_in(folder: Path) -> dict[Path, Statistics]:
 
 
 def _agents_of_other_runs(archive: Path, data: Json) -> list[Json]:
-    """The checkpoints of one training run record the same time of its start."""
+    """Return the `data` of other runs' agents beside this one. The checkpoints of one run share its start time."""
     others = []
     for path in sorted(archive.parent.glob("*.zip")):
         try:
@@ -132,19 +136,21 @@ def _agents_of_other_runs(archive: Path, data: Json) -> list[Json]:
                 other = dict(json.loads(opened.read("data")))
         except InputError:
             continue
-        if not path.samefile(archive) and (not data.get("start_time") or other.get("start_time") != data["start_time"]):
+        same_run = data.get("start_time") and other.get("start_time") == data["start_time"]
+        if not path.samefile(archive) and not same_run:
             others.append(other)
     return others
 
 
 def _proves(statistics: Statistics, data: Json) -> bool:
-    """An agent keeps the last observation that it saw. These statistics make exactly that one from a raw one."""
+    """Say whether the statistics turn a saved raw observation into exactly the last one that the agent saw."""
     raw = (statistics.last_raw, saved_observations(data.get("_last_original_obs")))
-    return any((distance := _distance(statistics, one, data)) is not None and distance < _SAME for one in raw)
+    distances = (_distance(statistics, one, data) for one in raw)
+    return any(distance is not None and distance < _SAME for distance in distances)
 
 
 def _contradicts(statistics: Statistics, data: Json) -> bool:
-    """Only an off-policy agent keeps its raw observation up to date."""
+    """Say whether the statistics miss an off-policy agent's last observation. No other keeps its raw one up to date."""
     distance = _distance(statistics, saved_observations(data.get("_last_original_obs")), data)
     return not _is_on_policy(data) and distance is not None and distance > _DRIFT
 

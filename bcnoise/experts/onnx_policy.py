@@ -1,6 +1,5 @@
-"""An ONNX file from any tool, as a policy."""
+"""An ONNX file from any exporter can act as a policy."""
 
-import hashlib
 import json
 import math
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from bcnoise.core.errors import InputError, describe, reading, require
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size, check_size
+from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.policy import Memoryless
 from bcnoise.core.spaces import Array, Images, Spaces
 from bcnoise.imitator.origin import precautions
@@ -19,14 +19,15 @@ from bcnoise.imitator.planning import Planning
 from bcnoise.imitator.windows import Window
 
 PRECAUTIONS = "bcnoise.precautions"
-_TYPES = {
-    f"tensor({name})": kind for name, kind in (("float", "f4"), ("double", "f8"), ("float16", "f2"), ("uint8", "u1"))
-}
+_TYPES = {"tensor(float)": "f4", "tensor(double)": "f8", "tensor(float16)": "f2", "tensor(uint8)": "u1"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OnnxPolicy(Memoryless):
-    """Runs one observation at a time: many graphs take only that, and dynamic quantisation mixes a batch's rows."""
+    """An ONNX policy runs its graph on one observation at a time.
+
+    Many graphs take only that, and dynamic quantisation mixes a batch's rows.
+    """
 
     name: str
     content: bytes
@@ -46,7 +47,7 @@ class OnnxPolicy(Memoryless):
 
     @cached_property
     def inputs(self) -> dict[str, tuple[list[int], str]]:
-        """The shape and type of each for one observation. An axis of any length is that of the batch."""
+        """Return the shape and type of each input for one observation. An axis of any length is that of the batch."""
         return {
             one.name: ([size if isinstance(size, int) else 1 for size in one.shape], _TYPES[one.type])
             for one in self.session.get_inputs()
@@ -60,9 +61,9 @@ class OnnxPolicy(Memoryless):
         return self.spaces.clip(np.array(actions))
 
     def answers(self, observation: Array, outputs: list[str] | None) -> list[Array]:
-        values = (
-            self.spaces.named(observation[None]) if len(self.inputs) > 1 else dict.fromkeys(self.inputs, observation)
-        )
+        """Run the graph on one observation, and return these outputs, or all of them for None."""
+        by_key = len(self.inputs) > 1
+        values = self.spaces.named(observation[None]) if by_key else dict.fromkeys(self.inputs, observation)
         feed = {name: values[name].reshape(shape).astype(kind) for name, (shape, kind) in self.inputs.items()}
         return list(self.session.run(outputs, feed))
 
@@ -71,7 +72,7 @@ class OnnxPolicy(Memoryless):
 
     @property
     def parameters(self) -> int:
-        """All of the graph's stored numbers, since it does not say which were learnt."""
+        """Count all of the graph's stored numbers, since it does not say which were learnt."""
         graph = require("onnx", "onnx").load_from_string(self.content).graph
         constants = [field.t for node in graph.node for field in node.attribute if field.HasField("t")]
         return sum(math.prod(tensor.dims) for tensor in (*graph.initializer, *constants))
@@ -82,12 +83,15 @@ class OnnxPolicy(Memoryless):
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()[:16]
+        return digest_of(self.content)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OnnxWindowed(Planning):
-    """A file that bcnoise exported with a window or images. The graph plans, and the window is kept here."""
+    """This policy runs a file that bcnoise exported with a window or images.
+
+    The graph plans, and the window is kept here.
+    """
 
     graph: OnnxPolicy
     window: Window
@@ -124,11 +128,12 @@ class OnnxWindowed(Planning):
 
 
 def image_input(name: str) -> str:
+    """Return the name of the graph's input for an image."""
     return f"images.{name}"
 
 
 def _load(path: Path, key: str = "bcnoise") -> tuple[Any, Json]:
-    """The model, and what bcnoise's export has written under that key: by default its spaces and window."""
+    """Return the model, and what bcnoise's export has written under that key: by default its spaces and window."""
     check_file_size(path, MAX_MODEL_BYTES)
     model = require("onnx", "onnx").load(path, format="protobuf", load_external_data=False)
     return model, next((json.loads(entry.value) for entry in model.metadata_props if entry.key == key), {})
@@ -147,7 +152,10 @@ def declared_precautions(path: Path) -> Json:
 
 
 def read_onnx(path: Path, spaces: Spaces) -> OnnxPolicy | OnnxWindowed:
-    """Unless it says otherwise, it takes one input with all of the raw observation, or one for each key of a Dict."""
+    """Read an ONNX file as a policy.
+
+    Unless it says otherwise, it takes one input with all of the raw observation, or one for each key of a Dict.
+    """
     onnx = require("onnx", "onnx")
     require("onnxruntime", "onnx")
     with reading(path, "an ONNX model"):

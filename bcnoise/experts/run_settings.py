@@ -20,6 +20,7 @@ _OF_THE_ENVIRONMENT = (
     "success_when",
     "cost_key",
 )
+_OF_THE_EPISODES = ("sigma", "sigma_scale", "noise", "episodes")
 _INHERITED = (
     *("env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"),
     *("expert", "statistics", "success_key", "success_when", "cost_key", "sigma_scale", "noise", "seed"),
@@ -28,7 +29,7 @@ _INHERITED = (
 
 
 def settings_from_runs(given: EvalSettings, candidates: list[Candidate]) -> EvalSettings:
-    """What the user left open comes from the first run with an environment. The noise is the largest of any."""
+    """Fill in what the user left open from the first run with an environment. The noise is the largest of any run."""
     explicit = given.model_dump(exclude_unset=True)
     each = [_defaults_of(candidate) for candidate in candidates]
     noisiest = max(_validated(each, given), key=lambda defaults: defaults.sigma)
@@ -57,9 +58,7 @@ def settings_from_runs(given: EvalSettings, candidates: list[Candidate]) -> Eval
     if given.data is None:
         check_confirmed(first.spec.text, inherited, explicit)
     else:  # the episodes bring their own noise and number
-        inherited = {
-            key: value for key, value in inherited.items() if key not in ("sigma", "sigma_scale", "noise", "episodes")
-        }
+        inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_EPISODES}
     arguments = inherited.get("env_kwargs", {}) | given.env_kwargs  # the run's others stay
     return validate(EvalSettings, inherited | explicit | {"env_kwargs": arguments})
 

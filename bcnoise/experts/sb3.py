@@ -1,4 +1,4 @@
-"""Read a Stable-Baselines3 agent as a dense network, from its weights and the plain text of its archive.
+"""A Stable-Baselines3 agent is read as a dense network, from its weights and the plain text of its archive.
 
 SB3's own loader unpickles classes, which runs code and, for the zoo's agents, needs the retired `gym`.
 """
@@ -16,7 +16,7 @@ from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
-from bcnoise.experts.normalisation import choose_statistics
+from bcnoise.experts.normalisation import ACTOR_CRITIC_MODULE, ARS_MODULE, choose_statistics
 from bcnoise.experts.statistics import Statistics, read_statistics
 from bcnoise.experts.zoo_folder import UNSET, SavedAgent
 from bcnoise.imitator.activations import ACTIVATIONS
@@ -26,11 +26,9 @@ from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import Environment, version_that_fits
 
 # For the module of each policy class: where its actor's layers are, in order, and its default activation.
-_ON_POLICY = "stable_baselines3.common.policies"
-_ARS = "sb3_contrib.ars.policies"
 _ACTORS = {
-    _ON_POLICY: (("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh"),
-    _ARS: (("action_net",), "relu"),
+    ACTOR_CRITIC_MODULE: (("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh"),
+    ARS_MODULE: (("action_net",), "relu"),
     "stable_baselines3.td3.policies": (("actor.mu",), "relu"),
     "stable_baselines3.sac.policies": (("actor.latent_pi", "actor.mu"), "relu"),
     "sb3_contrib.tqc.policies": (("actor.latent_pi", "actor.mu"), "relu"),
@@ -44,11 +42,11 @@ RECURRENT = "has a recurrent (LSTM) policy; only MLP policies are supported"
 
 
 class _UnsupportedError(Exception):
-    """Completes the sentence "Cannot use AGENT: it ..."."""
+    """This error's text completes the sentence "Cannot use AGENT: it ..."."""
 
 
 def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, statistics: str | None = None) -> Imitator:
-    """`statistics` is the user's choice, if there is one."""
+    """Read an agent's actor as a policy, or say why it cannot be used. `statistics` is the user's choice, if any."""
     with reading(agent.archive, "a Stable-Baselines3 agent"), zipfile.ZipFile(agent.archive) as archive:
         check_unpacked_size(agent.archive, archive, MAX_MODEL_BYTES)
         data = json.loads(archive.read("data"))
@@ -56,7 +54,9 @@ def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, stati
             _check_wrappers(agent.config or {})
             _check_policy_class(data)
             layers = _actor(data, _read_weights(agent, archive.read("policy.pth")))
-            spaces = _checked_spaces(data, (layers[0][0].shape[0], layers[-1][0].shape[1]), spaces, env)
+            first_weights, _ = layers[0]
+            last_weights, _ = layers[-1]
+            spaces = _checked_spaces(data, (first_weights.shape[0], last_weights.shape[1]), spaces, env)
             if env is not None:
                 _check_arguments(agent, env)
                 _check_observation_box(agent, data, env, statistics)
@@ -75,13 +75,15 @@ def _network(agent: SavedAgent, data: Json, layers: list[Linear], spaces: Spaces
     options = data.get("policy_kwargs") or {}
     places, default_activation = _ACTORS[module]
     activation = _activation(options.get("activation_fn"), default_activation)
-    if module == _ON_POLICY:
+    if module == ACTOR_CRITIC_MODULE:
         rescale = bool(options.get("squash_output"))
         squash = rescale and bool(data.get("use_sde"))  # only gSDE's distribution applies the tanh
-    elif module == _ARS:
-        rescale = squash = bool(options.get("squash_output", "Linear" not in _class_name(data)))
+    elif module == ARS_MODULE:
+        rescale = bool(options.get("squash_output", "Linear" not in _class_name(data)))
+        squash = rescale
     else:
-        rescale = squash = True
+        rescale = True
+        squash = True
     low = spaces.low.astype(float)
     high = spaces.high.astype(float)
     outputs = Scaling((high + low) / 2, (high - low) / 2) if rescale else Scaling.identity(len(low))
@@ -118,7 +120,7 @@ def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
 
 
 def _layers(weights: dict[str, Array], place: str) -> Iterator[Linear]:
-    """The Linear at `place`, or those of a Sequential there, in which they alternate with activations."""
+    """Yield the Linear at `place`, or those of a Sequential there, in which they alternate with activations."""
     found = {name.rpartition(".")[0] for name in weights if name.startswith(place + ".")}
     expected = [place] if found == {place} else [f"{place}.{2 * n}" for n in range(len(found))]
     if found != set(expected) or any(weights[f"{name}.weight"].ndim != 2 for name in expected):
@@ -182,7 +184,7 @@ def _check_wrappers(config: dict[str, Any]) -> None:
 
 
 def _checked_spaces(data: Json, sizes: tuple[int, int], spaces: Spaces, env: Environment | None) -> Spaces:
-    """Recorded episodes may have no action box, and then the agent's own is taken."""
+    """Return the spaces if the agent fits them. Recorded episodes may have no action box, and then take the agent's."""
     owner = env.id if env else "the episodes"
     for key in ("observation_space", "action_space"):
         if not data[key][":type:"].endswith(".Box'>"):
@@ -192,7 +194,8 @@ def _checked_spaces(data: Json, sizes: tuple[int, int], spaces: Spaces, env: Env
             "It belongs to another environment, or was trained behind a wrapper such as a time feature or a frame stack"
         )
         raise _UnsupportedError(f"has the wrong shape for {owner}: {difference}. {cause}")
-    low, high = (_saved_bound(data["action_space"][key]) for key in ("low", "high"))
+    low = _saved_bound(data["action_space"]["low"])
+    high = _saved_bound(data["action_space"]["high"])
     if env is None and not spaces.bounded:
         return Spaces(spaces.parts, low.astype(spaces.low.dtype), high.astype(spaces.low.dtype))
     for key, saved, bound in (("low", low, spaces.low), ("high", high, spaces.high)):
@@ -202,10 +205,12 @@ def _checked_spaces(data: Json, sizes: tuple[int, int], spaces: Spaces, env: Env
 
 
 def _check_arguments(agent: SavedAgent, env: Environment) -> None:
-    """The zoo's files are read as text, so only the arguments' names are compared."""
+    """Refuse an environment that lacks the agent's arguments. The zoo's files are read as text, so only names count."""
     given = {*env.kwargs, *env.registration.kwargs, "render_mode", "max_episode_steps"}
     for saved in (agent.arguments.get("env_kwargs"), (agent.config or {}).get("env_kwargs")):
-        if isinstance(saved, dict) and (missing := [f"{key}={saved[key]}" for key in saved if key not in given]):
+        if not isinstance(saved, dict):
+            continue
+        if missing := [f"{key}={saved[key]}" for key in saved if key not in given]:
             raise _UnsupportedError(
                 f"was trained with the environment arguments {', '.join(missing)}, which {env.id} is not given. Give "
                 "them with --env-kwargs, with other values if you mean to change them. If your environment sets them "
@@ -214,13 +219,14 @@ def _check_arguments(agent: SavedAgent, env: Environment) -> None:
 
 
 def _check_observation_box(agent: SavedAgent, data: Json, env: Environment, choice: str | None) -> None:
-    """An agent with another box was often trained behind a wrapper, which its archive does not record."""
+    """Report another observation box, which often means a wrapper that the agent's archive does not record."""
     saved = data["observation_space"]
     if agent.config is not None and "gymnasium" not in saved[":type:"]:
         return  # the zoo lists the wrappers, and Gymnasium has since given bounds to boxes that had none
     for key, bound in zip(("low", "high"), env.observation_box, strict=True):
         text = str(saved.get(key))
-        ours, theirs = (np.where(np.abs(x) < 1e30, x, np.sign(x) * np.inf) for x in (bound, _saved_bound(text)))
+        ours = _huge_as_infinite(bound)
+        theirs = _huge_as_infinite(_saved_bound(text))
         if "..." in text:  # NumPy prints only the ends of a long array
             ours = ours[[0, -1]]
             theirs = theirs[[0, -1]]
@@ -239,6 +245,10 @@ def _check_observation_box(agent: SavedAgent, data: Json, env: Environment, choi
                 "its actions here are wrong: register the wrapped environment, and give that as --env."
             )
             return
+
+
+def _huge_as_infinite(bound: Array) -> Array:
+    return np.where(np.abs(bound) < 1e30, bound, np.sign(bound) * np.inf)
 
 
 def _saved_bound(text: object) -> Array:

@@ -1,4 +1,4 @@
-"""Stable-Baselines3 agents and their policies, given as Python objects."""
+"""Stable-Baselines3 agents and their policies can be given as Python objects."""
 
 import sys
 import tempfile
@@ -20,7 +20,7 @@ from bcnoise.sim.environment import Environment
 
 
 def sb3_object(value: Any) -> Any:
-    """The agent or policy that `value` is, or whose `predict` it is. Anything else gives None."""
+    """Return the agent or policy that `value` is, or whose `predict` it is. Anything else gives None."""
     owner = getattr(value, "__self__", None) if getattr(value, "__name__", None) == "predict" else value
     return owner if is_algorithm(owner) or _is_instance(owner, "policies", "BasePolicy") else None
 
@@ -30,7 +30,7 @@ def is_algorithm(value: Any) -> bool:
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:
-    """The library is slow to import, and whoever holds one of its objects has done so."""
+    """Test for an SB3 class without the slow import, which whoever holds one of its objects has done already."""
     loaded = sys.modules.get(f"stable_baselines3.common.{module}")
     return loaded is not None and isinstance(value, getattr(loaded, name))
 
@@ -41,17 +41,23 @@ def weights_fingerprint(given: Any) -> str:
 
 
 def settles_its_statistics(given: Any) -> bool:
-    """Whether the object itself says which observations it takes, so that --statistics is not meant for it."""
+    """Say whether the object itself shows which observations it takes, so that --statistics is not meant for it."""
     return is_algorithm(given) and (_learnt_in_its_environment(given) or _carries_statistics(given))
 
 
 def _learnt_in_its_environment(agent: Any) -> bool:
-    """An environment that was attached afterwards shows nothing. `learn` makes a logger, which is never saved."""
+    """Say whether the agent learnt in the environment that it holds. One that was attached afterwards shows nothing.
+
+    The sign is the logger that `learn` makes, which is never saved.
+    """
     return agent.get_env() is not None and agent._last_obs is not None and hasattr(agent, "_logger")
 
 
 def _carries_statistics(agent: Any) -> bool:
-    """A new VecNormalize around a loaded agent has seen far fewer observations than the agent has."""
+    """Say whether the agent's VecNormalize is its own.
+
+    A new one around a loaded agent has seen far fewer observations than the agent has.
+    """
     normaliser = agent.get_vec_normalize_env()
     if normaliser is None:
         return False
@@ -61,7 +67,10 @@ def _carries_statistics(agent: Any) -> bool:
 
 
 def read_algorithm(agent: Any, spec: str, spaces: Spaces, env: Environment | None, choice: str | None) -> Imitator:
-    """Through its files, so that it gets the same checks and acts without torch. `choice` is --statistics."""
+    """Read an agent through its files, so that it gets the same checks and acts without torch.
+
+    `choice` is --statistics.
+    """
     normaliser = agent.get_vec_normalize_env()
     with tempfile.TemporaryDirectory() as folder:
         saved = SavedAgent(Path(folder, "agent.zip"), None, None, {}, spec)
@@ -79,7 +88,7 @@ def read_algorithm(agent: Any, spec: str, spaces: Spaces, env: Environment | Non
 
 
 class BarePolicy(Controller):
-    """An agent's `policy`, which acts through its `predict`. Nothing in it shows what its agent was trained under."""
+    """A bare policy is an agent's `policy`. It acts through `predict`, and does not show how its agent was trained."""
 
     def __init__(self, spec: str, spaces: Spaces, role: str, choice: str | None) -> None:
         super().__init__(spec, spaces, role)

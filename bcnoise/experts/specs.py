@@ -42,7 +42,7 @@ _FORMS = (
 
 @dataclass(frozen=True)
 class Request:
-    """This is what a policy is opened for. Recorded episodes have spaces and no environment."""
+    """A request says what a policy is opened for. Recorded episodes have spaces and no environment."""
 
     spaces: Spaces
     env: Environment | None
@@ -69,27 +69,27 @@ class PolicySpec(ABC):
 
     @property
     def absolute(self) -> str:
-        """This is the text in a form that means the same from any directory."""
+        """Return the text in a form that means the same from any directory."""
         return self.text
 
     @property
     def name(self) -> str:
-        """This is a short name, for legends."""
+        """Return a short name, for legends."""
         return Path(self.text).name
 
     @property
     def name_parts(self) -> tuple[str, ...]:
-        """These tell it from other policies, with as many of the last ones as that takes."""
+        """Return the parts of its full name. As many of the last ones are shown as tell it from other policies."""
         return (self.text,)
 
     @property
     def identity(self) -> str:
-        """This is equal for two texts that name the same policy."""
+        """Return a text that is equal for two specs that name the same policy."""
         return self.text
 
     @property
     def is_exported(self) -> bool:
-        """This says whether it is a file of bcnoise's that reads the columns that its run did."""
+        """Say whether it is a file of bcnoise's that reads the columns that its run did."""
         return False
 
     def of_its_file(self) -> Self:
@@ -102,7 +102,7 @@ class PolicySpec(ABC):
 
     @property
     def needs_statistics(self) -> bool:
-        """This says whether --statistics may be meant for it."""
+        """Say whether --statistics may be meant for it."""
         return self.is_sb3
 
     def made_for(self) -> str | None:
@@ -123,6 +123,8 @@ class PolicySpec(ABC):
 
 
 class Bundled(PolicySpec):
+    """This spec names the expert that comes with bcnoise for the environment."""
+
     @classmethod
     def matches(cls, text: str) -> bool:
         return text == BUNDLED
@@ -135,7 +137,7 @@ class Bundled(PolicySpec):
 
 
 class _Agent(PolicySpec):
-    """This is a Stable-Baselines3 agent that is read from its files."""
+    """This spec names a Stable-Baselines3 agent that is read from its files."""
 
     @abstractmethod
     def locate(self, request: Request) -> Path:
@@ -151,6 +153,8 @@ class _Agent(PolicySpec):
 
 
 class ZooAgent(_Agent):
+    """This spec is an algorithm, such as `ppo`, and names the RL Zoo's published agent for the environment."""
+
     @classmethod
     def matches(cls, text: str) -> bool:
         return text.lower() in get_args(Algorithm)
@@ -162,6 +166,8 @@ class ZooAgent(_Agent):
 
 
 class HubAgent(_Agent):
+    """This spec has the form `hf:OWNER/REPO`, and names an agent on the Hugging Face Hub."""
+
     @classmethod
     def matches(cls, text: str) -> bool:
         return text.startswith("hf:")
@@ -173,7 +179,7 @@ class HubAgent(_Agent):
 
 
 class Code(PolicySpec):
-    """This is a `module:name`, or the label of an object that the Python API was given."""
+    """This spec is a `module:name`, or the label of an object that the Python API was given."""
 
     @classmethod
     def matches(cls, text: str) -> bool:
@@ -244,6 +250,8 @@ class _OnDisk(PolicySpec):
 
 
 class CFile(_OnDisk):
+    """This spec is the path of a C file that bcnoise exported."""
+
     @classmethod
     def matches(cls, text: str) -> bool:
         return names_c_file(text)
@@ -265,6 +273,8 @@ class CFile(_OnDisk):
 
 
 class OnnxFile(_OnDisk):
+    """This spec is the path of an ONNX file, whichever program wrote it."""
+
     @classmethod
     def matches(cls, text: str) -> bool:
         return text.lower().endswith(".onnx")
@@ -280,7 +290,7 @@ class OnnxFile(_OnDisk):
 
 
 class PolicyFile(_OnDisk):
-    """This is one of bcnoise's own policy files, or the run that has one."""
+    """This spec is the path of one of bcnoise's own policy files, or of the run that has one."""
 
     @classmethod
     def matches(cls, text: str) -> bool:
@@ -315,7 +325,7 @@ class PolicyFile(_OnDisk):
 
 
 class AgentFiles(_OnDisk, _Agent):
-    """This is an agent's archive, or a folder of the zoo's."""
+    """This spec is the path of an agent's archive, or of a folder of the zoo's."""
 
     @classmethod
     def matches(cls, text: str) -> bool:
@@ -335,13 +345,17 @@ _BY_PATH = (CFile, OnnxFile, PolicyFile, AgentFiles)
 
 
 def parse_spec(text: str | None, under_test: bool = False) -> PolicySpec:
-    """A policy under test is most often a run, so there a path that exists is a path, whatever else it could mean."""
+    """Return the spec of the first kind that the text matches.
+
+    A policy under test is most often a run, so there a path that exists is a path, whatever else it could mean.
+    """
     text = text or BUNDLED
     kinds: Sequence[type[PolicySpec]] = (*_BY_NAME, *_BY_PATH)
     if under_test and Path(text).expanduser().exists():
         kinds = _BY_PATH
     otherwise = PolicyFile if under_test else AgentFiles
-    return next((kind for kind in kinds if kind.matches(text)), otherwise)(text)
+    matching = next((kind for kind in kinds if kind.matches(text)), otherwise)
+    return matching(text)
 
 
 def spec_of(given: Any) -> Any:
@@ -362,6 +376,7 @@ def has_bundled_expert(env: Environment) -> bool:
 
 
 def environment_in(origin: Json) -> str | None:
+    """Return the id of the environment that a policy's origin records, if any."""
     made_for = origin.get("env")
     return made_for if isinstance(made_for, str) else None
 
@@ -377,7 +392,7 @@ def _environment_that_chooses(spec: PolicySpec, request: Request) -> Environment
 
 
 def _completed(text: str) -> Path:
-    """An archive may be named without its suffix, as SB3's own `load` takes it."""
+    """Return the path, with `.zip` added if the text leaves it out, as SB3's own `load` allows."""
     path = Path(text).expanduser()
     archive = Path(f"{path}.zip")
     return archive if not path.exists() and archive.exists() else path

@@ -1,4 +1,4 @@
-"""Read the observation statistics in SB3's `vecnormalize.pkl` without running anything that it names."""
+"""The observation statistics in SB3's `vecnormalize.pkl` are read without running anything that the file names."""
 
 import base64
 import io
@@ -31,7 +31,7 @@ _ADMITTED = {
 
 
 class _Inert:
-    """Stands in for every admitted class and function, and keeps what it is given."""
+    """An inert object stands in for every admitted class and function, and keeps what it is given."""
 
     arguments: tuple[Any, ...] = ()
     state: Any = None
@@ -43,7 +43,7 @@ class _Inert:
         self.state = state
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        """An OrderedDict of spaces is filled this way; its items are not needed."""
+        """Ignore an item. An OrderedDict of spaces is filled this way, and its items are not needed."""
 
 
 class _Unpickler(pickle.Unpickler):
@@ -65,17 +65,20 @@ def _numbers(value: Any) -> Array:
         case _:
             _, _, dtype, _, content = value.state
     kind = {"f4": "f4", "f8": "f8"}[dtype.arguments[0]]
-    return np.frombuffer(content, (">" if dtype.state[1] == ">" else "<") + kind).astype(float)
+    byte_order = ">" if dtype.state[1] == ">" else "<"
+    return np.frombuffer(content, byte_order + kind).astype(float)
 
 
 @dataclass(frozen=True)
 class Statistics:
+    """Statistics say how VecNormalize scaled and clipped an agent's observations."""
+
     scaling: Scaling | None = None  # None if only rewards were normalised
     limit: float | None = None  # clips the scaled observation
     last_raw: Array | None = None  # the observations last seen before it was saved
 
     def normalise(self, raw: Any) -> Any:
-        """One observation or several, as VecNormalize would pass them on."""
+        """Return one observation or several as VecNormalize would pass them on."""
         if self.scaling is None:
             return raw
         limit = self.limit or np.inf
@@ -103,7 +106,7 @@ def read_statistics(path: Path) -> Statistics:
 
 
 def saved_observations(entry: Any) -> Array | None:
-    """The numbers of a pickled array in an agent's `data`, or None if the entry is anything else."""
+    """Return the numbers of a pickled array in an agent's `data`, or None if the entry is anything else."""
     try:
         return _numbers(_Unpickler(io.BytesIO(base64.b64decode(entry[":serialized:"]))).load())
     except Exception:  # they serve only as evidence, and an unpickler can raise nearly anything

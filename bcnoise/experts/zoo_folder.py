@@ -1,4 +1,4 @@
-"""Find an SB3 agent's archive, and the settings and statistics that were saved beside it."""
+"""This module finds an SB3 agent's archive, and the settings and statistics that were saved beside it."""
 
 import re
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ STATISTICS_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")  # the zoo's name, 
 
 @dataclass(frozen=True)
 class SavedAgent:
+    """A saved agent is an SB3 archive, with what is known of its statistics and its training."""
+
     archive: Path
     statistics: Path | None  # a file whose name or place ties it to this agent
     config: dict[str, Any] | None  # the zoo's config.yml, with every scalar as text
@@ -66,8 +68,10 @@ def _choose_archive(folder: Path) -> Path:
 
 
 def _read_zoo_yaml(path: Path) -> dict[str, Any]:
-    """The zoo tags its files as Python objects. BaseLoader ignores tags, and builds only text and lists."""
+    """Read a file that the zoo tags as Python objects. BaseLoader ignores tags, and builds only text and lists."""
     with reading(path, "the zoo's YAML"):
         check_file_size(path, MAX_CONFIG_BYTES)
         content = yaml.load(path.read_bytes(), yaml.BaseLoader)
-        return dict(content[0] if isinstance(content, list) else content or {})
+        if isinstance(content, list):
+            return dict(content[0])
+        return dict(content or {})

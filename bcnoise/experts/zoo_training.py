@@ -1,4 +1,4 @@
-"""Train an agent with rl-zoo3 and its tuned settings."""
+"""This module trains an agent with rl-zoo3 and its tuned settings."""
 
 import argparse
 import contextlib
@@ -37,7 +37,7 @@ class _Progress(BaseCallback):
 
 @contextlib.contextmanager
 def _without_denormals() -> Iterator[None]:
-    """Adam's averages for a dead ReLU decay to below 1e-38, where Intel's processors compute slowly."""
+    """Flush denormals to zero. Adam's averages for a dead ReLU decay below 1e-38, where Intel's processors are slow."""
     torch.set_flush_denormal(True)
     try:
         yield
@@ -72,7 +72,7 @@ def train_agent(settings: ExpertSettings, env: Environment, folder: Path) -> lis
 
 
 def _tuned_settings(algo: str, env: Environment) -> dict[str, Any]:
-    """The zoo lists its MuJoCo settings under earlier versions than the current ones."""
+    """Return the zoo's settings for the environment. It lists those of MuJoCo under earlier versions."""
     listed = yaml.safe_load((files("rl_zoo3") / "hyperparams" / f"{algo}.yml").read_bytes())
     versions = sorted(name for name in listed if env.well_known and family(name) == env.name)
     if env.registration.id in listed:

@@ -1,4 +1,4 @@
-"""Actors that ignore their observations."""
+"""These actors ignore their observations."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from bcnoise.core.spaces import Array, Spaces
 
 @dataclass(frozen=True)
 class RandomActor:
-    """Draws uniformly from a bounded action box: the zero of the normalised score."""
+    """A random actor draws uniformly from a bounded action box. Its return is the zero of the normalised score."""
 
     spaces: Spaces
 
@@ -32,7 +32,7 @@ class RandomActor:
 
 @dataclass(frozen=True)
 class IdleActor:
-    """Takes the action nearest to zero, to try out an environment where there is no policy yet."""
+    """An idle actor takes the action nearest to zero, to try out an environment where there is no policy yet."""
 
     spaces: Spaces
 
@@ -42,15 +42,16 @@ class IdleActor:
 
 @dataclass(frozen=True)
 class Replay:
-    """Plays back recorded actions, of shape (steps, episodes, dimensions)."""
+    """A replay plays back recorded actions, of shape (steps, episodes, dimensions)."""
 
     actions: Array
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], steps: int) -> Self:
-        """An episode that runs longer than it did repeats its last action."""
+        """Replay `steps` actions of each episode. One that runs longer than it did repeats its last action."""
         executed = [np.asarray(episode.executed)[:steps] for episode in episodes]
-        return cls(np.stack([np.pad(actions, ((0, steps - len(actions)), (0, 0)), "edge") for actions in executed], 1))
+        padded = [np.pad(actions, ((0, steps - len(actions)), (0, 0)), "edge") for actions in executed]
+        return cls(np.stack(padded, axis=1))
 
     def begin(self, seeds: Sequence[int]) -> Act:
         time = itertools.count()

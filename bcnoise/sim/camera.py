@@ -1,4 +1,4 @@
-"""The rendered picture, as an observation."""
+"""The camera turns an environment's rendered picture into an observation."""
 
 import os
 from typing import Any
@@ -29,6 +29,7 @@ def fix_the_viewpoint(instance: Any) -> None:
 
 
 def as_frame(picture: Any, side: int, env_id: str) -> Pixels:
+    """Resize a rendered picture to a square RGB frame, or refuse it."""
     picture = np.asarray(picture)
     if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] not in (3, 4):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Find out, before any long work, whether an environment's episodes can run side by side and be paired."""
+"""These checks find out, before any long work, whether episodes can run side by side and be paired."""
 
 import time
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class _Finding:
 def check_environment(
     env: Environment, actor: Actor, workers: int | None, at_length: bool = False
 ) -> tuple[Environment, list[Episode]]:
-    """The environment as it can safely be run, and the episodes that showed it.
+    """Return the environment as it can safely be run, and the episodes that showed it.
 
     `at_length` asks for long episodes even of an environment that is known to be sound.
     """
@@ -64,7 +64,8 @@ def _starts_vary_only_when_used(env: Environment, actor: Actor, on_new_instances
     if len({episode.start_digest for episode in on_new_instances}) > 1:
         return False
     try:
-        return len({episode.start_digest for episode in _there_and_back(replace(env, parallel_episodes=1), actor)}) > 1
+        on_one_instance = _there_and_back(replace(env, parallel_episodes=1), actor)
+        return len({episode.start_digest for episode in on_one_instance}) > 1
     except InputError:  # an instance that cannot be reset twice is never asked to
         return False
     finally:
@@ -72,7 +73,7 @@ def _starts_vary_only_when_used(env: Environment, actor: Actor, on_new_instances
 
 
 def check_info_keys(env: Environment, episodes: Sequence[Episode], of_an_expert: bool = True) -> None:
-    """A misspelt key would read as an environment in which nothing succeeds, or nothing has a cost.
+    """Report a key that no episode's info had: a misspelt one would read as no success, or no cost.
 
     Some environments set the flag only on success, or report a cost only where there is one. So only the flag's
     absence from all of an expert's episodes is refused.
@@ -90,7 +91,7 @@ def check_info_keys(env: Environment, episodes: Sequence[Episode], of_an_expert:
 
 
 def in_turn(env: Environment, actor: Actor) -> tuple[Environment, list[Episode]]:
-    """The environment with its episodes one after another, and those that show whether it follows its seed."""
+    """Return the environment with its episodes run in turn, and the episodes that show whether it follows its seed."""
     env = replace(env, one_at_a_time=True)
     episodes = _there_and_back(env, actor)
     starts = tuple(episode.start_digest for episode in episodes)
@@ -104,13 +105,16 @@ def in_turn(env: Environment, actor: Actor) -> tuple[Environment, list[Episode]]
 
 
 def _there_and_back(env: Environment, actor: Actor) -> list[Episode]:
-    """There may be a real machine behind the environment, so only the actor moves it, and only a few steps."""
+    """Run a few starts in order, and then in reverse.
+
+    There may be a real machine behind the environment, so only the actor moves it, and only a few steps.
+    """
     indices = [*range(_EPISODES), *reversed(range(_EPISODES))]
     return [run_episodes(trial(env.limited_to(_FIRST_STEPS), actor, [index]))[0] for index in indices]
 
 
 def _in_a_worker(env: Environment, actor: Actor, finding: _Finding, workers: int | None) -> _Finding:
-    """An error or a crash is left to the real work, which says in which of its episodes it happened."""
+    """Examine longer episodes in a worker. An error or a crash is left to the real work, which names its episode."""
     job = partial(_examine_at_length, env, actor, finding)
     with Workers(workers) as pool, collecting_warnings(shown=False):
         ((_, outcome),) = pool.for_work(job).as_completed([job])
@@ -118,7 +122,7 @@ def _in_a_worker(env: Environment, actor: Actor, finding: _Finding, workers: int
 
 
 def _examine_at_length(env: Environment, actor: Actor, finding: _Finding) -> _Finding:
-    """The earlier episodes are kept, since they alone show an expert as it was before it had any state."""
+    """Examine ever longer episodes, and keep the earlier ones, which alone show an expert before it had any state."""
     reached = _FIRST_STEPS
     for steps in _LATER_STEPS:
         whole = max(map(len, finding.episodes)) < reached or reached == env.horizon
@@ -164,13 +168,13 @@ def _fault(env: Environment, actor: Actor, alone: list[Episode], quick: bool) ->
 
 
 def _has_a_box2d_world(env: Environment) -> bool:
-    """Contacts soon make a used world differ from a new one, which does no harm."""
+    """Say whether it uses Box2D, where contacts soon make a used world differ from a new one, which does no harm."""
     attributes = vars(env.kept_instance().unwrapped).values()
     return any(type(value).__module__.startswith("Box2D") for value in attributes)
 
 
 def repeats(env: Environment, actor: Actor, episodes: Sequence[Episode]) -> bool:
-    """Whether the same seeds and actions give the `actor`'s episodes again, when they run side by side.
+    """Say whether the same seeds and actions give the `actor`'s episodes again, when they run side by side.
 
     The recorded actions are replayed, so that nothing depends on the actor, unless nothing may act without it.
     """
@@ -198,5 +202,5 @@ def _alike(first: Episode, second: Episode) -> bool:
 
 
 def trial(env: Environment, actor: Actor, indices: Sequence[int]) -> Rollout:
-    """Episodes for a check."""
+    """Return a rollout of these episodes for a check."""
     return Rollout(env, actor, 0, "monitoring", indices).unfilmed()

@@ -1,4 +1,4 @@
-"""The conditions that a result is about. A guarantee says nothing of any others."""
+"""A result holds under the conditions that it was measured in. A guarantee says nothing of any others."""
 
 import json
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ _NOUNS = {
 
 
 class Conditions(Record):
+    """Conditions name the environment, and the way that it was run."""
+
     env: str | None = None  # if None, nothing is known of the environment
     env_kwargs: dict[str, JsonValue] = {}
     max_episode_steps: int | None = None
@@ -24,7 +26,7 @@ class Conditions(Record):
     device: str = "cpu"  # on which the policies act
 
     def differences(self, other: "Conditions") -> list[str]:
-        """The names of the conditions that both know, and that are not the same."""
+        """Name the conditions that both know, and that are not the same."""
         if self.env is None or other.env is None:
             return []
         same = {
@@ -36,18 +38,19 @@ class Conditions(Record):
         return [name for name, agrees in same.items() if not agrees]
 
     def values_unlike(self, other: "Conditions") -> dict[str, Any]:
+        """Return, by name, the values of these conditions that differ from `other`'s."""
         return {name: getattr(self, name) for name in self.differences(other)}
 
 
 def same_environment(first: str, second: str) -> bool:
-    """Files of other programs record an id without the module that registers it."""
+    """Say whether two ids agree. Files of other programs record an id without the module that registers it."""
     if ":" in first and ":" in second:
         return first == second
     return first.rpartition(":")[2] == second.rpartition(":")[2]
 
 
 def own_arguments(env_id: str, kwargs: Mapping[str, JsonValue]) -> dict[str, JsonValue]:
-    """Without those that the id implies, or that concern only the picture."""
+    """Return the arguments without those that the id implies, or that concern only the picture."""
     import gymnasium  # which training and saved policies do without
 
     registration = gymnasium.registry.get(env_id.rpartition(":")[2])
@@ -60,7 +63,7 @@ def own_arguments(env_id: str, kwargs: Mapping[str, JsonValue]) -> dict[str, Jso
 
 
 def in_words(name: str, value: Any) -> str:
-    """One condition, as in "the time limit 200"."""
+    """Describe one condition, as in "the time limit 200"."""
     if name == "env_kwargs":
         listed = ", ".join(f"{key}={json.dumps(inner, ensure_ascii=False)}" for key, inner in value.items())
         return f"{_NOUNS[name]} {listed}" if value else "the environment's default arguments"

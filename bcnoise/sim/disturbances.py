@@ -1,4 +1,4 @@
-"""A noisy sensor and a late actuator, around any engine."""
+"""A disturbance wraps any engine in a noisy sensor and a late actuator."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -12,7 +12,10 @@ from bcnoise.sim.environment import Environment
 
 
 class Disturbed(Engine):
-    """Until the first action arrives, the environment gets the one nearest to zero."""
+    """This engine adds noise to another's observations, and delays its actions.
+
+    Until the first action arrives, the environment gets the one nearest to zero.
+    """
 
     def __init__(self, engine: Engine, env: Environment, seeds: Sequence[int]) -> None:
         super().__init__(env, seeds)
@@ -30,7 +33,8 @@ class Disturbed(Engine):
         sent = self._idle.copy()
         sent[rows] = actions
         self._on_their_way.append(sent)
-        observations, rewards, terminated, truncated = self._engine.step(self._on_their_way.popleft()[rows], rows)
+        arrived = self._on_their_way.popleft()
+        observations, rewards, terminated, truncated = self._engine.step(arrived[rows], rows)
         return self._sensed(observations, rows), rewards, terminated, truncated
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Environment ids and construction."""
+"""An environment is found by its id, built once, and described for the rest of bcnoise."""
 
 import difflib
 import itertools
@@ -36,13 +36,12 @@ gymnasium.register(THEOREM4, "bcnoise.theory.examples:Theorem4Env", max_episode_
 # Pendulum's cost is θ² + 0.1 ω² + 0.001 u², with |θ| ≤ π, |ω| ≤ 8 and |u| ≤ 2.
 _REWARD_RANGES = {"Pendulum-v1": (-(math.pi**2 + 0.1 * 8**2 + 0.001 * 2**2), 0.0)}
 
-
 _BLOCK_SIZE_WITH_IMAGES = 5  # drawing is slow, so even a few episodes are worth sharing among workers
 
 
 @dataclass(frozen=True, eq=False)
 class Environment:
-    """A checked recipe for an environment. It can be sent to a worker that never saw the registration."""
+    """An environment is held as a checked recipe, which can be sent to a worker that never saw the registration."""
 
     id: str
     kwargs: dict[str, Any]
@@ -84,12 +83,12 @@ class Environment:
 
     @property
     def serial(self) -> bool:
-        """Whether episodes run one after another, in the command's own process."""
+        """Say whether episodes run one after another, in the command's own process."""
         return self.one_instance or self.one_at_a_time
 
     @property
     def independent(self) -> bool:
-        """Whether an episode is known to follow from its own seed alone, and from nothing that came before it."""
+        """Say whether an episode is known to follow from its own seed alone, and from nothing that came before it."""
         return self.seeded and self.repeats and not self.one_instance
 
     @property
@@ -108,7 +107,7 @@ class Environment:
 
     @property
     def well_known(self) -> bool:
-        """Gymnasium's and EnvPool's own environments follow their seeds, and their instances share nothing."""
+        """Say whether it is bcnoise's, Gymnasium's or EnvPool's own: those follow their seeds and share nothing."""
         own = str(self.registration.entry_point).startswith(("gymnasium.envs.", "bcnoise."))
         return self.engine.repeatable or (own and not self.registration.additional_wrappers)
 
@@ -119,7 +118,7 @@ class Environment:
         return keep_instance(self.registration, self.horizon, self.kwargs, self.filmed)
 
     def with_camera(self, side: int) -> "Environment":
-        """Open it as `filmed` first."""
+        """Add the rendered picture to the observations. The environment must have been opened as `filmed`."""
         spaces = self.spaces
         if CAMERA in spaces.names:
             raise InputError(f"{self.id} has the observation {CAMERA} already: leave out --camera.")
@@ -135,6 +134,7 @@ class Environment:
         return replace(self, spaces=self.spaces.flat_images())
 
     def limited_to(self, steps: int) -> "Environment":
+        """Return the environment with its episodes cut off after at most `steps`."""
         return replace(self, cut_after=min(steps, self.cut_after or steps, self.horizon or steps))
 
     def passing_over(self, earlier: Iterable[UsedStarts | None]) -> "Environment":
@@ -161,7 +161,7 @@ class Environment:
             raise InputError(f"{self.id} failed as it was reset ({describe(error)}).") from error
 
     def reserving(self, episodes: int) -> "Environment":
-        """With the starts of so many more episodes counted among the used ones."""
+        """Return the environment with the starts of so many more episodes counted among the used ones."""
         return replace(self, used_starts=self.used_starts.and_further(episodes)) if self.used_starts else self
 
 
@@ -185,11 +185,10 @@ def open_environment(
         parallel_episodes = 1
     kept = parallel_episodes == 1
     try:
-        env = (
-            keep_instance(registration, horizon, kwargs, filmed)
-            if kept
-            else make_instance(registration, horizon, kwargs)
-        )
+        if kept:
+            env = keep_instance(registration, horizon, kwargs, filmed)
+        else:
+            env = make_instance(registration, horizon, kwargs)
     except Exception as error:
         raise InputError(f"Cannot make {full_id if factory else registration.id} ({describe(error)}).") from error
     with nullcontext() if kept else env:
@@ -217,7 +216,7 @@ def open_environment(
 
 
 def _as_made(name: str, registration: EnvSpec, env: Any, asked: int | None) -> tuple[EnvSpec, int | None]:
-    """What a factory's environment says of itself: its id and threshold, and its time limit."""
+    """Return the registration (id and threshold) and the time limit that a factory's environment gives itself."""
     own = env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None
     if asked and own and asked > own:
         raise InputError(f"{name} has a time limit of {own:,} steps of its own, which --max-episode-steps cannot lift.")
@@ -227,7 +226,7 @@ def _as_made(name: str, registration: EnvSpec, env: Any, asked: int | None) -> t
 
 
 def find_environment(env_id: str) -> tuple[str, EnvSpec]:
-    """The id that will run, with its module if it has one, and its registration."""
+    """Return the id that will run, with its module if it has one, and its registration."""
     if is_label(env_id):
         return env_id, EnvSpec(short_name(env_id), Factory(labelled_object(env_id, "env")))
     module, _, name = env_id.strip().rpartition(":")
@@ -236,7 +235,8 @@ def find_environment(env_id: str) -> tuple[str, EnvSpec]:
     registration = _find(name)
     if registration.id != name:
         warn(f"{name} is not current in Gymnasium: running {registration.id}.")
-    return f"{module}:{registration.id}" if module else registration.id, registration
+    full_id = f"{module}:{registration.id}" if module else registration.id
+    return full_id, registration
 
 
 def id_of(given: Any) -> Any:
@@ -245,7 +245,7 @@ def id_of(given: Any) -> Any:
 
 
 def version_that_fits(env: Environment, sizes: tuple[int, int]) -> str | None:
-    """Advice that names another version with these numbers of observations and actions, if Gymnasium has one.
+    """Return advice that names another version with these numbers of observations and actions, if Gymnasium has one.
 
     Ant, Humanoid, Reacher and InvertedDoublePendulum changed their observations in v5.
     """
@@ -265,10 +265,12 @@ def version_that_fits(env: Environment, sizes: tuple[int, int]) -> str | None:
 
 
 def family(env_id: str) -> str:
-    """The id without its module, namespace and version: what a retired id shares with its successor."""
+    """Return the id without its module, namespace and version, which a retired id shares with its successor."""
     if is_label(env_id):
         return short_name(env_id)
-    return env_id.rpartition(":")[2].rpartition("/")[2].rsplit("-v", 1)[0]
+    without_module = env_id.rpartition(":")[2]
+    without_namespace = without_module.rpartition("/")[2]
+    return without_namespace.rsplit("-v", 1)[0]
 
 
 def known_reward_range(env_id: str | None) -> tuple[float, float] | None:
@@ -295,14 +297,17 @@ def _find(env_id: str) -> EnvSpec:
 
 
 def _only_raises(registration: EnvSpec) -> bool:
-    """The MuJoCo v2 and v3 ids are still registered, with an entry point that only raises."""
+    """Say whether the entry point only raises, as those of MuJoCo's v2 and v3 ids do, which are still registered."""
     return getattr(registration.entry_point, "__name__", "") == "_raise_mujoco_py_error"
 
 
 def describe_spaces(
     owner: object, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any], images: bool = False
 ) -> tuple[Spaces, np.dtype[Any]]:
-    """Gymnasium's spaces, and the dtype that holds an observation's vectors. Unless `images`, all are vectors."""
+    """Return Gymnasium's spaces as bcnoise's, and the dtype that holds an observation's vectors.
+
+    Unless `images`, every array counts as a vector.
+    """
     if not isinstance(actions, Box) or not np.issubdtype(actions.low.dtype, np.floating):
         raise InputError(
             f"{owner} has the action space {actions}. bcnoise needs continuous actions (a Box of floats), "
@@ -319,8 +324,10 @@ def describe_spaces(
             raise InputError(f"{owner} observes {space}. bcnoise needs a Box, or a Dict of Boxes.")
 
     parts, dtypes = zip(*boxes(observations, ()), strict=True)
-    low, high = (bound.astype(float_type(actions.dtype)).ravel() for bound in (actions.low, actions.high))
+    low = actions.low.astype(float_type(actions.dtype)).ravel()
+    high = actions.high.astype(float_type(actions.dtype)).ravel()
     pictured = [part for part, dtype in zip(parts, dtypes, strict=True) if images and is_image(part.shape, dtype)]
     vectors = tuple(part for part in parts if part not in pictured)
     named = tuple(Part(part.keys or (IMAGE,), part.shape) for part in pictured)
-    return Spaces(vectors, low, high, named, parts if pictured else ()), float_type(np.result_type(*dtypes))
+    spaces = Spaces(vectors, low, high, images=named, form=parts if pictured else ())
+    return spaces, float_type(np.result_type(*dtypes))

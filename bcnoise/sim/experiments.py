@@ -46,7 +46,7 @@ def finished_tasks(
 
 
 def past_interrupted_starts(env: Environment, resumed: Path | None, episodes: int) -> Environment:
-    """The environment past the starts that an interrupted experiment took, with those of `episodes` reserved."""
+    """Move the environment past the starts that an interrupted experiment took, and reserve those of `episodes`."""
     if resumed and (resumed / _STARTS).exists():
         with reading(resumed / _STARTS, TASK.what):
             earlier = [UsedStarts.model_validate(one) for one in read_json(resumed / _STARTS, TASK)["used_starts"]]

@@ -1,4 +1,4 @@
-"""This opens the environment as a command's settings describe it."""
+"""This module opens the environment as a command's settings describe it."""
 
 from dataclasses import replace
 
@@ -22,4 +22,6 @@ def environment_for(env_id: str, settings: Simulation, filmed: bool = False, cam
     if camera is not None:
         return env.with_camera(camera)
     resume = getattr(settings, "resume", None)
-    return env.with_flat_images() if env.spaces.images and resume and migrations.began_with_flat_images(resume) else env
+    if env.spaces.images and resume and migrations.began_with_flat_images(resume):
+        return env.with_flat_images()
+    return env

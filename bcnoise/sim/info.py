@@ -1,4 +1,4 @@
-"""Read an episode's success and cost from the `info` of its steps."""
+"""An episode's success and cost are read from the `info` of its steps."""
 
 import math
 from collections.abc import Mapping
@@ -18,13 +18,14 @@ _AT_ANY_STEP = {"metaworld", "lerobot", "gym_aloha", "gym_pusht", "gym_xarm"}
 
 
 def rule_of_the_suite(instance: Any) -> When:
+    """Return when the success flag counts in the evaluations of the environment's own package."""
     packages = {kind.__module__.partition(".")[0] for kind in type(instance.unwrapped).__mro__}
     return "any" if packages & _AT_ANY_STEP else "last"
 
 
 @dataclass(frozen=True)
 class InfoKeys:
-    """As the user named them. None stands for Gymnasium's usual keys."""
+    """These keys of `info` are the ones that the user named. None stands for Gymnasium's usual keys."""
 
     success: str | None = None
     cost: str | None = None
@@ -36,7 +37,7 @@ class InfoKeys:
 
 
 class Tally:
-    """What the `info`s of one episode have said so far."""
+    """A tally holds what the `info`s of one episode have said so far."""
 
     def __init__(self, keys: InfoKeys) -> None:
         self._keys = keys
@@ -50,18 +51,20 @@ class Tally:
         self.success = self._flag() if self._last else None
         if self.success is not None:
             self.ever_flagged = self.ever_flagged or self.success
-        if not self._last or (value := self._find(self._keys.cost, _USUAL_COST)) is None:
+        value = self._find(self._keys.cost, _USUAL_COST) if self._last else None
+        if value is None:
             return
-        cost = float(value) if isinstance(value, int | float) else _as_number(value)
+        cost = _as_number(value)
         if not math.isfinite(cost):
             warn("A cost in the environment's info is not a finite number, and counts as 1. See --cost-key.")
-        self.cost = (self.cost or 0.0) + (cost if math.isfinite(cost) else 1.0)
+            cost = 1.0
+        self.cost = (self.cost or 0.0) + cost
 
     def _flag(self) -> bool | None:
-        """A flag that cannot be read must not raise a guarantee."""
+        """Read the latest step's flag. One that cannot be read is a failure, since it must not raise a guarantee."""
         if (value := self._find(self._keys.success, _USUAL_SUCCESS)) is None:
             return None
-        flag = float(value) if isinstance(value, int | float) else _as_number(value)
+        flag = _as_number(value)
         if flag not in (0, 1):
             warn(
                 "A success flag in the environment's info is not true or false, and counts as a failure. Name "
@@ -76,6 +79,8 @@ class Tally:
 
 
 def _as_number(value: Any) -> float:
+    if isinstance(value, int | float):
+        return float(value)
     try:
         return float(np.asarray(value, float).item())
     except (TypeError, ValueError):

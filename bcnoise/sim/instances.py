@@ -1,4 +1,4 @@
-"""Making an instance of an environment, and keeping the only one under --parallel-episodes 1."""
+"""This module makes instances of an environment, and keeps the only one under --parallel-episodes 1."""
 
 import inspect
 import threading
@@ -17,7 +17,7 @@ from bcnoise.sim.camera import fix_the_viewpoint
 
 @dataclass(frozen=True, eq=False)
 class Factory:
-    """An entry point for what the user gave in Python: a function or class that makes an environment, or one made."""
+    """A factory is the entry point for what the user gave in Python: an environment, or a callable that makes one."""
 
     given: Any
 
@@ -41,11 +41,11 @@ class Factory:
 
 class _Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
     def close(self) -> None:
-        """It is the user's to close."""
+        """Leave the environment open, since it is the user's to close."""
 
 
 class _Kept(threading.local):
-    """The instance that runs every episode under --parallel-episodes 1. While it is open, no other is."""
+    """The kept instance runs every episode under --parallel-episodes 1. While it is open, no other is."""
 
     recipe: object = None
     instance: gymnasium.Env[Any, Any] | None = None
@@ -57,9 +57,11 @@ _kept = _Kept()
 def keep_instance(
     registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any], filmed: bool
 ) -> gymnasium.Env[Any, Any]:
+    """Return the kept instance, which is made anew only if it was made for something else."""
     kwargs = kwargs | {"render_mode": "rgb_array"} if filmed else kwargs
     entry = registration.entry_point
-    recipe = (entry if isinstance(entry, Factory) else (registration.id, horizon)), repr(kwargs)
+    source = entry if isinstance(entry, Factory) else (registration.id, horizon)
+    recipe = (source, repr(kwargs))
     if _kept.instance is None or _kept.recipe != recipe:
         _kept.instance = make_instance(registration, horizon, kwargs)
         _kept.recipe = recipe
@@ -75,7 +77,7 @@ def close_kept_instance() -> None:
 
 @contextmanager
 def keeping_one_instance() -> Iterator[None]:
-    """The span of a command, at whose end a device or a licence is given back."""
+    """Close the kept instance at the end of a command, so that a device or a licence is given back."""
     try:
         yield
     finally:
@@ -91,6 +93,7 @@ def _warn_for_mujoco(message: str) -> None:
 
 
 def make_instance(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+    """Make a new instance, after closing any that is kept."""
     close_kept_instance()
     instance = _made(registration, horizon, kwargs)
     if instance.render_mode is not None:

@@ -1,4 +1,4 @@
-"""The rollout loop."""
+"""One loop steps a batch of episodes, whatever the engine and the actor."""
 
 import itertools
 from collections.abc import Generator, Iterator, Sequence
@@ -28,7 +28,7 @@ _NEWEST_STEP = 0.1  # its weight in the guard's running mean
 
 @dataclass(frozen=True)
 class Rollout:
-    """Episodes to run. Each one's start and noise depend on (seed, purpose, index) alone."""
+    """A rollout names the episodes to run. Each one's start and noise depend on (seed, purpose, index) alone."""
 
     env: Environment
     actor: Actor
@@ -45,7 +45,7 @@ class Rollout:
         return [derive_seed(self.seed, self.purpose, index) for index in self.indices]
 
     def unfilmed(self) -> "Rollout":
-        """For episodes that nothing is replayed along. Drawing is slow, so only an actor that needs it has a camera."""
+        """Drop the camera unless the actor reads it, since drawing is slow. Nothing may be replayed along these."""
         reads = self.actor.spaces.names if isinstance(self.actor, Policy) else []
         return self if CAMERA in reads else replace(self, env=self.env.without_camera())
 
@@ -54,7 +54,7 @@ _Films = dict[str, list[list[Packed]]]  # by name and then by row
 
 
 class _Step(NamedTuple):
-    """One step of the episodes in `rows`."""
+    """A step holds what happened at one time in the episodes in `rows`."""
 
     rows: Array
     observations: Array
@@ -68,7 +68,7 @@ class _Step(NamedTuple):
 
 
 def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films | None = None) -> Iterator[_Step]:
-    """The frames are added to `films`."""
+    """Yield each step until every episode has ended, and add the frames to `films`."""
     env = rollout.env
     spaces = rollout.env.spaces
     act = rollout.actor.begin(seeds)
@@ -81,7 +81,8 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
 
     def finite(values: Array, complaint: str) -> Array:
         if not np.isfinite(values).all():
-            seed = seeds[rows[np.argwhere(~np.isfinite(values))[0, 0]]]
+            first_bad = np.argwhere(~np.isfinite(values))[0, 0]
+            seed = seeds[rows[first_bad]]
             raise InputError(f"{complaint} NaN or infinity in the episode with seed {seed}.")
         return values
 
@@ -135,8 +136,10 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
     images = rollout.env.spaces.images
     films: _Films = {part.name: [[] for _ in seeds] for part in images}
     with one_blas_thread(), closing(_engine(rollout.env, seeds)) as engine:
-        steps = _Step(*map(np.concatenate, zip(*_steps(rollout, engine, seeds, films), strict=True)))
-    by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(np.bincount(steps.rows))[:-1])
+        by_field = zip(*_steps(rollout, engine, seeds, films), strict=True)
+        steps = _Step(*map(np.concatenate, by_field))
+    lengths = np.bincount(steps.rows)
+    by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(lengths)[:-1])
     episodes = [
         Episode(
             observations=steps.observations[at],
@@ -165,7 +168,7 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
 
 
 def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:
-    """Pictures of a single episode, at each `every`-th step and at its end, with the return so far."""
+    """Yield pictures of a single episode, at each `every`-th step and at its end, with the return so far."""
     seeds = rollout.env_seeds
     total = 0.0
     with closing(rollout.env.engine(replace(rollout.env, on_video=True), seeds)) as engine:

@@ -1,4 +1,4 @@
-"""Replays in which one action is nudged, which show how fast the dynamics let an error grow."""
+"""Replays in which one action is nudged show how fast the dynamics let an error grow."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ _NUDGE = 0.02  # of the range of the executed actions
 
 
 def nudged_replays(source: Rollout, episodes: Sequence[Episode], workers: Workers) -> list[Episode]:
-    """A replay for each of the first of `source`'s episodes."""
+    """Replay each of the first of `source`'s episodes, with one of its actions nudged."""
     rng = generator(source.seed, "nudges")
     env = source.env.without_camera().limited_to(min(_REPLAYED_STEPS, max(map(len, episodes))))
     assert env.cut_after is not None

@@ -1,4 +1,4 @@
-"""Rollouts cut into blocks and shared among workers."""
+"""Rollouts are cut into blocks and shared among workers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from bcnoise.sim.workers import Workers
 
 
 def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> Iterator[list[Episode]]:
-    """Blocks of episodes, in order. Blocks are cut by index, whatever the number of workers."""
+    """Yield blocks of episodes, in order. Blocks are cut by index, whatever the number of workers."""
     blocks = [
         replace(rollout, indices=rollout.indices[start : start + rollout.env.block_size])
         for rollout in rollouts
@@ -37,7 +37,7 @@ def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> I
 
 
 def gather(rollouts: Sequence[Rollout], workers: Workers, description: str) -> list[list[Episode]]:
-    """The episodes of each rollout. Their frames wait on the disk."""
+    """Run the rollouts, and return the episodes of each. Their frames wait on the disk."""
     scratch = cache(Scratch)
 
     def set_aside(episode: Episode) -> Episode:

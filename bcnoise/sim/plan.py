@@ -14,6 +14,8 @@ from bcnoise.sim.loop import Rollout
 
 @dataclass(frozen=True)
 class EpisodePlan:
+    """A plan fixes the starts, the noise and the expert, so that policies are compared on the same episodes."""
+
     env: Environment
     seed: int
     episodes: int
@@ -40,7 +42,7 @@ class EpisodePlan:
 
 @dataclass(frozen=True)
 class ExpertRuns:
-    """This is what was run of a plan before any imitator. What could not be run is empty or None."""
+    """The expert's runs are what was run of a plan before any imitator. What could not be run is empty or None."""
 
     clean: Sequence[Episode] = ()
     noisy: Sequence[Episode] = ()
@@ -52,7 +54,7 @@ class ExpertRuns:
 
 @dataclass(frozen=True)
 class ImitatorRuns:
-    """These are an imitator's episodes of a plan. Under a guard it has only the guarded ones."""
+    """An imitator's runs are its episodes of a plan. Under a guard it has only the guarded ones."""
 
     clean: Sequence[Episode] = ()
     noisy: Sequence[Episode] = ()

@@ -1,4 +1,4 @@
-"""This runs the episodes of a plan: the expert's once, and then those of any number of imitators."""
+"""This module runs the episodes of a plan: the expert's once, and then those of any number of imitators."""
 
 import itertools
 import math
@@ -27,7 +27,7 @@ _STEPS_FOR_SCATTER = 5000
 
 
 def run_expert(plan: EpisodePlan, workers: Workers) -> ExpertRuns:
-    """Where nothing may act open loop, there are no random actions and no nudged replays."""
+    """Run the expert's episodes and, where actions may be taken open loop, the random ones and the nudged replays."""
     expert = plan.expert
     if expert is None:
         return ExpertRuns()
@@ -67,7 +67,7 @@ def run_imitator(
     description: str = "Running the imitator",
     already_run: Sequence[Episode] = (),
 ) -> ImitatorRuns:
-    """Nothing is run without a plan. `already_run` are its episodes without noise, if a gate has run them."""
+    """Run the imitator's episodes, if there is a plan. `already_run` are those without noise, if a gate ran them."""
     if plan is None:
         return ImitatorRuns()
     without_noise = plan.guarded_rollout(imitator)
@@ -99,7 +99,8 @@ def run_until_decided(
     at_once = 1 if plan.env.serial else plan.env.block_size * workers.count
     count = None
     with progress("Running the gate", plan.episodes, "episodes") as advance:
-        while count is None and (done := len(groups[0])) < plan.episodes:
+        while count is None and len(groups[0]) < plan.episodes:
+            done = len(groups[0])
             indices = range(done, min(done + at_once, plan.episodes))
             rollouts = [replace(plan.guarded_rollout(imitator), indices=indices) for imitator in imitators]
             for group, episodes in zip(groups, gather(rollouts, workers, "Running the gate"), strict=True):
@@ -115,7 +116,7 @@ def episodes_of(rollout: Rollout) -> Iterator[Episode]:
 
 
 def run_and_record(rollout: Rollout, record: Callable[[Iterable[Episode]], Record]) -> Json:
-    """This is a task. It runs the episodes, and gives only what `record` keeps of them."""
+    """Run the episodes as a task, and return only what `record` keeps of them."""
     return record(episodes_of(rollout)).to_json()
 
 
@@ -127,6 +128,6 @@ def _scatter_along(expert: Actor, episodes: Sequence[Episode]) -> float:
 
 
 def scatter(first: Sequence[Array], second: Sequence[Array]) -> float:
-    """The root mean square distance of an action from its mean, from two independent answers to each question."""
+    """Return an action's root mean square distance from its mean, from two independent answers to each question."""
     differences = np.concatenate(first).astype(float) - np.concatenate(second)
     return math.sqrt(np.square(differences).sum(axis=1).mean() / 2)

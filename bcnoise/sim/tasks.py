@@ -28,7 +28,7 @@ _ONE_AT_A_TIME = Lock()
 
 @dataclass(frozen=True)
 class Outcomes:
-    """This holds, by name, the result of each task that finished and the error of each that failed."""
+    """Outcomes hold, by name, the result of each task that finished and the error of each that failed."""
 
     results: dict[str, Json]
     failures: dict[str, Exception]

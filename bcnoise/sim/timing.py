@@ -1,4 +1,4 @@
-"""This measures how long a policy takes over one action on this machine."""
+"""This module measures how long a policy takes over one action on this machine."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ _ENOUGH_SECONDS = 0.1
 
 
 def microseconds(policy: Policy, episodes: Sequence[Episode], plan: EpisodePlan | None = None) -> float | None:
-    """Time it along the start of the first episode. Of a few tries, the fastest counts.
+    """Return the time of one action along the start of the first episode. Of a few tries, the fastest counts.
 
     A policy that asks for info or env can only be timed in an episode of its own, which needs a `plan`.
     """

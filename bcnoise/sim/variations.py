@@ -1,4 +1,4 @@
-"""These are the environments of `eval --vary`, which each differ from the run's in one condition."""
+"""The environments of `eval --vary` each differ from the run's in one condition."""
 
 from dataclasses import replace
 
@@ -16,8 +16,11 @@ Varied = dict[str, list[tuple[JsonValue, Environment]]]  # by name: each value, 
 
 
 def varied_environments(env: Environment, settings: EvalSettings) -> Varied:
-    """Each name is varied on its own. A value that the environment refuses is found before any long work."""
-    return {name: [(x, _changed(env, name, x)) for x in values] for name, values in variations(settings.vary).items()}
+    """Vary each name on its own. A value that the environment refuses is found here, before any long work."""
+    return {
+        name: [(value, _changed(env, name, value)) for value in values]
+        for name, values in variations(settings.vary).items()
+    }
 
 
 def _changed(env: Environment, name: str, value: JsonValue) -> Environment:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class EnvPoolEngine(Engine):
+    """EnvPool steps a whole batch in one call, and gives no episode an instance of its own."""
+
     name = "envpool"
     block_size = 100  # its cost is mostly for each call
     repeatable = True
@@ -30,7 +32,8 @@ class EnvPoolEngine(Engine):
         if env.id not in envpool.list_all_envs():
             raise InputError(f"EnvPool has no {env.id}. Use --engine gymnasium.")
         options: dict[str, Any] = {"max_episode_steps": env.horizon} if env.horizon else {}
-        options |= {"render_mode": "rgb_array"} if env.camera else {}
+        if env.camera:
+            options["render_mode"] = "rgb_array"
         try:  # `env_seed` is the only way to seed each environment: `reset` ignores its seed
             self._pool = envpool.make_gymnasium(
                 env.id, num_envs=len(seeds), env_seed=list(seeds), num_threads=1, **options | env.kwargs

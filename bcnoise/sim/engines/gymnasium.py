@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class GymnasiumEngine(Engine):
+    """Gymnasium gives each episode an instance, which a controller can read and a video can show."""
+
     name = "gymnasium"
     block_size = 25
     has_instances = True
@@ -99,7 +101,7 @@ class GymnasiumEngine(Engine):
                 instance.close()
 
     def _observe(self, observations: Sequence[Any], rows: Iterable[int]) -> Array:
-        """The vectors. The images go to the scene."""
+        """Return the observations' vectors, and put their images in the scene."""
         env = self.env
         spaces = self._own
         images = {}

@@ -1,4 +1,4 @@
-"""Behavioural cloning with noise injection. The names below are public; the rest of the package is not."""
+"""bcnoise does behavioural cloning with noise injection. Only the names below are public."""
 
 import importlib
 

@@ -1,4 +1,4 @@
-"""The Python API. Keywords are the commands' flags, and a result is what `--json` prints.
+"""The Python API takes the commands' flags as keywords, and returns what `--json` prints.
 
 Each function imports its own machinery, so that `import bcnoise` is quick and needs no torch.
 """
@@ -99,7 +99,7 @@ def export(run: keywords.Location | ResultDict | None = None, **flags: Unpack[ke
 
 @showing(keywords.TrialsSettings, settings.TrialsSettings)
 def trials(*files: keywords.Location, **flags: Unpack[keywords.TrialsSettings]) -> ResultDict:
-    """Each policy's guarantee, and which is better, from sheets of trials that were run elsewhere."""
+    """Find each policy's guarantee, and which is better, from sheets of trials that were run elsewhere."""
     return _run("trials", {**flags, "files": files} if files else dict(flags))
 
 
@@ -110,14 +110,15 @@ def load_expert(
     statistics: keywords.Location | None = None,
     **env_kwargs: Any,
 ) -> Policy:
-    """The expert that `--expert spec --env env` names. Further keywords go to the environment."""
+    """Load the expert that `--expert spec --env env` names. Further keywords go to the environment."""
     from bcnoise.experts.loading import open_expert
     from bcnoise.sim.environment import open_environment
     from bcnoise.sim.instances import keeping_one_instance
 
     with holding_objects(), keeping_one_instance():
         named = _as_settings("collect", {"env": env, "expert": spec})
-        spec, statistics = (None if value is None else str(value) for value in (named["expert"], statistics))
+        spec = None if named["expert"] is None else str(named["expert"])
+        statistics = None if statistics is None else str(statistics)
         return open_expert(spec, open_environment(named["env"], env_kwargs), statistics).policy
 
 
@@ -149,7 +150,7 @@ def load_policy(
 
 
 def load_dataset(path: str | PathLike[str]) -> Dataset:
-    """A stored dataset, as a sequence of episodes that are read as they are needed."""
+    """Open a stored dataset, as a sequence of episodes that are read as they are needed."""
     from bcnoise.datasets.store import open_dataset
 
     return open_dataset(Path(path).expanduser())
@@ -184,7 +185,7 @@ def _as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(flags.get("vary"), Mapping):
         converted["vary"] = [f"{name}={_listed(values)}" for name, values in flags["vary"].items()]
     if command in ("train", "eval") and "data" in flags:
-        converted["data"] = _data(command, flags)
+        converted["data"] = _data_as_a_path(command, flags)
     return converted
 
 
@@ -194,7 +195,7 @@ def _listed(values: Any) -> str:
     return ", ".join(json.dumps(np.asarray(value).tolist()) for value in values)
 
 
-def _data(command: str, flags: Mapping[str, Any]) -> Any:
+def _data_as_a_path(command: str, flags: Mapping[str, Any]) -> Any:
     from bcnoise.config.yaml_files import CONFIG, read_config
     from bcnoise.datasets.importers.in_memory import store_episodes
     from bcnoise.datasets.store import Dataset

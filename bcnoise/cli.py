@@ -49,13 +49,14 @@ def build_parser(show_all: bool = False) -> argparse.ArgumentParser:
 
 
 def run_program(argv: Sequence[str] | None = None) -> NoReturn:
-    """`main` as the whole of a process. What a simulator prints as it is unloaded stays out of the result."""
+    """Run `main` as the whole of a process. What a simulator prints as it is unloaded stays out of the result."""
     status = main(argv, own_process=True)
     os.dup2(2, 1)
     sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None, own_process: bool = False) -> int:
+    """Run one command, and return its exit status."""
     print_in_utf8()
     try:
         return _run_command(list(sys.argv[1:] if argv is None else argv), own_process)
@@ -70,7 +71,8 @@ def _run_command(words: list[str], own_process: bool) -> int:
         flags = vars(build_parser("--help-all" in words).parse_args(words))
         command = flags.pop("command")
         as_json = flags.pop("json", False)
-        repeated = [of_a_repeated_flag(name, [*xs, flags[name]]) for name, xs in flags.pop("repeated", {}).items()]
+        earlier_values = flags.pop("repeated", {})
+        repeated = [of_a_repeated_flag(name, [*earlier, flags[name]]) for name, earlier in earlier_values.items()]
         with _notes_on_stderr(), stdout_reserved():
             warn_of_all(repeated)
             result = COMMANDS[command].run(flags, own_process)

@@ -1,4 +1,4 @@
-"""Know training episodes again, so that none carries a certificate, even after an export has rounded its numbers."""
+"""Training episodes are known again, so that none carries a certificate, even after an export has rounded them."""
 
 import base64
 import hashlib
@@ -27,38 +27,43 @@ MOST_SKETCHES = 10_000
 
 
 def sketch(episode: Episode) -> Array:
-    """A few raw values of observations and labels, then the first noise draws. NaN stands for a draw it lacks."""
+    """Pick a few raw values of observations and labels, then the first noise draws, with NaN for a missing draw."""
     steps = [max(step for step in _STEPS if step < len(episode) and step <= wanted) for wanted in _STEPS]
     observations, labels = _tables(episode)
     values = [*observations[steps, _columns(observations)], *labels[steps, _columns(labels)]]
     draws = [] if episode.noise is None else episode.noise.ravel()[:_DRAWS].tolist()
-    return np.array([*values, *draws, *(_DRAWS - len(draws)) * [math.nan]])
+    missing = [math.nan] * (_DRAWS - len(draws))
+    return np.array([*values, *draws, *missing])
 
 
 def _tables(episode: Episode) -> tuple[Array, Array]:
-    """Its labels stand in for the observations of an episode that has only images."""
-    return episode.observations if episode.observations.size else episode.labels, episode.labels
+    """Return the observations and the labels. The labels stand in for both in an episode that has only images."""
+    observations = episode.observations if episode.observations.size else episode.labels
+    return observations, episode.labels
 
 
 def _columns(table: Array) -> Array:
-    """A column for each of the steps, spread over the table's width."""
+    """Choose a column for each of the steps, spread over the table's width."""
     width = table.shape[1]
     count = len(_STEPS)
     return np.array([n % width if width < count else n * width // count for n in range(count)])
 
 
 def encode(sketches: Iterable[Array]) -> str:
+    """Pack sketches into text, for a policy file's header."""
     return base64.b64encode(b"".join(one.astype("<f4").tobytes() for one in sketches)).decode()
 
 
 def decode(text: str) -> Array:
+    """Unpack the text that `encode` gave, with a row for each sketch."""
     return np.frombuffer(base64.b64decode(text), "<f4").reshape(-1, _VALUES + _DRAWS).astype(float)
 
 
 def count_copies(episodes: Sequence[Episode], sigma: Array, trained_on: Array) -> int:
-    """How many noisy episodes lie nearer to the sketches of training episodes than chance would put them."""
+    """Count the noisy episodes that lie nearer to the sketches of training episodes than chance would put them."""
     sample = episodes[:: len(episodes) // 200 + 1]
-    tables = map(np.concatenate, zip(*map(_tables, sample), strict=True))
+    sampled = [_tables(episode) for episode in sample]
+    tables = [np.concatenate(of_one_kind) for of_one_kind in zip(*sampled, strict=True)]
     spreads = np.concatenate([table.std(axis=0, dtype=float)[_columns(table)] for table in tables])
     units = np.concatenate([np.where(spreads > 0, spreads, 1), np.resize(sigma, _DRAWS)])
     ours = np.array([sketch(episode) for episode in episodes]).astype(np.float32) / units
@@ -69,7 +74,7 @@ def count_copies(episodes: Sequence[Episode], sigma: Array, trained_on: Array) -
 
 
 def _copies_by_draws(ours: Array, theirs: Array) -> int:
-    """Independent draws are near with a known chance, however alike a fixed start makes the observations."""
+    """Count copies by their draws, which are near by a known chance however alike a fixed start makes the rest."""
     copies = 0
     expected = 0.0
     for one in ours:
@@ -82,29 +87,33 @@ def _copies_by_draws(ours: Array, theirs: Array) -> int:
 
 
 def _copies_by_values(ours: Array, theirs: Array) -> int:
-    """With no draws to go by, chance is measured by how often episodes of one set lie near each other."""
+    """Count copies with no draws to go by. Chance is measured by how often episodes of one set lie near each other."""
     if len(theirs) == 0:
         return 0
-    new, old = (KDTree(table[:, :_VALUES] / math.sqrt(_VALUES)) for table in (ours, theirs))
+    new = KDTree(ours[:, :_VALUES] / math.sqrt(_VALUES))
+    old = KDTree(theirs[:, :_VALUES] / math.sqrt(_VALUES))
     nearest = np.asarray(old.query(new.data)[0])
     for radius, benefit_of_doubt in ((_BARELY_ROUNDED, 0), (_NEAR_VALUES, 3)):
         near_pairs = sum(_pairs_within(tree, radius) for tree in (new, old)) + benefit_of_doubt
         share = near_pairs / (math.comb(new.n, 2) + math.comb(old.n, 2))
-        if _beyond_chance(copies := int((nearest < radius).sum()), share * new.n * old.n):
+        copies = int((nearest < radius).sum())
+        if _beyond_chance(copies, share * new.n * old.n):
             return copies
     return 0
 
 
 def count_repeated_draws(episodes: Sequence[Episode], sigma: Array) -> int:
-    """How many episodes start with another's noise draws, as when a generator is seeded anew for each."""
+    """Count the episodes that start with another's noise draws, as when a generator is seeded anew for each."""
     draws = sorted(((np.asarray(episode.noise)[:_DRAWS] / sigma).ravel() for episode in episodes), key=len)
     long_enough = [one[:_DRAWS] for one in draws if len(one) >= _DRAWS]
-    groups = [long_enough, *(list(g) for size, g in itertools.groupby(draws, len) if size < _DRAWS)]
+    shorter = [list(group) for size, group in itertools.groupby(draws, len) if size < _DRAWS]
+    groups = [long_enough, *shorter]
     repeated = 0
     for group in (np.array(group, float) for group in groups if len(group) > 1):
         count, size = group.shape
         tree = KDTree(group / math.sqrt(size))
-        twins = int((np.asarray(tree.query(tree.data, k=2)[0])[:, 1] < _NEAR_DRAWS).sum())
+        distances, _ = tree.query(tree.data, k=2)  # each row's nearest is itself
+        twins = int((np.asarray(distances)[:, 1] < _NEAR_DRAWS).sum())
         expected = math.comb(count, 2) * float(_chance_of_near_draws(np.array(size)))
         repeated += twins if _beyond_chance(twins // 2, expected) else 0
     return repeated
@@ -119,7 +128,7 @@ def _pairs_within(tree: KDTree, radius: float) -> int:
 
 
 def _chance_of_near_draws(counts: Array) -> Array:
-    """The difference of two independent unit draws has a variance of 2."""
+    """Return the chance that so many independent unit draws are near. The difference of two has a variance of 2."""
     return np.asarray(stats.chi2.cdf(counts * _NEAR_DRAWS**2 / 2, counts))
 
 
@@ -129,7 +138,7 @@ def _beyond_chance(seen: int, expected: float) -> bool:
 
 @dataclass(frozen=True)
 class Census:
-    """The first episodes of a dataset, and what knows them again, also after an export."""
+    """A census counts the first episodes of a dataset, and has what knows them again, also after an export."""
 
     labels: int
     digests: list[str]

@@ -1,4 +1,4 @@
-"""This finds out whether a robot's recorded actions are targets close to its joints."""
+"""A robot's recorded actions may be targets close to its joints."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ _SAMPLED_EPISODES = 20
 
 
 def actions_follow_the_joints(episodes: Sequence[Episode], spaces: Spaces) -> bool:
-    """They do if taking the joints off them leaves less than half of their variance."""
+    """Say whether taking the joints off the actions leaves less than half of their variance."""
     if not any(part.name == JOINTS and part.size == spaces.action_size for part in spaces.parts):
         return False
     sample = episodes[:_SAMPLED_EPISODES]

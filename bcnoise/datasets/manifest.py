@@ -19,6 +19,8 @@ MANIFEST = "manifest.json"
 
 
 class Manifest(BaseModel):
+    """A manifest holds all that a dataset records apart from its episodes."""
+
     format: int = DATASET.newest
     id: str | None = None  # tells it from any other dataset that comes to have its folder's name
     env: str | None = None
@@ -49,7 +51,7 @@ class Manifest(BaseModel):
 
     @property
     def knows_time_limit(self) -> bool:
-        """An engine is recorded if the environment was opened, and then no limit means that it has none."""
+        """Say whether the time limit is known. An opened environment records its engine, and then None means none."""
         return self.max_episode_steps is not None or self.engine is not None
 
 
@@ -66,7 +68,7 @@ def new_manifest(spaces: Spaces, env: Environment | None = None, expert: ExpertR
 
 
 def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Manifest:
-    """Give the manifest of a dataset that is about to be collected."""
+    """Return the manifest of a dataset that is about to be collected."""
     about = settings.model_dump(include={"parallel_episodes", "statistics", "success_key", "success_when", "cost_key"})
     about |= {"expert_scatter": expert.scatter, "warnings": list(expert.warnings)}
     about |= {"camera": env.camera, "used_starts": env.used_starts}

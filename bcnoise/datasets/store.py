@@ -1,4 +1,4 @@
-"""A dataset on disk: a JSON manifest, and safetensors shards that each hold whole episodes."""
+"""A dataset on disk is a JSON manifest, and safetensors shards that each hold whole episodes."""
 
 import bisect
 import itertools
@@ -39,7 +39,7 @@ _ARRAYS = (*STEP_FIELDS, "final_observation")
 
 
 class _Entry(BaseModel):
-    """What a shard's header says of one episode."""
+    """An entry is what a shard's header says of one episode."""
 
     steps: PositiveInt
     terminated: bool | None
@@ -57,7 +57,7 @@ _ENTRIES = TypeAdapter(list[_Entry])
 
 
 class Dataset(Sequence[Episode]):
-    """The episodes in a folder. Only the shard in use is held in memory."""
+    """A dataset is the sequence of episodes in a folder. Only the shard in use is held in memory."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -109,7 +109,7 @@ class Dataset(Sequence[Episode]):
         return self._loaded[1][position - self._starts[number]]
 
     def _verify(self, number: int) -> bool:
-        """Whether the shard has a checksum. It is compared the first time that the shard is read."""
+        """Compare the shard's checksum the first time that it is read, and say whether it has one."""
         if number not in self._has_checksum:
             with reading(self._path(number), "a shard"):
                 check_file_size(self._path(number), MAX_DATA_BYTES)
@@ -154,10 +154,14 @@ class Dataset(Sequence[Episode]):
     def note_used_starts(self, used: UsedStarts | None) -> None:
         if used is not None:
             self.manifest.used_starts = used
-            write_json(self.folder / MANIFEST, self.manifest.model_dump())
+            self._write_manifest()
 
     def finish(self) -> None:
+        """Mark the dataset as complete."""
         self.manifest.episodes = len(self)
+        self._write_manifest()
+
+    def _write_manifest(self) -> None:
         write_json(self.folder / MANIFEST, self.manifest.model_dump())
 
     def _add_shard(self, episodes: list[Episode]) -> None:
@@ -169,6 +173,7 @@ class Dataset(Sequence[Episode]):
 
 
 def open_dataset(folder: Path) -> Dataset:
+    """Open a dataset that the user has named, with a warning if it is unfinished."""
     if folder.exists() and not (folder / MANIFEST).is_file():
         raise InputError(
             f"{folder} is not a bcnoise dataset: it has no {MANIFEST}. "
@@ -239,8 +244,9 @@ def _read_shard(path: Path, spaces: Spaces) -> list[Episode]:
 
 
 def _stored_frames(path: Path, file: Any, number: int, part: Part, edges: list[int]) -> list[Frames]:
-    """Those of each episode. They stay in the file until they are asked for."""
-    sizes, digests = (file.get_tensor(f"images.{number}.{name}") for name in ("sizes", "digests"))
+    """Return each episode's frames from one camera. They stay in the file until they are asked for."""
+    sizes = file.get_tensor(f"images.{number}.sizes")
+    digests = file.get_tensor(f"images.{number}.digests")
     if sizes.shape != (edges[-1],) or digests.shape != (edges[-1], 8) or sizes.dtype != np.int64 or sizes.min() < 1:
         raise ValueError(f"{part.name} should have {edges[-1]} frames")
     offsets = [0, *np.cumsum(sizes).tolist()]

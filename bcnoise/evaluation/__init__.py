@@ -1,1 +1,1 @@
-"""Episodes in, typed results out. Nothing here runs an episode."""
+"""Evaluation turns episodes into typed results. Nothing here runs an episode."""

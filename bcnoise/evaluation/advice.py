@@ -1,4 +1,4 @@
-"""Decide what one imitator's bounds and guarantees are worth, and what would improve them."""
+"""The advice says what one imitator's bounds and guarantees are worth, and what would improve them."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The `theorem8`, `bounds` and `certificate` parts of the metrics."""
+"""The errors along the noisy expert's episodes give the metrics' `theorem8`, `bounds` and `certificate`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ _NEARLY_ALL = 0.999  # the KL bound approaches the range of the return, and neve
 
 @dataclass(frozen=True)
 class Premises:
-    """What is known before any episode is drawn."""
+    """The premises are what is known before any episode is drawn."""
 
     gamma: float
     horizon: int | None = None
@@ -41,26 +41,29 @@ class Premises:
         self.check_return_range(returns)
 
     def check_return_range(self, returns: Returns) -> None:
-        seen = returns.total.min(), returns.total.max()
-        if self.return_range and (seen[0] < self.return_range[0] or seen[1] > self.return_range[1]):
+        if not self.return_range:
+            return
+        low, high = self.return_range
+        lowest_seen = returns.total.min()
+        highest_seen = returns.total.max()
+        if lowest_seen < low or highest_seen > high:
             raise InputError(
-                "Returns from {:.6g} to {:.6g} were seen, outside --return-range {:g} {:g}. ".format(
-                    *seen, *self.return_range
-                )
-                + "It must hold every possible return."
+                f"Returns from {lowest_seen:.6g} to {highest_seen:.6g} were seen, outside --return-range {low:g} "
+                f"{high:g}. It must hold every possible return."
             )
 
 
 def premises_for(
     settings: Assumptions, env_id: str | None, horizon: int | None, success: SuccessChoice | None, policies: int = 1
 ) -> Premises:
+    """Take the premises from the settings, and from what is known of the environment where they say nothing."""
     reward_range = (-settings.r_max, settings.r_max) if settings.r_max else known_reward_range(env_id)
     success = success or SuccessChoice(asked_return=settings.success_return)
     return Premises(settings.gamma, horizon, reward_range, settings.return_range, success, policies)
 
 
 def noise_constant(noise: Noise, dimensions: int) -> float:
-    """L of Definition 1: a shift by h moves the law by at most L |h| in total variation."""
+    """Return L of Definition 1: a shift by h moves the law by at most L |h| in total variation."""
     deviations = noise.deviations(dimensions)
     if noise.law == "uniform":  # with unequal deviations, their harmonic root mean square stands for σ
         return paper.uniform_noise_constant(float(np.mean(deviations**-2.0) ** -0.5), dimensions)
@@ -70,7 +73,7 @@ def noise_constant(noise: Noise, dimensions: int) -> float:
 
 
 def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) -> tuple[float, Array]:
-    """Q_max, and the span S_t of the return-to-go at each of `steps` steps: declared, or else observed."""
+    """Return Q_max and the span S_t of the return-to-go at each of `steps` steps, as declared or else observed."""
     gamma = premises.gamma
     if premises.reward_range is None:
         low = min(r.to_go[0] for r in observed)
@@ -82,12 +85,13 @@ def value_limits(premises: Premises, observed: Sequence[Returns], steps: int) ->
 
 
 def _range_of_the_discounted_return(premises: Premises, observed: Sequence[Returns]) -> float:
-    """A bound on the discounted gap that reaches this says nothing."""
+    """Return the size at which a bound on the discounted gap says nothing."""
     q_max, spans = value_limits(premises, observed, 1)
     return 2 * q_max if premises.reward_range is None else float(spans[0])
 
 
 def theorem8(errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises) -> Theorem8:
+    """Bound the discounted gap with noise by Theorem 8 of the paper."""
     q_max, _ = value_limits(premises, observed, 1)
     constant = noise_constant(noise, errors[0].shape[1])
     bound = paper.noisy_gap_bound(constant, q_max, premises.gamma, samples.wasserstein(errors, premises.gamma))
@@ -103,6 +107,7 @@ def mean_kl(errors: Sequence[Array], noise: Noise) -> float:
 def tighter_bounds(
     errors: Sequence[Array], noise: Noise, observed: Sequence[Returns], premises: Premises
 ) -> TighterBounds:
+    """Bound the gap with noise by the exact total variation and, if returns have a range, by the episode KL."""
     _, spans = value_limits(premises, observed, max(map(len, errors)))
     terms = [tighter.exact_tv_term(noise.whiten(d), spans[: len(d)], premises.gamma) for d in errors]
     exact_tv = float(np.mean(terms))
@@ -124,7 +129,7 @@ def certificate(
     premises: Premises,
     rule: SuccessRule,
 ) -> Certificate:
-    """The imitator's episodes are only shown beside the certificate, which never uses them."""
+    """Certify the imitator from the noisy expert's episodes. Its own episodes are only shown beside that."""
     delta = (1 - CONFIDENCE) / premises.policies
     log_ratios = np.array(
         [
@@ -132,7 +137,10 @@ def certificate(
             for d, episode in zip(errors, episodes, strict=True)
         ]
     )
-    at_least = gap_at_most = expert_success = imitator_success = None
+    at_least = None
+    gap_at_most = None
+    expert_success = None
+    imitator_success = None
     if rule:
         succeeded = rule.met_by(episodes)
         at_least = tighter.certified_score(succeeded, log_ratios, delta)

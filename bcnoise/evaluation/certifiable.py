@@ -1,4 +1,4 @@
-"""Whether stored episodes can carry a certificate."""
+"""Stored episodes can carry a certificate only if they are new, independent and true to their noise."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _PILE = 8  # values at an extreme, where Gaussian draws leave one or two
 
 @dataclass(frozen=True)
 class TrainedOn:
+    """The digests and sketches of the episodes that were trained on serve to know them again."""
+
     digests: Collection[str]
     sketches: Array | None
 
@@ -28,7 +30,10 @@ def is_among(episode: Episode, digests: Collection[str]) -> bool:
 
 
 def certifiable_noise(source: object, episodes: Sequence[Episode], trained_on: TrainedOn) -> Noise:
-    """The one law under which the expert made these episodes, none of which the imitator has seen."""
+    """Return the one law under which the expert made these episodes, or refuse them if they cannot certify.
+
+    The imitator must have seen none of them.
+    """
 
     def refuse(count: int, fault: str, remedy: str = _REMEDY) -> None:
         if count:
@@ -76,7 +81,10 @@ def certifiable_noise(source: object, episodes: Sequence[Episode], trained_on: T
 
 
 def _count_contradictions(episodes: Sequence[Episode], sigma: Array) -> int:
-    """An actuator may have stops that no space declares, so the extremes of the executed actions stand for them."""
+    """Count the episodes whose executed actions are not their labels plus their draws, clipped.
+
+    An actuator may have stops that no space declares, so the extremes of the executed actions stand for them.
+    """
     known = [(e.labels.astype(float) + e.noise, e.executed) for e in episodes if e.executed is not None]
     if not known:
         return 0
@@ -89,7 +97,10 @@ def _count_contradictions(episodes: Sequence[Episode], sigma: Array) -> int:
 
 
 def _count_cut(episodes: Sequence[Episode], sigma: Array) -> int:
-    """Whole draws thin out towards their extremes. Cut ones, or the actions that they command, pile up there."""
+    """Count the episodes with noise draws that were cut off.
+
+    Whole draws thin out towards their extremes. Cut ones, or the actions that they command, pile up there.
+    """
     slack = _SLACK * np.tile(sigma, 2)
     draws = np.concatenate([np.asarray(episode.noise, float) for episode in episodes])
     table = np.hstack([draws, draws + np.concatenate([episode.labels for episode in episodes])])

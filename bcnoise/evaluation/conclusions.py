@@ -1,4 +1,4 @@
-"""Decide what an experiment supports: which arm of a study, which σ of a sweep, and where a variation finds fault."""
+"""A conclusion says which arm of a study or σ of a sweep the evidence supports, or where a variation finds fault."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

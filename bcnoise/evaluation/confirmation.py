@@ -17,7 +17,7 @@ _SPARE = 5  # times the fewest episodes that could confirm, so that a few may fa
 
 
 def fewest_episodes(level: float) -> int:
-    """With fewer, no run's guarantee could reach the level."""
+    """Return the fewest episodes with which a run's guarantee could reach the level."""
     return episodes_to_show(level, 1, DELTA) or 0
 
 
@@ -40,7 +40,7 @@ def episodes_to_confirm(level: float, evaluated: int) -> int:
 
 
 def outcome_of_a_confirmation(rule: SuccessRule, independent: bool, episodes: Iterable[Episode]) -> Outcome:
-    """The guarantee is a gate's, since a study that confirms nothing is soon run again with more episodes."""
+    """Sum up a confirmation with a gate's guarantee, since a study that confirms nothing is soon run with more."""
     sampling = Sampling(may_stop=True, independent=independent)
     return outcome(list(episodes), rule, DELTA / MOST_TRIES, has_costs=False, sampling=sampling)
 

@@ -1,4 +1,4 @@
-"""When the episodes of a gate have decided it."""
+"""A gate runs episodes until they decide whether the policies reach a required success rate."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ _SPARE = 3  # times the fewest episodes that could pass a gate, so that a few ma
 
 
 def deciding_count(groups: Sequence[Sequence[Episode]], rule: SuccessRule, required: float, delta: float) -> int | None:
-    """After how many episodes of each policy all are shown to reach the rate, or one is shown not to."""
+    """Find after how many episodes of each policy all are shown to reach the rate, or one is shown not to."""
     if not rule:
         return None
     counts = np.arange(1, len(groups[0]) + 1)
@@ -31,19 +31,22 @@ def deciding_count(groups: Sequence[Sequence[Episode]], rule: SuccessRule, requi
 
 
 def _identical_at_first(episodes: Sequence[Episode]) -> int:
-    """How many of the first episodes are one episode over and over, which counts once."""
+    """Count the first episodes that are one episode over and over, which is evidence only once."""
     first = episodes[0].course_digest
     return next((at for at, episode in enumerate(episodes) if episode.course_digest != first), len(episodes))
 
 
 def episodes_for_a_gate(required: float, policies: int, least: int) -> int:
-    """Give enough episodes for a gate to be passed, and no fewer than `least`."""
+    """Return enough episodes for a gate to be passed, and no fewer than `least`."""
     fewest = episodes_to_pass(required, 1, DELTA / policies) or 0
     return min(max(least, _SPARE * fewest), MAX_EVALUATION_EPISODES)
 
 
 def purpose_of(settings: EvalSettings, policies: int) -> Purpose:
-    """Episodes that have chosen a policy flatter it, so each step from choosing to deploying has its own."""
+    """Choose the evaluation's stream of episodes.
+
+    Episodes that have chosen a policy flatter it, so each step from choosing to deploying has its own.
+    """
     if settings.repeat:
         return "evaluation"
     if settings.require_success is None:

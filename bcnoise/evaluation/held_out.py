@@ -1,4 +1,4 @@
-"""An imitator's error on episodes that it has not trained on, beside two predictors that have learnt nothing."""
+"""An imitator's error on episodes that it has not trained on is set beside two predictors that have learnt nothing."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,10 @@ from bcnoise.evaluation.results import Baselines, BaselinesByAction, HeldOut
 def held_out_error(
     errors: Sequence[Array], labels: Sequence[Array], mean_action: Sequence[float] | None, names: list[str] | None
 ) -> HeldOut:
-    """Each has an array for each episode. Without the `mean_action` of training, that of these episodes is taken."""
+    """Measure the error beside its baselines, from an array of errors and one of labels for each episode.
+
+    Without the `mean_action` of training, that of these episodes is taken.
+    """
     mean = np.concatenate(labels).mean(axis=0, dtype=float) if mean_action is None else np.array(mean_action)
     own = _by_action(errors)
     of_mean = _by_action(actions - mean for actions in labels)
@@ -32,5 +35,5 @@ def held_out_error(
 
 
 def _by_action(errors: Iterable[Array]) -> list[float]:
-    """The root mean square of each dimension, over all steps."""
+    """Return the root mean square of each dimension, over all steps."""
     return list(np.sqrt(np.square(np.concatenate(list(errors))).mean(axis=0)).tolist())

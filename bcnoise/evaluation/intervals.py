@@ -1,4 +1,4 @@
-"""Means with 95% intervals."""
+"""Means and their differences are estimated with 95% intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _FEW = 30
 
 @dataclass(frozen=True)
 class Sample:
-    """A number for each episode, with what decides how those numbers may be compared and counted."""
+    """A sample has a number for each episode, with what decides how those numbers may be compared and counted."""
 
     values: Array
     starts: Sequence[str] = ()  # digests, if they are known
@@ -25,7 +25,7 @@ class Sample:
 
     @property
     def identical(self) -> bool:
-        """Whether it is one episode over and over, which is no more evidence than that episode once."""
+        """Say whether it is one episode over and over, which is no more evidence than that episode once."""
         return len(set(self.courses)) == 1
 
     def paired_with(self, other: "Sample") -> bool:
@@ -37,7 +37,7 @@ def mean_interval(sample: Sample) -> Interval:
 
 
 def difference_interval(first: Sample, second: Sample) -> Interval:
-    """Of the first mean less the second: paired if the episodes have the same starts, and else unpaired."""
+    """Estimate the first mean less the second, paired if the episodes have the same starts and else unpaired."""
     if first.identical and second.identical:
         return student_interval(first.values[:1] - second.values[:1])
     if first.paired_with(second):
@@ -46,11 +46,11 @@ def difference_interval(first: Sample, second: Sample) -> Interval:
 
 
 def _unpaired_interval(first: Array, second: Array) -> Interval:
-    """Each side's own interval, joined as independent errors are (the method of variance estimates recovery)."""
+    """Join each side's own interval as independent errors are joined (the method of variance estimates recovery)."""
     ours = bootstrap_interval(first)
     theirs = bootstrap_interval(second)
-    (our_low, our_high) = ours.limits
-    (their_low, their_high) = theirs.limits
+    our_low, our_high = ours.limits
+    their_low, their_high = theirs.limits
     mean = ours.mean - theirs.mean
     below = np.hypot(ours.mean - our_low, their_high - theirs.mean)
     above = np.hypot(our_high - ours.mean, theirs.mean - their_low)
@@ -58,7 +58,7 @@ def _unpaired_interval(first: Array, second: Array) -> Interval:
 
 
 def bootstrap_interval(values: Array) -> Interval:
-    """A percentile bootstrap over episodes. For a paired comparison, pass the differences."""
+    """Estimate the mean by a percentile bootstrap over episodes. For a paired comparison, pass the differences."""
     mean = float(np.mean(values))
     if np.ptp(values) == 0:
         return Interval(mean=mean, low=mean, high=mean)
@@ -80,7 +80,7 @@ def bootstrap_interval(values: Array) -> Interval:
 
 
 def student_interval(values: Array) -> Interval:
-    """Student's t, for a handful of training seeds, where a bootstrap is far too narrow."""
+    """Estimate the mean by Student's t, for a handful of training seeds, where a bootstrap is far too narrow."""
     mean = float(np.mean(values))
     if len(values) < 2:
         return Interval(mean=mean)
@@ -89,7 +89,7 @@ def student_interval(values: Array) -> Interval:
 
 
 def within(interval: Interval, lowest: float, highest: float) -> Interval:
-    """The interval without the values that its quantity cannot take."""
+    """Cut from the interval the values that its quantity cannot take."""
     if interval.low is None:
         return interval
     low, high = interval.limits
@@ -97,7 +97,7 @@ def within(interval: Interval, lowest: float, highest: float) -> Interval:
 
 
 def normalized_score(achieved: float, expert: float, random: float | None) -> float | None:
-    """0 for uniformly random actions and 1 for the expert. There is none unless the expert is the better of those."""
+    """Scale a return so that uniformly random actions get 0 and the expert 1, if the expert is the better."""
     if random is not None and expert < random:
         warn("Random actions return more than the expert here, so there is no score.")
     return None if random is None or expert <= random else float((achieved - random) / (expert - random))

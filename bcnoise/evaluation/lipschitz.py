@@ -1,4 +1,4 @@
-"""Sampled Lipschitz constants. They are lower bounds, so the α that they give is a ceiling."""
+"""Sampled Lipschitz constants are lower bounds, so the α that they give is a ceiling."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ _STEP = 1e-3  # of a column's spread
 
 
 def dynamics_constant(episodes: Sequence[Episode], nudged: Sequence[Episode]) -> float | None:
-    """L_p, from replays of the first `episodes`. None if the environment does not repeat an episode from its seed."""
+    """Estimate L_p from replays of the first `episodes`, or return None if a seed does not repeat its episode."""
     originals = episodes[: len(nudged)]
     nearby = _NEARBY * float(np.linalg.norm(np.ptp(np.concatenate([e.observations for e in originals]), axis=0)))
     ratios = [_largest_growth(a, b, nearby) for a, b in zip(originals, nudged, strict=True)]
@@ -28,12 +28,11 @@ def dynamics_constant(episodes: Sequence[Episode], nudged: Sequence[Episode]) ->
 
 
 def _largest_growth(original: Episode, nudged: Episode, nearby: float) -> float | None:
-    """The largest |ds'| / (|ds| + |da|) while the states are `nearby`, less what rounding could add."""
+    """Return the largest |ds'| / (|ds| + |da|) while the states are `nearby`, less what rounding could add."""
     assert original.executed is not None and nudged.executed is not None
     steps = min(len(original), len(nudged))
-    states, moved = (np.vstack([e.observations, np.asarray(e.final_observation)]) for e in (original, nudged))
-    states = states[: steps + 1]
-    moved = moved[: steps + 1]
+    states = _visited_states(original)[: steps + 1]
+    moved = _visited_states(nudged)[: steps + 1]
     apart = np.linalg.norm(moved.astype(float) - states, axis=1)
     pushed = np.linalg.norm(nudged.executed[:steps].astype(float) - original.executed[:steps], axis=1)
     time = int(np.argmax(pushed > 0)) if pushed.any() else steps
@@ -46,8 +45,12 @@ def _largest_growth(original: Episode, nudged: Episode, nearby: float) -> float 
     return float(growth.max(initial=0.0))
 
 
+def _visited_states(episode: Episode) -> Array:
+    return np.vstack([episode.observations, np.asarray(episode.final_observation)])
+
+
 def policy_constant(policy: Policy, episodes: Sequence[Episode]) -> float | None:
-    """L_π: the largest Jacobian norm on visited states. None unless the action is a function of the vectors."""
+    """Estimate L_π as the largest Jacobian norm on visited states, if the action is a function of the vectors."""
     if not policy.memoryless or policy.spaces.images:
         return None
     visited = [state for episode in episodes for state in episode.observations]
@@ -74,7 +77,7 @@ def _exactly(policy: Imitator, widest: int, visited: list[Array]) -> float:
 
 
 def _by_differences(policy: Policy, visited: list[Array]) -> float:
-    """Of wide observations only some columns are moved, which can only lower the norm."""
+    """Estimate the norm by differences. Of wide observations only some columns move, which can only lower it."""
     width = len(visited[0])
     columns = np.arange(width)[:: width // _MOST_COLUMNS + 1]
     spreads = np.std([state[columns] for state in visited], axis=0, dtype=float)

@@ -1,4 +1,4 @@
-"""One imitator's metrics, from its episodes and the expert's."""
+"""One imitator's metrics are measured from its episodes and the expert's."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from bcnoise.theory.paper import critical_exponent
 
 @dataclass(frozen=True)
 class Pair:
-    """Expert and imitator under the same noise, on the same seeds. Any part may be unknown."""
+    """A pair has expert and imitator under the same noise, on the same seeds. Any part may be unknown."""
 
     expert: Returns | None
     imitator: Returns | None
@@ -34,7 +34,7 @@ class Pair:
 
 
 class EpisodeRow(NamedTuple):
-    """A line of episodes.csv."""
+    """An episode's row is one line of episodes.csv."""
 
     policy: str
     noise: str
@@ -51,7 +51,7 @@ class EpisodeRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Measurement:
-    """The metrics, and the numbers for each episode that figures are drawn from."""
+    """A measurement holds the metrics, and the numbers for each episode that figures are drawn from."""
 
     metrics: Metrics
     clean: Pair
@@ -76,11 +76,16 @@ def measure(imitator: Policy, reference: Reference, runs: ImitatorRuns) -> Measu
     own_clean = runs.clean
     own_noisy = runs.noisy
     premises = reference.premises
-    gamma = reference.premises.gamma
+    gamma = premises.gamma
     expert = reference.clean.episodes if reference.clean.returns else ()
     noisy_expert = reference.noisy.episodes if reference.noisy.returns else ()
-    groups = [("expert", expert), ("expert", noisy_expert), ("imitator", own_clean), ("imitator", own_noisy)]
-    groups.append(("imitator", runs.guarded))
+    groups = [
+        ("expert", expert),
+        ("expert", noisy_expert),
+        ("imitator", own_clean),
+        ("imitator", own_noisy),
+        ("imitator", runs.guarded),
+    ]
     episodes = [episode for _, group in groups for episode in group]
     rule = premises.success.rule_for(episodes) if reference.rule is None else reference.rule
     has_costs = any(episode.cost is not None for episode in episodes)
@@ -114,7 +119,7 @@ def measure(imitator: Policy, reference: Reference, runs: ImitatorRuns) -> Measu
     if runs.guarded and rule:
         side = Side.of(runs.guarded, rule)
     metrics = _with_bounds(metrics, noisy, reference, own_noisy, rule)
-    return_range = reference.premises.return_range
+    return_range = premises.return_range
     return Measurement(metrics, clean, noisy, rows, rule, own_clean[:1], side, reference.random_returns, return_range)
 
 
@@ -216,13 +221,16 @@ def _with_bounds(
 def _alpha(imitator: Policy, reference: Reference) -> Alpha | None:
     if reference.alpha is not None:
         return Alpha(value=reference.alpha, source="given")
-    if reference.l_p is None or (l_pi := lipschitz.policy_constant(imitator, reference.clean.episodes)) is None:
+    if reference.l_p is None:
+        return None
+    l_pi = lipschitz.policy_constant(imitator, reference.clean.episodes)
+    if l_pi is None:
         return None
     return Alpha(value=critical_exponent(reference.l_p, l_pi, reference.premises.gamma), source="ceiling")
 
 
 def footprint(policy: Policy, microseconds: float | None, expert_microseconds: float | None = None) -> Footprint:
-    """Give how large a policy is, beside its time for one action."""
+    """Return how large a policy is, beside its time for one action."""
     return Footprint(
         parameters=policy.parameters,
         bytes=policy.weight_bytes,

@@ -1,4 +1,4 @@
-"""What a policy's own episodes show, and guarantee, about its success, its lowest returns and its costs."""
+"""A policy's own episodes show, and give guarantees for, its success, its lowest returns and its costs."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ SHARE_OF_EPISODES = 0.9  # that reach `return_at_least`
 
 @dataclass(frozen=True)
 class SuccessRule:
-    """The one definition of success for all of an evaluation's episodes."""
+    """A success rule is the one definition of success for all of an evaluation's episodes."""
 
     by_flag: bool = False  # whether it is each episode's own `success`
     least_return: float | None = None
@@ -39,7 +39,7 @@ class SuccessRule:
         return self.met((episode.success for episode in episodes), (episode.total_reward for episode in episodes))
 
     def met(self, flags: Iterable[bool | None], returns: Iterable[float | None]) -> Array:
-        """Some environments set the flag only on success, so an episode without it has failed."""
+        """Say which episodes succeeded. Some environments set the flag only on success, so one without it failed."""
         if self.by_flag:
             return np.array([bool(flag) for flag in flags])
         return np.array(list(returns)) >= self.least_return
@@ -47,7 +47,7 @@ class SuccessRule:
 
 @dataclass(frozen=True)
 class SuccessChoice:
-    """What the user and the environment say of success, before any episode has shown whether there is a flag."""
+    """A success choice is what the user and the environment say, before any episode shows whether there is a flag."""
 
     key: str | None = None  # --success-key
     when: When | None = None  # --success-when
@@ -61,7 +61,7 @@ class SuccessChoice:
         return cls(keys.success, keys.when, asked_return, env.suite_rule, env.registration.reward_threshold)
 
     def rule(self, flags: Iterable[bool | None]) -> SuccessRule:
-        """What the user says wins over a flag that the episodes happen to have, and that over the threshold."""
+        """Settle the rule: the user's word wins over a flag that the episodes have, and that over the threshold."""
         when = self.when or self.suite_rule
         by_flag = SuccessRule(by_flag=True, when=when, presumed=self.when is None)
         if self.when or self.key not in (None, NONE):
@@ -87,6 +87,7 @@ def returns_of(episodes: Sequence[Episode]) -> Sample:
 def outcome(
     episodes: Sequence[Episode], rule: SuccessRule, delta: float, has_costs: bool, sampling: Sampling = AS_PLANNED
 ) -> Outcome:
+    """Sum up one policy's episodes, with guarantees that fail with a chance of at most `delta`."""
     scores = Scores.of(episodes, sampling)
     fault = scores.no_guarantee
     episodes = _distinct_evidence(episodes)
@@ -117,6 +118,8 @@ def outcome(
 
 
 class Success(NamedTuple):
+    """A success count says how many episodes succeeded, and what rate that guarantees."""
+
     successes: int
     episodes: int
     at_least: float | None  # the guaranteed rate
@@ -127,7 +130,7 @@ class Success(NamedTuple):
 
 
 def success_in(scores: Scores, rule: SuccessRule, delta: float, sampling: Sampling = AS_PLANNED) -> Success:
-    """Every command counts successes here. One episode over and over counts once."""
+    """Count the successes, as every command does here. One episode over and over counts once."""
     succeeded = rule.met(scores.flags, scores.returns)
     if len(set(zip(scores.courses, succeeded.tolist(), strict=True))) == 1:
         succeeded = succeeded[:1]
@@ -142,7 +145,7 @@ def _guarantee(succeeded: Array, delta: float, sampling: Sampling) -> float:
 
 
 def unaided_successes(episodes: Sequence[Episode], rule: SuccessRule) -> Array:
-    """An episode with no takeover is one that the imitator would have had alone, so only those count as successes."""
+    """Say which episodes succeeded with no takeover, since the imitator would have had only those alone."""
     return np.asarray(rule.met_by(episodes) & np.array([episode.takeover is None for episode in episodes]))
 
 
@@ -160,6 +163,7 @@ def guarded(
     has_costs: bool,
     sampling: Sampling = AS_PLANNED,
 ) -> Guarded:
+    """Sum up the episodes under a guard, for the imitator alone and together with the expert."""
     counted = _distinct_evidence(episodes)
     together = outcome(episodes, rule, delta, has_costs, sampling)
     succeeded = unaided_successes(counted, rule) if rule else None
@@ -174,13 +178,13 @@ def guarded(
 
 
 def _distinct_evidence(episodes: Sequence[Episode]) -> Sequence[Episode]:
-    """One episode over and over counts once."""
+    """Keep only the first episode if they are all one episode over and over."""
     identical = len({(episode.course_digest, episode.success) for episode in episodes}) == 1
     return episodes[:1] if identical else episodes
 
 
 def _rate(successes: int, episodes: int) -> Interval:
-    """With the two-sided Clopper-Pearson interval."""
+    """Return the success rate with its two-sided Clopper-Pearson interval."""
     if episodes == 1:
         return Interval(mean=successes)
     low = trials.success_at_least(successes, episodes, DELTA / 2)

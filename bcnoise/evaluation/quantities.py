@@ -54,7 +54,7 @@ def _in_points(difference: Interval) -> str:
 
 @dataclass(frozen=True)
 class Tags:
-    """These are a quantity's tags in TensorBoard. Stored runs hold those of curves, so they never change."""
+    """A quantity's tags name it in TensorBoard. Stored runs hold those of curves, so they never change."""
 
     curve: str | None = None  # logged at each snapshot
     final: str | None = None  # logged once, as a column of the HParams table
@@ -95,29 +95,29 @@ class Quantity:
 
     @property
     def label(self) -> str:
-        """The label is the name as an axis or the middle of a sentence has it."""
+        """Return the name as an axis or the middle of a sentence has it."""
         starts_with_a_symbol = not self.name[1:2].islower()
         return self.name if starts_with_a_symbol else self.name[0].lower() + self.name[1:]
 
     @property
     def heading_with_kind(self) -> str:
-        """This is the heading for a table that mixes estimates and guarantees."""
+        """Return the heading for a table that mixes estimates and guarantees."""
         return f"{self.heading} ({self.kind})"
 
     @property
     def subject(self) -> str:
-        """The subject says which record holds it: `POLICY`, `ARM` or `SWEEP_LEVEL`."""
+        """Say which record holds the quantity: `POLICY`, `ARM` or `SWEEP_LEVEL`."""
         before, marker, _ = self.key.rpartition("[].")
         return before + marker
 
     @property
     def field(self) -> str:
-        """The field is the last part of the key."""
+        """Return the last part of the key."""
         return self.key.rpartition(".")[2]
 
     @property
     def board_tags(self) -> Tags:
-        """These are the row's own tags, or else those that follow from its key."""
+        """Return the row's own tags, or else those that follow from its key."""
         return self.tags or Tags(f"{self.key}/value", f"final/{self.key}", limits=True)
 
     def within(self, part: str) -> Self:

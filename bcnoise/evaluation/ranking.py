@@ -1,4 +1,4 @@
-"""Rank imitators that ran on the same episodes, and compare the runs of a study seed by seed."""
+"""Imitators that ran on the same episodes are ranked, and the runs of a study are compared seed by seed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

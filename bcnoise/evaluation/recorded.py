@@ -35,7 +35,7 @@ from bcnoise.sim.info import NONE
 
 @dataclass(frozen=True)
 class Recorded:
-    """This is the expert's side of such an evaluation."""
+    """The recorded episodes are the expert's side of an evaluation on stored data."""
 
     dataset: Dataset
     reference: Reference
@@ -44,7 +44,7 @@ class Recorded:
 
 
 def open_recorded(named: EvalSettings, settings: EvalSettings, candidates: list[Candidate]) -> Recorded:
-    """`settings` are those that the user has `named`, filled in from the runs."""
+    """Open the episodes and fit the candidates to them. `settings` are the `named` ones, filled in from the runs."""
     assert settings.data is not None
     dataset = open_dataset(settings.data)
     dataset.check_undamaged()
@@ -117,7 +117,7 @@ def _to_certify(
 def _for_the_error_alone(
     named: EvalSettings, settings: EvalSettings, candidates: list[Candidate], dataset: Dataset, episodes: list[Episode]
 ) -> Reference:
-    """Recordings without noise draws certify nothing, and still show which policy predicts them best."""
+    """Make a reference of recordings without noise draws, which certify nothing but show who predicts them best."""
     if named.sigma or named.require_success:
         raise InputError(
             f"Cannot certify from {dataset.folder}: its episodes have no noise draws. Leave out --sigma and "
@@ -130,11 +130,13 @@ def _for_the_error_alone(
 def _with_their_success(
     settings: EvalSettings, dataset: Dataset, episodes: list[Episode], time_limit: int | None
 ) -> tuple[list[Episode], SuccessChoice]:
-    """Stored episodes have their success by one key and one rule, so another cannot be asked of them."""
+    """Settle what success is. Stored episodes have theirs by one key and one rule, so another is refused."""
     manifest = dataset.manifest
     key = settings.success_key
     recorded = manifest.success_when or manifest.suite_rule
-    when = settings.success_when or (manifest.success_when if key is None and settings.success_return is None else None)
+    when = settings.success_when
+    if not when and key is None and settings.success_return is None:
+        when = manifest.success_when
     choice = SuccessChoice(key, when, settings.success_return, recorded, manifest.reward_threshold)
     if when == "survival":
         if any(episode.terminated is None for episode in episodes):
@@ -154,7 +156,7 @@ def _with_their_success(
 
 
 def _unchecked(dataset: Dataset, conditions: Conditions, candidates: list[Candidate]) -> list[str]:
-    """What a certificate from stored episodes assumes, and their file cannot show."""
+    """List what a certificate from stored episodes assumes, and their file cannot show."""
     assumed = [
         f"that {one.name} was neither trained nor chosen on these episodes"
         for one in candidates

@@ -21,7 +21,7 @@ from bcnoise.sim.environment import family
 
 
 def training_conditions(candidate: Candidate) -> tuple[Conditions, bool]:
-    """Give the conditions that a candidate was trained under, and whether they say what its time limit was."""
+    """Return the conditions that a candidate was trained under, and whether they say what its time limit was."""
     origin = candidate.origin
     if origin.conditions is not None:
         return origin.conditions, bool(origin.conditions.engine or origin.conditions.max_episode_steps)
@@ -36,7 +36,7 @@ def training_conditions(candidate: Candidate) -> tuple[Conditions, bool]:
 
 
 def changed_conditions(candidate: Candidate, now: Conditions) -> Json:
-    """Give those of a candidate's training conditions that are known to be other ones `now`."""
+    """Return those of a candidate's training conditions that are known to be other ones `now`."""
     conditions, knows_time_limit = training_conditions(candidate)
     changed = conditions.values_unlike(now)
     return {name: value for name, value in changed.items() if knows_time_limit or name != "max_episode_steps"}
@@ -45,15 +45,14 @@ def changed_conditions(candidate: Candidate, now: Conditions) -> Json:
 def conditions_of_episodes(
     dataset: Dataset, episodes: Sequence[Episode], given: EvalSettings, candidates: Sequence[Candidate]
 ) -> Conditions:
-    """What a certificate from these episodes is about: the runs' conditions, or others that the user has named."""
+    """Return the conditions that these episodes certify under: the runs', or others that the user has named."""
     recorded = dataset.manifest.conditions
     for candidate in candidates:
         run, knows_time_limit = training_conditions(candidate)
         # Recordings that name no environment are taken to be from the one that is named, or the run's.
-        found = recorded if recorded.env else _as_named(run, given).model_copy(update={"engine": None})
-        limit = (
-            found.max_episode_steps if dataset.manifest.knows_time_limit else _as_named(run, given).max_episode_steps
-        )
+        asked = _as_named(run, given)
+        found = recorded if recorded.env else asked.model_copy(update={"engine": None})
+        limit = found.max_episode_steps if dataset.manifest.knows_time_limit else asked.max_episode_steps
         found = found.model_copy(update={"max_episode_steps": _time_limit_seen(dataset, episodes, limit)})
         if run.env and not knows_time_limit:
             warn(f"{candidate.name} does not record its time limit, so that of {dataset.folder} is not checked.")
@@ -68,7 +67,7 @@ def _as_named(run: Conditions, given: EvalSettings) -> Conditions:
 
 
 def _time_limit_seen(dataset: Dataset, episodes: Sequence[Episode], declared: int | None) -> int | None:
-    """bcnoise's own episodes ran under the declared limit. Imported ones may show another."""
+    """Return the episodes' time limit. bcnoise's own ran under the declared one, and imported ones may show another."""
     if episodes[0].index is not None:
         return declared
     longest = max(map(len, episodes))
@@ -92,7 +91,8 @@ def _time_limit_seen(dataset: Dataset, episodes: Sequence[Episode], declared: in
 
 def _check_named(dataset: Dataset, found: Conditions, name: str, run: Conditions, given: EvalSettings) -> None:
     asked = _as_named(run, given)
-    named, recorded = (own_arguments(found.env or "", kwargs) for kwargs in (given.env_kwargs, found.env_kwargs))
+    named = own_arguments(found.env or "", given.env_kwargs)
+    recorded = own_arguments(found.env or "", found.env_kwargs)
     if "env_kwargs" in given.model_fields_set and named == recorded:  # so the run's others do not count
         asked = asked.model_copy(update={"env_kwargs": given.env_kwargs})
     if run.env is None or (given.env and family(given.env) != family(run.env)):

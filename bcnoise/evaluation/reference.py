@@ -21,6 +21,8 @@ from bcnoise.sim.plan import EpisodePlan, ExpertRuns
 
 @dataclass(frozen=True)
 class ExpertEpisodes:
+    """The expert's episodes under one noise are held with their returns."""
+
     episodes: Sequence[Episode] = ()
     returns: Returns | None = None  # None for validation episodes, which give only an error
     floor: float | None = None  # the scatter of a random expert's labels
@@ -28,6 +30,8 @@ class ExpertEpisodes:
 
 @dataclass(frozen=True)
 class Reference:
+    """A reference holds the premises of an evaluation, and the expert's episodes with and without noise."""
+
     premises: Premises
     noise: Noise
     alpha: float | None  # if the user gave it
@@ -42,7 +46,7 @@ class Reference:
     def on(
         cls, plan: EpisodePlan, settings: Assumptions, policies: int = 1, trained_on: Sequence[Sequence[str]] = ()
     ) -> Self:
-        """Give what is known before the plan is run. `trained_on` has the starts of each policy's demonstrations."""
+        """Return what is known before the plan is run. `trained_on` has the starts of each policy's demonstrations."""
         env = plan.env
         premises = premises_for(settings, env.id, env.horizon, SuccessChoice.of(env, settings.success_return), policies)
         sampling = Sampling(independent=env.independent, trained_on=trained_on, leaking=env.leaking)
@@ -50,7 +54,7 @@ class Reference:
 
     @classmethod
     def for_errors(cls, settings: Assumptions, noise: Noise) -> Self:
-        """Give a reference without an environment, on whose episodes only errors will be measured."""
+        """Return a reference without an environment, on whose episodes only errors will be measured."""
         return cls(premises_for(settings, None, None, None), noise, settings.alpha)
 
     def with_expert(self, runs: ExpertRuns) -> Self:
@@ -69,7 +73,7 @@ class Reference:
         )
 
     def with_validation(self, episodes: Sequence[Episode], noise: Noise | None, floor: float | None) -> Self:
-        """With no expert to ask, the error is measured on these episodes, under the `noise` that they have."""
+        """Add episodes to measure the error on, under the `noise` that they have, where no expert can be asked."""
         side = ExpertEpisodes(episodes, floor=floor)
         if all(episode.undisturbed for episode in episodes):
             return replace(self, clean=side)
@@ -84,12 +88,12 @@ class Reference:
         return gate.deciding_count(groups, rule, required, DELTA / self.premises.policies)
 
     def after_a_gate(self) -> Self:
-        """The number of episodes then depends on their outcomes, which the guarantees must allow for."""
+        """Note that the number of episodes depends on their outcomes, which the guarantees must allow for."""
         return replace(self, sampling=replace(self.sampling, may_stop=True))
 
     @property
     def episodes(self) -> Sequence[Episode]:
-        """These are the expert's episodes, without noise if there are any."""
+        """Return the expert's episodes, without noise if there are any."""
         return self.clean.episodes or self.noisy.episodes
 
     def record(self, plan: EpisodePlan | None) -> Evaluation:

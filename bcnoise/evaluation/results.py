@@ -1,4 +1,4 @@
-"""These are the results of `train` and `eval`. docs/theory.md defines each quantity. What does not apply is None."""
+"""`train` and `eval` return these records. docs/theory.md defines each quantity. What does not apply is None."""
 
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ _SMALL_ALPHA = 0.2
 
 
 class Measured(Record):
-    """This holds the returns of expert and imitator under one noise, with their gap and the action error."""
+    """The measured quantities are both policies' returns under one noise, with their gap and the action error."""
 
     expert: Interval | None = None
     imitator: Interval | None = None
@@ -28,7 +28,7 @@ class Measured(Record):
 
 
 class Clean(Measured):
-    """This holds what was measured without noise."""
+    """The clean quantities are those that were measured without noise."""
 
     normalized_score: float | None = None
     gap_at_most: float | None = None  # it allows for one failure that the episodes did not show
@@ -46,7 +46,7 @@ class Verdict(Record):
 
 
 class Noisy(Measured):
-    """This holds what was measured with the same noise on both policies, and the errors that the bounds use."""
+    """The noisy quantities are measured with the same noise on both policies, and have the errors for the bounds."""
 
     wasserstein: float | None = None
     kl: float | None = None
@@ -65,7 +65,7 @@ class Alpha(Record):
 
 
 class Theorem8(Record):
-    """This is the paper's bound on the discounted gap with noise, with the Q_max that it rests on."""
+    """Theorem 8 of the paper bounds the discounted gap with noise, and rests on a Q_max."""
 
     bound: float
     q_max: float
@@ -74,7 +74,7 @@ class Theorem8(Record):
 
 
 class TighterBounds(Record):
-    """These bound the gap with noise more tightly than Theorem 8, and need Gaussian noise."""
+    """The tighter bounds limit the gap with noise more closely than Theorem 8, and need Gaussian noise."""
 
     exact_tv: float
     exact_tv_vacuous: bool | None = None
@@ -114,7 +114,7 @@ class Outcome(Record):
 
 
 class Outcomes(Record):
-    """These are the outcomes of expert and imitator, with the definition of success that both were held to."""
+    """The outcomes of expert and imitator come with the definition of success that both were held to."""
 
     expert: Outcome | None = None
     imitator: Outcome | None = None
@@ -124,7 +124,7 @@ class Outcomes(Record):
 
 
 class Guarded(Record):
-    """This sums up a supervised trial, in which the expert takes over when the imitator strays too far from it."""
+    """A guarded outcome sums up a supervised trial, in which the expert takes over if the imitator strays too far."""
 
     threshold: float
     episodes: int
@@ -145,7 +145,7 @@ class VariationRow(Record):
 
     @property
     def fault(self) -> str | None:
-        """The fault says why the row's episodes cannot be taken for independent draws, if they cannot."""
+        """Say why the row's episodes cannot be taken for independent draws, if they cannot."""
         sides = (self.outcomes.imitator, self.outcomes.expert)
         return next((side.no_guarantee for side in sides if side and side.no_guarantee), None)
 
@@ -159,21 +159,21 @@ class Variation(Record):
 
 
 class Baselines(Record):
-    """These are the errors of always predicting the mean action, and of repeating the recording's previous one."""
+    """The baselines are the errors of always predicting the mean action, and of repeating the previous one recorded."""
 
     mean: float
     previous: float | None
 
 
 class BaselinesByAction(Record):
-    """These are the baselines' errors in each dimension of the action."""
+    """The baselines by action are their errors in each dimension of the action."""
 
     mean: list[float]
     previous: list[float] | None
 
 
 class HeldOut(Record):
-    """This holds the root mean squared errors on episodes that were not trained on, in the actions' own units."""
+    """The held-out errors are root mean squares on episodes that were not trained on, in the actions' own units."""
 
     rmse: float
     by_action: list[float]
@@ -218,24 +218,24 @@ class Metrics(Record):
 
     @property
     def without_noise(self) -> Clean:
-        """This is `clean`, with None for every quantity if nothing was measured."""
+        """Return `clean`, with None for every quantity if nothing was measured."""
         return self.clean or Clean()
 
     @property
     def with_noise(self) -> Noisy:
-        """This is `noisy`, with None for every quantity if nothing was measured."""
+        """Return `noisy`, with None for every quantity if nothing was measured."""
         return self.noisy or Noisy()
 
     @property
     def own_outcome(self) -> Outcome | None:
-        """This is the outcome of the episodes in which the imitator acted without noise, alone or under a guard."""
+        """Return the outcome of the episodes in which the imitator acted without noise, alone or under a guard."""
         if self.guarded:
             return self.guarded.with_the_expert
         return self.outcomes.imitator if self.outcomes else None
 
     @property
     def counted(self) -> Guarded | Outcome | None:
-        """This counts the successes that a guarantee rests on. Under a guard, they are those with no takeover."""
+        """Return the record of the successes that a guarantee rests on: under a guard, those with no takeover."""
         return self.guarded or self.own_outcome
 
     @property
@@ -244,13 +244,13 @@ class Metrics(Record):
 
     @property
     def guaranteed_success(self) -> float | None:
-        """This is the guarantee without noise if the imitator has acted, and else the certificate's, with noise."""
+        """Return the guarantee without noise if the imitator has acted, and else the certificate's, with noise."""
         source = self.counted or self.certificate
         return source.success_at_least if source else None
 
 
 class Evaluation(Record):
-    """This says how the episodes of an evaluation were drawn, and what follows for its guarantees."""
+    """An evaluation's record says how its episodes were drawn, and what follows for its guarantees."""
 
     noise: NoiseLaw
     episodes: int
@@ -278,14 +278,14 @@ class Heading(Record):
 
 
 class PolicyMetrics(Metrics, Heading):
-    """This is one imitator's metrics, with how it was evaluated and how it was trained."""
+    """A policy's metrics come with how it was evaluated and how it was trained."""
 
     train: Training | None = None
     recipe: RecipeRecord | None = None
 
 
 class RunResult(Result, PolicyMetrics):
-    """This is the result of `train`, or of `eval` on one policy."""
+    """A run's result is what `train` returns, and `eval` on one policy."""
 
     varied: list[Variation] | None = None
     requirement: Requirement | None = None
@@ -303,7 +303,7 @@ class Standing(Record):
 
 
 class Ranked(Standing):
-    """This is one policy of a comparison, with its rank and its metrics."""
+    """A ranked policy is one of a comparison, with its rank and its metrics."""
 
     rank: int
     name: str

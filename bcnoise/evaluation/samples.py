@@ -1,4 +1,4 @@
-"""Episodes reduced to the per-episode numbers that estimates and bounds are made from."""
+"""Episodes are reduced here to the per-episode numbers that estimates and bounds are made from."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -14,6 +14,8 @@ from bcnoise.evaluation.intervals import Sample
 
 @dataclass(frozen=True)
 class Returns:
+    """The returns of some episodes are held in total and discounted, with the extremes that the bounds need."""
+
     total: Array
     discounted: Array
     to_go: tuple[float, float]  # the extremes of the discounted return-to-go, the absorbing state's 0 included
@@ -40,27 +42,27 @@ class Returns:
 
 
 def visitation_mean(values: Iterable[Array], gamma: float) -> float:
-    """E_d[f] = (1 - γ) · mean over episodes of Σ γ^t f(s_t). After an episode's end, f is 0."""
+    """Return E_d[f] = (1 - γ) · mean over episodes of Σ γ^t f(s_t). After an episode's end, f is 0."""
     return (1 - gamma) * float(np.mean([gamma ** np.arange(len(f)) @ f for f in values]))
 
 
 def epsilon(errors: Sequence[Array], gamma: float) -> float:
-    """√E_d[|d|²]."""
+    """Return the action error ε = √E_d[|d|²]."""
     return float(np.sqrt(visitation_mean((np.square(d).sum(axis=1) for d in errors), gamma)))
 
 
 def wasserstein(errors: Sequence[Array], gamma: float) -> float:
-    """E_d[|d|], since the Wasserstein distance between two point masses is |d|."""
+    """Return E_d[|d|], since the Wasserstein distance between two point masses is |d|."""
     return visitation_mean((np.linalg.norm(d, axis=1) for d in errors), gamma)
 
 
 def rmse(errors: Sequence[Array]) -> float:
-    """The root of |d|² averaged over all steps, undiscounted."""
+    """Return the root of |d|² averaged over all steps, undiscounted."""
     return float(np.sqrt(sum(np.square(d).sum() for d in errors) / sum(map(len, errors))))
 
 
 def rmse_by_step(errors: Sequence[Array]) -> Array:
-    """At each step, the same root over the episodes that are still running."""
+    """Return, for each step, the root of |d|² averaged over the episodes that are still running."""
     steps = np.concatenate([np.arange(len(d)) for d in errors])
     squares = np.concatenate([np.square(d).sum(axis=1) for d in errors])
     return np.asarray(np.sqrt(np.bincount(steps, squares) / np.bincount(steps)))

@@ -1,4 +1,4 @@
-"""How an evaluation's episodes came about, and whether they can be taken for new, independent draws."""
+"""How an evaluation's episodes came about decides whether they can be taken for new, independent draws."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,15 @@ _REMEDY = "Draw each start in reset, from self.np_random"
 
 @dataclass(frozen=True)
 class Sampling:
+    """A sampling says how some episodes were drawn, as far as that bears on a guarantee."""
+
     may_stop: bool = False  # whether the number of episodes depends on their outcomes
     independent: bool = True  # whether each episode is known to follow from its own seed alone
     trained_on: Sequence[Sequence[str]] = ()  # the starts of each policy's demonstrations, in their order
     leaking: Collection[str] = ()  # the actors that keep state from one episode to the next
 
     def fault(self, episodes: Sequence[Episode]) -> str | None:
-        """Why these episodes cannot carry a guarantee, if they cannot. It completes a sentence after "since"."""
+        """Say why these episodes cannot carry a guarantee, if they cannot, in words that can follow "since"."""
         if episodes and episodes[0].actor in self.leaking:
             return f"the {episodes[0].actor} keeps state from one episode to the next"
         if self.independent or not episodes:
@@ -38,7 +40,7 @@ class Sampling:
 
 
 def replayed_prefix(episodes: Sequence[Episode], trained_on: Sequence[Sequence[str]]) -> int:
-    """How many of the first episodes it takes to get past the last stretch that replays demonstrations' starts.
+    """Count the first episodes, up to the end of the last stretch that replays the demonstrations' starts.
 
     Single starts that recur are no sign of a replay, and leaving those out would change the task.
     """

@@ -15,6 +15,8 @@ from bcnoise.evaluation.sampling import AS_PLANNED, Sampling
 
 
 class Scores(Record):
+    """Scores hold each episode's return, success flag and digests."""
+
     returns: list[float]
     flags: list[bool | None] = []
     starts: list[str] = []  # digests
@@ -23,7 +25,7 @@ class Scores(Record):
 
     @classmethod
     def of(cls, episodes: Iterable[Episode], sampling: Sampling = AS_PLANNED) -> Self:
-        """It holds one episode at a time, unless they must be compared with each other."""
+        """Score the episodes, holding one at a time unless they must be compared with each other."""
         returns = []
         flags = []
         starts = []

@@ -1,4 +1,4 @@
-"""This compares a study's arms, from the results of its tasks."""
+"""A study's arms are compared from the results of its tasks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from bcnoise.training.arms import Treatment
 
 
 class FinishedRun(StudyRun):
-    """This is what the task of one run gives back."""
+    """A finished run is what the task of one run gives back."""
 
     selected: str | None = None  # the checkpoint
     measured: Scores | None = None
@@ -31,7 +31,7 @@ class FinishedRun(StudyRun):
 
 @dataclass(frozen=True)
 class StudyResults:
-    """These are the results of the tasks that have finished."""
+    """A study's results are those of the tasks that have finished."""
 
     expert: Scores | None
     random: Scores | None
@@ -52,13 +52,12 @@ class StudyResults:
             )
             for one, name in stored
         }
-        expert, random = (
-            Scores.model_validate(tasks[name]) if name in tasks else None for name in ("expert", "random")
-        )
+        expert = Scores.model_validate(tasks["expert"]) if "expert" in tasks else None
+        random = Scores.model_validate(tasks["random"]) if "random" in tasks else None
         return cls(expert, random, runs)
 
     def rule(self, success: SuccessChoice) -> SuccessRule:
-        """Give one definition of success for all of the study's episodes."""
+        """Return one definition of success for all of the study's episodes."""
         everyone = [self.expert, self.random, *(run.measured for run in self.runs.values())]
         return success.rule(flag for scores in everyone if scores for flag in scores.flags)
 
@@ -87,11 +86,10 @@ def summarise_study(
         names = map(treatment.task_name, range(settings.seeds))
         return [judged_run(results.runs[name]) for name in names if name in results.runs]
 
-    arms = [
-        _arm(one, runs, runs_of(one.plain()), runs_of(one.undisturbed()))
-        for one in treatments
-        if (runs := runs_of(one))
-    ]
+    arms = []
+    for treatment in treatments:
+        if runs := runs_of(treatment):
+            arms.append(_arm(treatment, runs, runs_of(treatment.plain()), runs_of(treatment.undisturbed())))
     if len({(arm.episodes, arm.training_episodes) for arm in arms}) > len({arm.episodes for arm in arms}):
         warn("Arms of one size trained on different numbers of episodes. Start anew with --config to make them equal.")
     return Study(

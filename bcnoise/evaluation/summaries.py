@@ -1,4 +1,4 @@
-"""These are the results of `sweep`, `study`, `theory`, `trials`, `expert train` and the exports."""
+"""`sweep`, `study`, `theory`, `trials`, `expert train` and the exports return these records."""
 
 from typing import Annotated, Literal
 
@@ -61,7 +61,7 @@ class Curve(Record):
 
 
 class SweepEvaluation(Record):
-    """This says how the episodes of a sweep were drawn."""
+    """A sweep's evaluation says how its episodes were drawn."""
 
     noise: str
     sigma_scale: tuple[float, ...] = ()
@@ -82,7 +82,7 @@ class Sweep(Result):
 
 
 class StudyRun(Record):
-    """This is one training run of a study, as its task gives it back."""
+    """A study's run is one training, as its task gives it back."""
 
     seed: int
     return_: Annotated[float, _RETURN]
@@ -135,7 +135,7 @@ class Arm(Record):
 
 
 class StudyEvaluation(Record):
-    """This says how the episodes that evaluate a study's policies were drawn."""
+    """A study's evaluation says how the episodes that test its policies were drawn."""
 
     episodes: int
     seed: int
@@ -168,7 +168,7 @@ class Study(Result):
 
     @property
     def arms_by_size(self) -> dict[int, list[Arm]]:
-        """These are the arms by their number of demonstrations, from the fewest up."""
+        """Group the arms by their number of demonstrations, from the fewest up."""
         sizes = sorted({arm.episodes for arm in self.arms})
         return {size: [arm for arm in self.arms if arm.episodes == size] for size in sizes}
 
@@ -185,7 +185,7 @@ class TheoryPoint(Record):
 
 
 class Theory(Result):
-    """This is the result of `theory`: how the gap falls with the error, with and without noise."""
+    """The result of `theory` shows how the gap falls with the error, with and without noise."""
 
     conditions: Conditions
     gamma: float
@@ -200,7 +200,7 @@ class Theory(Result):
 
 
 class TrainedExpert(Result):
-    """This is the result of `expert train`: the chosen checkpoint, and its return on new episodes."""
+    """The result of `expert train` names the chosen checkpoint, and has its return on new episodes."""
 
     env: str
     conditions: Conditions
@@ -214,7 +214,7 @@ class TrainedExpert(Result):
 
 
 class TrialPolicy(Record):
-    """This sums up one policy's trials on a real system."""
+    """A policy's trials on a real system are summed up as a mean and a guarantee."""
 
     name: str
     trials: int
@@ -224,7 +224,7 @@ class TrialPolicy(Record):
 
 
 class TrialComparison(Record):
-    """This says which of two policies the trials show to be better, if they decide it."""
+    """A comparison says which of two policies the trials show to be better, if they decide it."""
 
     first: str
     second: str
@@ -235,7 +235,7 @@ class TrialComparison(Record):
 
 
 class TaskTrials(Record):
-    """This sums up the trials of one task."""
+    """The trials of one task are summed up for each policy and each two."""
 
     task: str
     policies: list[TrialPolicy]
@@ -243,7 +243,7 @@ class TaskTrials(Record):
 
 
 class Trials(Result):
-    """This is the result of `trials`, over all tasks and for each one."""
+    """The result of `trials` judges the policies over all tasks and on each one."""
 
     policies: list[TrialPolicy]
     comparisons: list[TrialComparison]
@@ -252,7 +252,7 @@ class Trials(Result):
 
 
 class PolicyExport(Result):
-    """This is the result of `export`, with how closely the exported actions match the policy's."""
+    """The result of `export` says how closely the exported actions match the policy's."""
 
     target: str
     observations: int
@@ -261,7 +261,7 @@ class PolicyExport(Result):
 
 
 class DatasetExport(Result):
-    """This is the result of `data export`."""
+    """The result of `data export` says how many episodes were written, and in which format."""
 
     target: str
     episodes: int

@@ -20,10 +20,10 @@ def curve_of(
     baseline: Scores | None,
     settings: SweepSettings,
 ) -> Curve:
-    """`levels` has the scores of each seed by σ, with None for a task that failed."""
+    """Sum up an expert's curve. `levels` has the scores of each seed by σ, with None for a task that failed."""
 
     def returns_at(sigma: float) -> Sample | None:
-        """Give None if a task failed, since the episodes that are left would be a biased sample."""
+        """Join the returns at one σ, or return None if a task failed, since the rest would be a biased sample."""
         finished = [scores for scores in levels[sigma] if scores]
         return returns_in(finished) if len(finished) == settings.seeds else None
 
@@ -59,7 +59,7 @@ def _point(sigma: float, returns: Sample, clean: Sample | None, random: float | 
 
 
 def largest_sigma(points: list[SweepPoint], keep: float) -> float | None:
-    """The largest σ up to which every mean keeps that share of the normalised return."""
+    """Find the largest σ up to which every mean keeps that share of the normalised return."""
     largest = None
     for point in points:
         if point.normalized_score is None or point.normalized_score < keep:

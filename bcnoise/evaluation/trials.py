@@ -106,7 +106,10 @@ def _guarantee(group: Sequence[Trial], delta: float) -> TrialPolicy:
 
 
 def _compare(first: Sequence[Trial], second: Sequence[Trial], delta: float) -> TrialComparison:
-    """An early lead decides only where the trials' numbers show their order. Otherwise all of the pairs must."""
+    """Compare two policies, pair by pair.
+
+    An early lead decides only where the trials' numbers show their order. Otherwise all of the pairs must.
+    """
     pairs = _pair_up(first, second)
     differences = np.array([ours.score - theirs.score for ours, theirs in pairs])
     verdict, decided_at = theory.verdict(differences, delta)
@@ -162,7 +165,7 @@ def _trials_of(policy: str, trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _check_not_sorted(ours: Sequence[Trial], theirs: Sequence[Trial]) -> None:
-    """Sorted rows pair successes with successes, which hides the pairs that the leading policy has lost."""
+    """Refuse sorted rows, which pair successes with successes and so hide the pairs that the leader has lost."""
     if neighbours_are_alike([np.array([trial.score for trial in own]) for own in (ours, theirs)]):
         raise InputError(
             f"The outcomes of {ours[0].policy} and {theirs[0].policy} come in runs, as they do when rows are sorted by "

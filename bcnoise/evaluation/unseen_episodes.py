@@ -18,7 +18,7 @@ from bcnoise.experts.candidates import Candidate
 
 
 def training_dataset(candidate: Candidate) -> Dataset | None:
-    """Give a candidate's dataset, if it is still where its run left it."""
+    """Return a candidate's dataset, if it is still where its run left it."""
     run = candidate.run
     with suppress(InputError):
         dataset = Dataset(run.folder / str(run.read_record().dataset))
@@ -28,7 +28,7 @@ def training_dataset(candidate: Candidate) -> Dataset | None:
 
 
 def seen_in_training(candidates: Sequence[Candidate], dataset: Dataset) -> TrainedOn:
-    """Where a policy has no sketches, they are made from its dataset if that is still there."""
+    """Gather what the candidates trained on. Missing sketches are made from a dataset, if that is still there."""
     digests: set[str] = set()
     sketches = []
     for candidate in candidates:
@@ -48,7 +48,7 @@ def seen_in_training(candidates: Sequence[Candidate], dataset: Dataset) -> Train
 
 
 def not_trained_on(episodes: list[Episode], candidates: Sequence[Candidate], dataset: Dataset) -> list[Episode]:
-    """Those that no policy has trained on. A run's validation episodes are among them."""
+    """Keep the episodes that no policy has trained on. A run's validation episodes are among them."""
     trained = {digest for one in candidates for digest in set(one.origin.trained_on) - set(one.origin.validated_on)}
     left = [episode for episode in episodes if not is_among(episode, trained)]
     if not left:
@@ -63,11 +63,10 @@ def not_trained_on(episodes: list[Episode], candidates: Sequence[Candidate], dat
         )
     seen = seen_in_training(candidates, dataset)
     unknown = [episode for episode in left if not is_among(episode, seen.digests)]
-    if (
-        len(unknown) > 1
-        and seen.sketches is not None
-        and (count := copies.count_copies(unknown, np.ones(1), seen.sketches))
-    ):
+    count = 0
+    if len(unknown) > 1 and seen.sketches is not None:
+        count = copies.count_copies(unknown, np.ones(1), seen.sketches)
+    if count:
         raise InputError(
             f"{count:,} episodes of {dataset.folder} look like rounded copies of training episodes, "
             "which would flatter the error. Give recordings that were not trained on."

@@ -10,13 +10,13 @@ from bcnoise.evaluation.verdict import Contest, Side
 
 
 def reference_for_variations(reference: Reference, unvaried: Measurement) -> Reference:
-    """They are run without noise, by the same definition of success. A known range is that of the unvaried returns."""
+    """Make a reference with no noise and the same rule of success. It drops the range of the unvaried returns."""
     premises = reference.without_return_range().premises
     return Reference(premises, Noise(), None, rule=unvaried.rule, sampling=reference.sampling)
 
 
 def variation_row(value: JsonValue, reference: Reference, varied: Measurement, unvaried: Measurement) -> VariationRow:
-    """`reference` has the expert's episodes under the same value, if there is an expert."""
+    """Judge the imitator at one value. `reference` has the expert's episodes at that value, if there is an expert."""
     metrics = varied.metrics
     assert metrics.clean and metrics.outcomes and varied.side and unvaried.side
     row = VariationRow(value=value, clean=metrics.clean, outcomes=metrics.outcomes, behind=None)

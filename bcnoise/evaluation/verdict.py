@@ -1,4 +1,4 @@
-"""Decide whether an imitator is better than what it is held against, close to it or worse, and say so in words."""
+"""A verdict says in words whether an imitator is better than what it is held against, close to it or worse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -60,7 +60,7 @@ class Contest:
 
     @cached_property
     def gap_at_most(self) -> float | None:
-        """This limit on the gap allows for one unseen failure. It is None if nothing shows how bad that can be."""
+        """Limit the gap, allowing for one unseen failure, or return None if nothing shows how bad that can be."""
         theirs = self.expert.returns.values
         ours = self.imitator.returns.values
         if self.one_episode:
@@ -75,14 +75,14 @@ class Contest:
 
     @property
     def margin(self) -> float | None:
-        """This is the largest gap in return that does not matter, or None if random actions give no scale for it."""
+        """Return the largest gap in return that does not matter, or None if random actions give no scale for it."""
         if self.random_returns is None:
             return None
         return MARGIN * abs(float(self.expert.returns.values.mean() - self.random_returns.mean()))
 
     @cached_property
     def success_differences(self) -> Array | None:
-        """These are 1 where only the expert succeeded, and -1 where only the imitator did."""
+        """Return 1 where only the expert succeeded, and -1 where only the imitator did."""
         if self.expert.succeeded is None or self.imitator.succeeded is None:
             return None
         return np.asarray(self.expert.succeeded.astype(float) - self.imitator.succeeded)
@@ -122,7 +122,7 @@ class Contest:
 
     @cached_property
     def standing(self) -> Judgement:
-        """This is the verdict's word. A difference must be both measurable and above the margin to count."""
+        """Choose the verdict's word. A difference must be both measurable and above the margin to count."""
         if self.one_episode:
             return "undecided"
         if self.successes_differ and abs(self.success_gap) > MARGIN:
@@ -145,7 +145,7 @@ class Contest:
 
 
 def against_the_expert(contest: Contest, own: Outcome, fault: str | None, limit_is_guaranteed: bool) -> Verdict:
-    """Give the verdict on a contest, where `own` is the imitator's outcome.
+    """Return the verdict on a contest, where `own` is the imitator's outcome.
 
     With a `fault` the episodes are not independent draws, and decide nothing.
     """

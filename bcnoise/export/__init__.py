@@ -1,1 +1,1 @@
-"""Policies for other runtimes."""
+"""An export writes a policy for another runtime: ONNX, Stable-Baselines3 or C."""

@@ -1,4 +1,4 @@
-"""Made-up episodes, along which an exported policy is held against the one that it came from."""
+"""An exported policy is held against the one that it came from along made-up episodes."""
 
 import numpy as np
 
@@ -13,14 +13,14 @@ _STEPS_WITH_IMAGES = 10
 
 
 def made_up_episodes(policy: Imitator) -> list[Episode]:
-    """Spread like the training observations, and half as wide again so that the clipping is checked too.
+    """Make up observations that spread half as wide again as those of training, so that clipping is checked too.
 
     A policy with a history gets a random walk, whose steps are as large as those that it was trained on.
     Each column is as fine as it was in training, so that what an export's float32 loses shows as a difference.
     """
     rng = np.random.default_rng(0)
     spaces = policy.spaces
-    size = policy.spaces.observation_size
+    size = spaces.observation_size
     steps = _STEPS_WITH_IMAGES if spaces.images else _STEPS
     centre = policy.inputs.centre
     scale = policy.inputs.scale
@@ -42,7 +42,7 @@ def made_up_episodes(policy: Imitator) -> list[Episode]:
 
 
 def float64_columns(policy: Imitator) -> Array:
-    """For each observed column, whether it had digits in training that float32 does not hold.
+    """Say for each observed column whether it had digits in training that float32 does not hold.
 
     Where the file does not say so, the column's exact extremes show it. With no record at all, any column may have.
     """

@@ -1,4 +1,4 @@
-"""Hold an export's actions against the policy's, and name the cause if they differ."""
+"""An export's actions are held against the policy's, and the cause is named if they differ."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def actions_along(policy: Policy, episodes: list[Episode]) -> Array:
 
 
 class Comparison:
-    """What the policy does along some episodes, and how far an export may stray from that."""
+    """A comparison holds what the policy does along some episodes, and how far an export may stray from that."""
 
     def __init__(self, policy: Imitator, episodes: list[Episode]) -> None:
         self._policy = policy
@@ -36,7 +36,10 @@ class Comparison:
         self._allowed = _TOLERANCE * self._spreads + np.spacing(np.abs(self._expected))
 
     def check_float32_suffices(self) -> None:
-        """Every export takes and gives float32. This needs no exported code, so it also holds with no compiler."""
+        """Refuse a policy for which float32, which every export takes and gives, is too coarse.
+
+        This needs no exported code, so it also holds with no compiler.
+        """
         if float64_columns(self._policy).any():
             rounded = [replace(one, observations=one.observations.astype(np.float32)) for one in self._episodes]
             self.check(actions_along(self._policy, rounded), _coarse_observations(self._policy))
@@ -47,7 +50,7 @@ class Comparison:
         )
 
     def check(self, actions: Array, cause: str) -> float:
-        """Give the largest difference, or refuse with `cause` if one is too large."""
+        """Return the largest difference, or refuse with `cause` if one is too large."""
         if not np.isfinite(actions).all():
             raise RunError(f"The exported actions hold NaN or infinity, so nothing was written. {cause}")
         differences = np.abs(actions.astype(float) - self._expected)
@@ -62,7 +65,7 @@ class Comparison:
 
 
 def farthest_from_zero(policy: Imitator, among: Array | bool = True) -> str:
-    """Words for the observation whose mean is largest beside its spread, or beside that of its changes."""
+    """Describe the observation whose mean is largest beside its spread, or beside that of its changes."""
     size = policy.spaces.observation_size
     means = policy.inputs.centre[:size]
     spreads = policy.inputs.scale.reshape(-1, size)

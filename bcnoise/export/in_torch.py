@@ -9,7 +9,7 @@ from bcnoise.imitator.policy import Imitator
 
 
 class InTorch(nn.Module):
-    """It follows `Imitator.plan`. A policy that maps rows takes and gives plain rows."""
+    """This module follows `Imitator.plan` in torch. A policy that maps rows takes and gives plain rows."""
 
     def __init__(self, policy: Imitator) -> None:
         super().__init__()
@@ -38,8 +38,11 @@ class InTorch(nn.Module):
         seen = inputs.get("observations")
         frames = {name: inputs[image_input(name)].float() for name in policy.shape.frames}
         images = {name: batch.permute(0, 1, 4, 2, 3).flatten(1, 2) * (1 / 255) for name, batch in frames.items()}
-        # With no vectors, the features are a batch of empty rows.
-        features = next(iter(images.values()))[:, 0, 0, :0] if seen is None else self._scaled(self._features(seen))
+        if seen is None:  # with no vectors, the features are a batch of empty rows
+            any_image = next(iter(images.values()))
+            features = any_image[:, 0, 0, :0]
+        else:
+            features = self._scaled(self._features(seen))
         noise = inputs["noise"].flatten(1) if policy.samples else None
         offsets = self._actions(features, images, noise).reshape(-1, policy.window.chunk, policy.spaces.action_size)
         anchors = list(policy.window.anchors)

@@ -1,4 +1,4 @@
-"""The end of every exported ONNX graph, which keeps each action finite and inside the box."""
+"""Every exported ONNX graph ends in a guard, which keeps each action finite and inside the box."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ UNGUARDED = "unguarded"  # names the network's actions before any clipping, whic
 
 
 def add_guard(graph: Any, policy: Imitator) -> None:
-    """Give the graph the outputs `actions` and `finite`.
+    """Add the outputs `actions` and `finite` to the graph.
 
     A row with a NaN or an infinity, in an input or in its result, gets the mean action and a `finite` of false.
     """

@@ -1,4 +1,4 @@
-"""Add operators to an ONNX graph."""
+"""An ONNX graph is built up one operator at a time."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from bcnoise.core.spaces import Array
 
 
 class Nodes:
-    """The names of its values start with `prefix`, so that they differ from those that the graph already has."""
+    """Nodes are added to a graph under names that start with `prefix`, to differ from those that it already has."""
 
     def __init__(self, graph: Any, prefix: str) -> None:
         self._onnx = require("onnx", "onnx")
@@ -17,7 +17,7 @@ class Nodes:
         self._prefix = prefix
 
     def apply(self, operator: str, *inputs: str | Array | float, name: str = "", **attributes: Any) -> str:
-        """Give the name of the result. An input is the name of a value, or a constant."""
+        """Add an operator, and return the name of its result. An input is the name of a value, or a constant."""
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         result = name or f"{self._prefix}x{len(self._graph.node)}"
         self._graph.node.append(self._onnx.helper.make_node(operator, names, [result], **attributes))

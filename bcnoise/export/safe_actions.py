@@ -1,4 +1,4 @@
-"""The action box, and the action for a bad observation, as exported code holds them in float32."""
+"""Exported code holds the action box, and the action for a bad observation, in float32."""
 
 import numpy as np
 
@@ -9,8 +9,9 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 def action_box(spaces: Spaces) -> tuple[Array, Array]:
-    """The bounds are finite, and are rounded inwards so that they stay inside a box of float64."""
-    lowest, highest = (np.clip(bound, -LARGEST, LARGEST).astype(np.float32) for bound in (spaces.low, spaces.high))
+    """Return finite float32 bounds, rounded inwards so that they stay inside a box of float64."""
+    lowest = np.clip(spaces.low, -LARGEST, LARGEST).astype(np.float32)
+    highest = np.clip(spaces.high, -LARGEST, LARGEST).astype(np.float32)
     return (
         np.where(lowest < spaces.low, np.nextafter(lowest, highest), lowest),
         np.where(highest > spaces.high, np.nextafter(highest, lowest), highest),
@@ -18,7 +19,7 @@ def action_box(spaces: Spaces) -> tuple[Array, Array]:
 
 
 def mean_action(policy: Imitator) -> Array:
-    """The mean action of the demonstrations, inside the box. It is an action, and never an offset."""
+    """Return the mean action of the demonstrations, inside the box. It is an action, and never an offset."""
     mean = policy.origin.get("mean_action")
     if mean is None:
         mean = policy.outputs.centre[: policy.spaces.action_size]

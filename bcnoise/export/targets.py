@@ -1,4 +1,4 @@
-"""This table names what a policy can be exported to. Each target also runs what it has made, for the check."""
+"""`TARGETS` names what a policy can be exported to. Each target also runs what it has made, for the check."""
 
 import tempfile
 from collections.abc import Callable
@@ -29,7 +29,7 @@ _ROUNDING = "The export computes in float32, whose rounding this network magnifi
 
 @dataclass(frozen=True)
 class Source:
-    """This is what a target is given."""
+    """A source is the policy that a target is to convert, with what the target needs in order to run it."""
 
     policy: Imitator
     name: str  # of the main file
@@ -39,7 +39,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Converted:
-    """These are an export's files, with what is needed to hold them against the policy."""
+    """A converted policy has an export's files, with what is needed to hold them against the original."""
 
     files: dict[str, str | bytes]  # by name, with the main one last
     policy: Imitator  # whose actions it should have
@@ -49,6 +49,8 @@ class Converted:
 
 
 class Target(NamedTuple):
+    """A target is one format that a policy can be exported to."""
+
     suffix: str
     convert: Callable[[Source], Converted]
 
@@ -81,7 +83,7 @@ def _for_c(source: Source) -> Converted:
 
 
 def _for_sb3(source: Source) -> Converted:
-    """SB3 goes on training only in an environment whose spaces equal the agent's."""
+    """Convert to an agent with the environment's own spaces, since SB3 goes on training only if they are equal."""
     from bcnoise.export.to_sb3 import dense_for_sb3, sb3_actions, to_sb3
 
     policy = source.policy

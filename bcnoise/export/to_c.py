@@ -1,4 +1,4 @@
-"""A vector policy as a header and a source file in C99."""
+"""A policy on vectors is exported as a header and a source file in C99."""
 
 import json
 import re
@@ -26,8 +26,8 @@ _TANH_TERMS = 13
 
 
 def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
-    """The header, and then the source file at `path`. Their identifiers start with its name."""
-    dense = _checked(policy)
+    """Return the texts of the header, and then of the source file at `path`, whose name starts their identifiers."""
+    dense = _dense_for_c(policy)
     header = path.with_suffix(".h")
     name = _identifier(path)
     origin = Origin.model_validate(policy.origin)
@@ -76,11 +76,16 @@ def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
     }
 
 
-def _checked(policy: Imitator) -> Dense:
+def _dense_for_c(policy: Imitator) -> Dense:
     if policy.dense is None:
-        has = "a model of your own" if policy.head.outputs_are_actions else f"the head {policy.head.name}"
+        if policy.spaces.images:
+            obstacle = "images"
+        elif policy.head.outputs_are_actions:
+            obstacle = "a model of your own"
+        else:
+            obstacle = f"the head {policy.head.name}"
         raise InputError(
-            f"This policy has {'images' if policy.spaces.images else has}, and only the built-in MLP on vectors "
+            f"This policy has {obstacle}, and only the built-in MLP on vectors "
             "exports to C, with the head mse or l1. Give --format onnx."
         )
     if ACTIVATIONS[policy.dense.activation].in_c is None:
@@ -96,7 +101,7 @@ def _identifier(path: Path) -> str:
 
 
 def _layers_that_are_run(dense: Dense, outputs: int) -> list[Layer]:
-    """The end of a chunk is never executed, so it is left out."""
+    """Return the layers without the outputs for the end of a chunk, which is never executed."""
     *hidden, last = dense.layers
     return [*hidden, last._replace(weights=last.weights[:, :outputs], biases=last.biases[:outputs])]
 
@@ -128,7 +133,10 @@ def _arrays(policy: Imitator, layers: Sequence[Layer]) -> dict[str, Array]:
 
 
 def _tanh_as_a_ratio() -> tuple[Array, Array]:
-    """tanh x = x / (1 + s / (3 + s / (5 + ...))) with s = x², cut off and multiplied out to x P(s) / Q(s)."""
+    """Return the coefficients of P and Q in tanh x ≈ x P(s) / Q(s), where s = x².
+
+    They come from tanh x = x / (1 + s / (3 + s / (5 + ...))), cut off and multiplied out.
+    """
     s = Polynomial([0, 1])
     above = Polynomial([2 * _TANH_TERMS - 1])
     below = Polynomial([1])
@@ -145,20 +153,19 @@ def _about(policy: Imitator, origin: Origin) -> list[str]:
     columns = spaces.columns if spaces.whole else range(spaces.observation_size)
     lines = [f"It was trained for {origin.env}."] if origin.env else []
     if names or spaces.whole:
-        lines += [
-            f"observation[{at}] is {names[column] if names else f'column {column}'}"
-            for at, column in enumerate(columns)
-        ]
+        for at, column in enumerate(columns):
+            meaning = names[column] if names else f"column {column}"
+            lines.append(f"observation[{at}] is {meaning}")
     return lines
 
 
 def _as_comment(text: str) -> str:
-    """Without whatever could end the comment, continue its line or form a trigraph."""
+    """Replace whatever could end a C comment, continue its line or form a trigraph."""
     return re.sub(r"[^\w .,:()\[\]<>=+-]", "_", text, flags=re.ASCII)
 
 
 def _float(value: float) -> str:
-    """The shortest text that gives the same float32. A compiler warns of a value too small to be one."""
+    """Write the shortest text that gives the same float32, and 0 for a value so small that a compiler would warn."""
     single = np.float32(value)
     return f"{np.format_float_scientific(single if abs(single) > 1e-37 else np.float32(0), trim='0')}f"
 

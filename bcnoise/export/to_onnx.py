@@ -1,4 +1,4 @@
-"""A policy as an ONNX graph from raw observations to actions. docs/formats.md gives the inputs' shapes."""
+"""A policy is exported as an ONNX graph from raw observations to actions. docs/formats.md gives the inputs' shapes."""
 
 import io
 import json
@@ -19,14 +19,17 @@ _IR_VERSION = 8
 
 
 def to_onnx(policy: Imitator) -> bytes:
-    """Where the graph's inputs do not show what they are, its metadata says so, and `eval` goes by that."""
+    """Return the ONNX file. Where its inputs do not show what they are, its metadata says so, for `eval` to go by."""
     onnx = require("onnx", "onnx")
     dense = policy.plain_dense
     model = _graph_of(policy, dense) if dense else _traced(policy)
     add_guard(model.graph, policy)
     onnx.checker.check_model(model, full_check=True)
-    window = {"window": policy.window.to_json()} if not policy.maps_rows else {}
-    metadata = {"bcnoise": {"spaces": policy.spaces.to_json(), **window}} if window or policy.spaces.whole else {}
+    metadata: dict[str, Any] = {}
+    if not policy.maps_rows:
+        metadata["bcnoise"] = {"spaces": policy.spaces.to_json(), "window": policy.window.to_json()}
+    elif policy.spaces.whole:
+        metadata["bcnoise"] = {"spaces": policy.spaces.to_json()}
     if kept := precautions(policy.origin.get("settings", {})):
         metadata[PRECAUTIONS] = kept
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
@@ -62,7 +65,7 @@ def _graph_of(policy: Imitator, dense: Dense) -> Any:
 
 
 def _traced(policy: Imitator) -> Any:
-    """Tracing needs no further package. A branch on the data is lost, which the export's check shows."""
+    """Trace the policy, which needs no further package. A branch on the data is lost, as the export's check shows."""
     import torch
 
     from bcnoise.export.in_torch import InTorch

@@ -1,4 +1,4 @@
-"""A policy as a Stable-Baselines3 PPO agent that acts on raw observations and can go on training."""
+"""A policy is exported as a Stable-Baselines3 PPO agent that acts on raw observations and can go on training."""
 
 import io
 from typing import Any
@@ -20,11 +20,12 @@ _EXPLORATION = 0.1  # of the labels' spread; PPO's own σ of 1 would drown the i
 
 
 class _SpacesOnly(gymnasium.Env[Array, Array]):
-    """PPO takes its spaces from an environment, and demands finite action bounds."""
+    """This environment has only spaces, since PPO takes its own from one and demands finite action bounds."""
 
     def __init__(self, policy: Imitator, env: Environment | None) -> None:
         largest = np.finfo(np.float32).max
-        low, high = (np.clip(b, -largest, largest) for b in (policy.spaces.low, policy.spaces.high))
+        low = np.clip(policy.spaces.low, -largest, largest)
+        high = np.clip(policy.spaces.high, -largest, largest)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (policy.spaces.observation_size,))
         self.action_space = gymnasium.spaces.Box(low, high, dtype=low.dtype.type)
         if env is not None:
@@ -38,7 +39,7 @@ class _SpacesOnly(gymnasium.Env[Array, Array]):
 
 
 def dense_for_sb3(policy: Imitator) -> Dense:
-    """Give the policy's layers, or refuse a policy that SB3 cannot hold."""
+    """Return the policy's layers, or refuse a policy that SB3 cannot hold."""
     if policy.plain_dense is None or policy.spaces.whole:
         raise InputError(
             "Only the built-in MLP exports to SB3, and only if it maps all of one observation to one action. "
@@ -54,10 +55,11 @@ def to_sb3(policy: Imitator, env: Environment | None) -> bytes:
     activation = getattr(torch.nn, ACTIVATIONS[dense.activation].module)
     options = {"net_arch": dense.widths[1:-1], "activation_fn": activation}
     agent = PPO("MlpPolicy", _SpacesOnly(policy, env), policy_kwargs=options, device="cpu")
-    linears = [*list(agent.policy.mlp_extractor.policy_net)[::2], agent.policy.action_net]
+    hidden = list(agent.policy.mlp_extractor.policy_net)[::2]  # an activation follows each
+    linears = [*hidden, agent.policy.action_net]
     # SB3 has no place for the scalings, so they are folded into the first and last layers.
-    observations, actions = map(Scaling.identity, policy.spaces.sizes)
-    folded = dense.rescaled((policy.inputs, policy.outputs), (observations, actions))
+    unscaled = Scaling.identity(policy.spaces.observation_size), Scaling.identity(policy.spaces.action_size)
+    folded = dense.rescaled((policy.inputs, policy.outputs), unscaled)
     for linear, layer in zip(linears, folded.layers, strict=True):
         linear.load_state_dict({"weight": torch.from_numpy(layer.weights.T), "bias": torch.from_numpy(layer.biases)})
     with torch.no_grad():
@@ -68,7 +70,7 @@ def to_sb3(policy: Imitator, env: Environment | None) -> bytes:
 
 
 def sb3_actions(content: bytes, observations: Array) -> Array:
-    """`content` must come from `to_sb3`: SB3's loader runs what it reads."""
+    """Run an exported agent. `content` must come from `to_sb3`, since SB3's loader runs what it reads."""
     agent = PPO.load(io.BytesIO(content), device="cpu")
     shaped = observations.reshape(len(observations), *(agent.observation_space.shape or ()))
     return np.asarray(agent.predict(shaped, deterministic=True)[0]).reshape(len(observations), -1)

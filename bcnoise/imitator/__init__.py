@@ -1,1 +1,1 @@
-"""This part is what is learnt and what acts: encoders, heads, windows and the policy file."""
+"""This package holds what is learnt and what acts: encoders, heads, windows and the policy file."""

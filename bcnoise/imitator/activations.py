@@ -11,7 +11,7 @@ Operator = Callable[..., str]  # adds an ONNX operator, given its name and input
 
 
 class Activation(NamedTuple):
-    """An activation cannot be exported to a target for which it has None."""
+    """An activation is one function in the form of each target. It cannot be exported to one that has None."""
 
     module: str  # its class in torch.nn, with the default arguments
     apply: Callable[[Array], Array]

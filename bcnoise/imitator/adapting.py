@@ -1,4 +1,4 @@
-"""Let a policy act in an environment that has more observations than it reads, or has them in another form."""
+"""An adapted policy acts in an environment that has more observations than it reads, or has them in another form."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from bcnoise.core.spaces import Array, Images, Spaces
 
 
 def mismatch(own: Spaces, spaces: Spaces) -> str | None:
-    """How a policy's `own` spaces do not fit, if they do not."""
+    """Say how a policy's `own` spaces do not fit `spaces`, or return None if they do."""
     if _has_images_in_its_row(own, spaces):
         return None
     if spaces.columns_read_by(own) is not None and own.action_size == spaces.action_size:
@@ -19,7 +19,7 @@ def mismatch(own: Spaces, spaces: Spaces) -> str | None:
 
 
 def fitted_to(policy: Policy, spaces: Spaces, columns: list[int] | None = None) -> Policy:
-    """The policy, taking observations in the form of `spaces` and clipping to its box as well.
+    """Adapt the policy to take observations in the form of `spaces`, and to clip to its box as well.
 
     It reads the `columns`, or else those of its own names.
     """
@@ -34,12 +34,12 @@ def fitted_to(policy: Policy, spaces: Spaces, columns: list[int] | None = None) 
 
 
 def given_everything(policy: Policy) -> Policy:
-    """The policy, taking all of the vectors that it was recorded with, and choosing its own from them."""
+    """Adapt the policy to take all of the vectors that it was recorded with, and to choose its own from them."""
     return fitted_to(policy, policy.spaces.recorded) if policy.spaces.whole else policy
 
 
 def _has_images_in_its_row(own: Spaces, spaces: Spaces) -> bool:
-    """Say whether it takes each pixel as a column, as do SB3's MLPs and ONNX files from other tools."""
+    """Say whether a policy takes each pixel as a column, as do SB3's MLPs and ONNX files from other tools."""
     spaces = spaces.without_camera()
     return bool(spaces.images and not own.images and not own.mismatch(spaces.flat_images()))
 

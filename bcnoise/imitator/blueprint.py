@@ -19,7 +19,7 @@ from bcnoise.imitator.windows import Window
 
 @dataclass(frozen=True)
 class Blueprint:
-    """It says what the imitator reads and predicts, and which encoder and head it is made of."""
+    """A blueprint says what the imitator reads and predicts, and which encoder and head it is made of."""
 
     settings: Fitting
     spaces: Spaces  # the imitator's own
@@ -37,7 +37,7 @@ class Blueprint:
 
     @property
     def can_be_rescaled(self) -> bool:
-        """This says whether its weights can be carried over to other scalings, as a later round's data have."""
+        """Say whether its weights can be carried over to other scalings, such as those of a later round's data."""
         return self.encoder is Dense and self.head.outputs_are_actions and self.window.plain
 
     @property

@@ -26,6 +26,7 @@ _HEAD_EXAMPLES = "examples.head"
 
 
 def policy_file_of(policy: Imitator) -> bytes:
+    """Return the bytes of the policy's file, with their checksum."""
     header = {
         "format": POLICY_FILE.newest,
         "encoder": policy.encoder.name,
@@ -43,7 +44,7 @@ def policy_file_of(policy: Imitator) -> bytes:
 
 
 def read_header(path: Path) -> Json:
-    """Give the header as the file has it. Every format has the `origin`."""
+    """Return the header as the file has it. Every format has the `origin`."""
     with reading(path, POLICY_FILE.what):
         check_file_size(path, MAX_MODEL_BYTES)
         with safetensors.safe_open(path, "numpy") as file:
@@ -55,7 +56,7 @@ def read_header(path: Path) -> Json:
 
 
 def read_policy(path: Path, confirmed: Confirmed | None = None) -> Imitator:
-    """A class that the file names is imported only if it is among those that the user has `confirmed`."""
+    """Load a policy file. A class that it names is imported only if the user has `confirmed` that class."""
     header = read_header(path)
     with reading(path, POLICY_FILE.what), safetensors.safe_open(path, "numpy") as file:
         if not verify_checksum(path):
@@ -83,7 +84,7 @@ def read_policy(path: Path, confirmed: Confirmed | None = None) -> Imitator:
 
 
 def _head_examples(policy: Imitator) -> Array:
-    """Give the head's actions for made-up outputs, by which a changed class is noticed when it is loaded."""
+    """Return the head's actions for made-up outputs, by which a changed class is noticed when it is loaded."""
 
     def made_up(columns: int) -> Array:
         return np.sin(np.arange(4 * columns)).reshape(4, columns)
@@ -102,7 +103,7 @@ def _check_head(path: Path, policy: Imitator, expected: Array) -> None:
 
 
 def _take_a_step(policy: Imitator) -> None:
-    """Parts that do not fit each other raise an error here, and not in the middle of an episode."""
+    """Act once, so that parts that do not fit each other raise an error here and not in the middle of an episode."""
     spaces = policy.spaces
     dense = policy.encoder.as_dense
     if dense and (dense.widths[0], dense.widths[-1]) != (policy.shape.inputs, policy.shape.outputs):

@@ -1,4 +1,4 @@
-"""What a policy file says of how its policy was made."""
+"""An origin is what a policy file says of how its policy was made."""
 
 from bcnoise.core.files import Json
 from bcnoise.core.records import ExpertRecord, NoiseLaw, RecipeRecord, Record
@@ -7,12 +7,18 @@ from bcnoise.sim.used_starts import UsedStarts
 
 
 def precautions(settings: Json) -> Json:
-    """Those of a run's settings that protect a real machine."""
-    kept = {"guard": settings["guard"]} if settings.get("guard") is not None else {}
-    return kept | ({"parallel_episodes": 1} if settings.get("parallel_episodes") == 1 else {})
+    """Pick out those of a run's settings that protect a real machine."""
+    kept: Json = {}
+    if settings.get("guard") is not None:
+        kept["guard"] = settings["guard"]
+    if settings.get("parallel_episodes") == 1:
+        kept["parallel_episodes"] = 1
+    return kept
 
 
 class Training(Record):
+    """A training record says how a policy was trained, and on how much data."""
+
     method: str
     noise: NoiseLaw | None  # of the last round
     episodes: int
@@ -27,7 +33,7 @@ class Training(Record):
 
 
 class Origin(Record):
-    """All that `eval` needs of a file that has left its folder. An expert's file has only some of it."""
+    """An origin has all that `eval` needs of a file that has left its folder. An expert's has only some of it."""
 
     env: str | None = None
     expert: ExpertRecord | None = None

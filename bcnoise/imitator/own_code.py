@@ -18,7 +18,7 @@ from bcnoise.imitator.heads.base import Head
 
 @dataclass(frozen=True)
 class Confirmed:
-    """These are the classes and arguments that the user has named, and that a policy file may therefore use."""
+    """The confirmed classes and arguments are those that the user has named, which a policy file may therefore use."""
 
     models: Sequence[str] = ()
     heads: Sequence[str] = ()
@@ -26,7 +26,7 @@ class Confirmed:
 
     @classmethod
     def by(cls, settings: object) -> Self:
-        """Take them from the settings of any command."""
+        """Take the confirmed names from the settings of any command."""
 
         def listed(name: str) -> Sequence[str]:
             named = getattr(settings, name, None) or ()
@@ -35,7 +35,7 @@ class Confirmed:
         return cls(listed("model"), listed("head"), getattr(settings, "model_kwargs", {}))
 
     def allow(self, path: Path, header: Mapping[str, Any]) -> dict[str, Any]:
-        """Give the header of a policy file with the user's own names in it, or refuse it for naming others."""
+        """Return the header of a policy file with the user's own names in it, or refuse it for naming others."""
         allowed = dict(header)
         missing = []
         for role, named in (("model", self.models), ("head", self.heads)):
@@ -62,7 +62,7 @@ class Confirmed:
 
 
 def head_named(name: str) -> Head:
-    """Give a built-in head, or make the user's from `module:Class`."""
+    """Return a built-in head, or make the user's from `module:Class`."""
     if not (is_label(name) or ":" in name):
         return chosen_from(HEADS, "head", name, "or module:Class")
     kind = object_named(name, "head")
@@ -75,6 +75,7 @@ def head_named(name: str) -> Head:
 
 
 def blaming_head(head: Head, when: str) -> AbstractContextManager[None]:
+    """Name the head in an error that arises inside, unless it is built in."""
     return nullcontext() if head.name in HEADS else blaming(f"The head {head.name}", when)
 
 

@@ -20,13 +20,13 @@ _PLANS_WITH_IMAGES = 32
 
 
 class Planning(Policy):
-    """This keeps the past observations and the queued actions of episodes, for whatever makes the plans."""
+    """A planning policy keeps each episode's past observations and queued actions. A subclass makes the plans."""
 
     window: Window
 
     @abstractmethod
     def plan(self, seen: Array, frames: Images, noise: Array | None) -> Array:
-        """Give actions of shape (batch, chunk, actions).
+        """Return actions of shape (batch, chunk, actions).
 
         `seen` is (batch, history, columns) and each of `frames` (batch, history, height, width, channels), with the
         oldest first. If it `samples`, `noise` has standard normal draws in the shape of the result.
@@ -35,7 +35,7 @@ class Planning(Policy):
     @property
     @abstractmethod
     def samples(self) -> bool:
-        """This says whether a plan needs random draws."""
+        """Say whether a plan needs random draws."""
 
     @property
     def memoryless(self) -> bool:
@@ -43,11 +43,11 @@ class Planning(Policy):
 
     @cached_property
     def maps_rows(self) -> bool:
-        """This says whether it maps one row of vectors to one action, and so has no state to keep."""
+        """Say whether the policy maps one row of vectors to one action, and so has no state to keep."""
         return self.window.plain and not (self.samples or self.spaces.images)
 
     def act(self, observations: Array) -> Array:
-        """Give a row of actions for each row of observations. It must be memoryless, and see no images."""
+        """Return a row of actions for each row of observations. It must be memoryless, and see no images."""
         return self.plan(observations[:, None], {}, None)[:, 0]
 
     def begin(self, seeds: Sequence[int]) -> Act:
@@ -90,12 +90,13 @@ class Planning(Policy):
         return {part.name: channels_last(resized(images[part.name], part.shape)) for part in self.spaces.images}
 
     def noise(self, rngs: Sequence[np.random.Generator]) -> Array | None:
+        """Draw the noise for one plan from each generator, or return None if the policy does not sample."""
         shape = self.window.chunk, self.spaces.action_size
         return np.array([rng.standard_normal(shape) for rng in rngs]) if self.samples else None
 
 
 class _Running:
-    """This is the state of some episodes, which step together."""
+    """A running policy holds the state of some episodes, which step together."""
 
     def __init__(self, policy: Planning, seeds: Sequence[int]) -> None:
         self._policy = policy
@@ -107,7 +108,7 @@ class _Running:
 
     def __call__(self, observations: Array, rows: Array, scene: Scene) -> Array:
         policy = self._policy
-        position = self._time % self._policy.window.execute
+        position = self._time % policy.window.execute
         self._remember(None, observations, rows)
         for name, frames in policy.prepared(scene.images).items():
             self._remember(name, frames, rows)

@@ -25,7 +25,7 @@ from bcnoise.imitator.windows import Window
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Imitator(Planning):
-    """It scales the window, lets the head ask the encoder, unscales, adds the origins and clips.
+    """An imitator scales the window, lets the head ask the encoder, unscales, adds the origins and clips.
 
     An SB3 agent's actor is read into the same form.
     """
@@ -74,16 +74,16 @@ class Imitator(Planning):
 
     @property
     def dense(self) -> Dense | None:
-        """This is the list of layers that gives its standardised actions, if nothing else is needed for them."""
+        """Return the dense network, if nothing else is needed to compute the standardised actions."""
         return self.encoder.as_dense if self.head.outputs_are_actions else None
 
     @property
     def plain_dense(self) -> Dense | None:
-        """This is that list of layers if it maps one observation to one action."""
+        """Return the dense network, if it alone maps one observation to one action."""
         return self.dense if self.maps_rows else None
 
     def jacobians(self, states: Array) -> Array:
-        """Give the derivatives of a plain dense policy's actions, in the shape (states, actions, observations)."""
+        """Return the derivatives of a plain dense policy's actions, in the shape (states, actions, observations)."""
         assert self.plain_dense is not None
         scaled = self.inputs.apply(states)
         actions = self.outputs.undo(self.plain_dense(scaled))
@@ -95,7 +95,7 @@ class Imitator(Planning):
         return replace(self, spaces=spaces)
 
     def executing(self, count: int) -> Self:
-        """Give the same policy, running `count` actions of its chunk before it looks again."""
+        """Return the same policy, running `count` actions of its chunk before it looks again."""
         window = Window.model_validate(self.window.to_json() | {"execute": count})
         return self if window == self.window else replace(self, window=window, known_as=None)
 
@@ -109,7 +109,10 @@ class Imitator(Planning):
 
     @property
     def fingerprint(self) -> str:
-        """Stored work names its expert by this, so a new part may count only for the policies that have it."""
+        """Digest what decides the actions.
+
+        Stored work names its expert by this, so a new part may count only for the policies that have it.
+        """
         if self.known_as:
             return self.known_as
         structure, weights = self.encoder.identity()
@@ -130,7 +133,7 @@ class Imitator(Planning):
 
     @property
     def trained_range(self) -> tuple[Array, Array] | None:
-        """These are the lowest and highest value of each observed column in training, if they were recorded."""
+        """Return the lowest and highest value of each observed column in training, if they were recorded."""
         recorded = self.origin.get("observed_range")
         return None if recorded is None else (np.array(recorded[0], float), np.array(recorded[1], float))
 

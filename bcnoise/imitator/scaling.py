@@ -1,4 +1,4 @@
-"""Standardised values, as a network sees them."""
+"""A network sees and predicts standardised values."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from bcnoise.core.spaces import Array
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """The map between raw values and the network's: (raw - centre) / scale, in float64."""
+    """A scaling maps raw values to the network's, as (raw - centre) / scale in float64."""
 
     centre: Array
     scale: Array
@@ -26,7 +26,7 @@ class Scaling:
         return np.asarray(self.centre + scaled * self.scale)
 
     def centre_in_two_parts(self) -> tuple[Array, Array]:
-        """An export takes the centre off in two float32 parts, since it can be far larger than the spread."""
+        """Split the centre in two for an export to take off in float32, since it can be far larger than the spread."""
         coarse = self.centre.astype(np.float32)
         return coarse, self.centre - coarse
 

@@ -1,4 +1,4 @@
-"""The shapes of what a network takes and gives, and how a torch module is called with them."""
+"""A network's shape says what it takes and gives, and how a torch module is called with that."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NetworkShape:
-    """A row of input has the window's features, and then whatever the head adds."""
+    """A network's shape sizes its inputs and outputs. An input row has the window's features, then the head's."""
 
     window: Window
     columns: int  # of one observation
@@ -43,7 +43,7 @@ class NetworkShape:
         return self.features + self.added
 
     def arguments(self, x: Tensor, images: Mapping[str, Tensor]) -> tuple[Any, ...]:
-        """Give the arguments of a module's `forward`. A sequence gets an axis for its steps."""
+        """Return the arguments of a module's `forward`. A sequence gets an axis for its steps."""
         if self.window.sequence:
             import torch
 
@@ -55,7 +55,7 @@ class NetworkShape:
         return (x, images) if images else (x,)
 
     def predictor(self, module: nn.Module, features: Tensor, images: Mapping[str, Tensor]) -> Predict:
-        """Give the function through which a head calls a torch module."""
+        """Return the function through which a head calls a torch module."""
         import torch
 
         def predict(*added: Tensor) -> Any:
@@ -65,7 +65,7 @@ class NetworkShape:
         return predict
 
     def examples(self, count: int) -> tuple[Array, Images]:
-        """Give inputs to try a network on. The images come from a formula, so that they need not be stored."""
+        """Return inputs to try a network on. The images come from a formula, so that they need not be stored."""
         stacks = {}
         for name, (height, width, channels) in self.frames.items():
             shape = count, height, width, self.window.history * channels

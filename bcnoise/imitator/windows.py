@@ -11,6 +11,8 @@ from bcnoise.core.spaces import Array, Spaces
 
 
 class Window(Record):
+    """A window says how many steps the network sees, how many actions it predicts and how many of them are run."""
+
     history: Annotated[int, Field(ge=1, le=MAX_HISTORY)] = 1
     chunk: Annotated[int, Field(ge=1, le=MAX_CHUNK)] = 1
     execute: Annotated[int, Field(ge=1)] = 1
@@ -28,15 +30,15 @@ class Window(Record):
         return self == Window()
 
     def sizes(self, spaces: Spaces) -> tuple[int, int]:
-        """Give how many numbers the network is shown, and how many actions it predicts in all."""
+        """Return how many numbers the network is shown, and how many actions it predicts in all."""
         return self.history * spaces.observation_size, self.chunk * spaces.action_size
 
     def past(self, times: Array) -> Array:
-        """Give the steps that are seen at each time, the oldest first. The first stands in for those before it."""
+        """Return the steps that are seen at each time, the oldest first. The first stands in for those before it."""
         return np.asarray(np.maximum(times[:, None] + np.arange(1 - self.history, 1), 0))
 
     def future(self, times: Array, length: int | Array) -> Array:
-        """Give the steps that are predicted at each time. The last step stands in for those after it."""
+        """Return the steps that are predicted at each time. The last step stands in for those after it."""
         return np.asarray(np.minimum(times[:, None] + np.arange(self.chunk), length - 1))
 
     def features(self, seen: Array) -> Array:
@@ -58,5 +60,5 @@ class Window(Record):
         return self.history > 1 and not self.sequence
 
     def origins(self, newest: Array) -> Array | Literal[0]:
-        """Give what a chunk's actions are offsets from, of shape (batch, 1, actions)."""
+        """Return what a chunk's actions are offsets from, of shape (batch, 1, actions)."""
         return newest[:, None, list(self.anchors)] if self.anchors else 0

@@ -1,1 +1,1 @@
-"""The LightningModule, and BC, DART and DAgger."""
+"""Training collects episodes by BC, DART or DAgger, and fits an imitator to them with a LightningModule."""

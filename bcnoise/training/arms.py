@@ -1,4 +1,4 @@
-"""The arms of a study: each combination of method, noise, dataset size and the values of `--vary`."""
+"""A study has an arm for each combination of method, noise, dataset size and the values of `--vary`."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ _SEPARATORS = {"hidden": "x", "observe": "+", "relative_to": "+"}  # within one 
 
 @dataclass(frozen=True)
 class Treatment:
-    """What sets one arm apart."""
+    """A treatment is what sets one arm apart from the others."""
 
     method: str
     sigma: float
@@ -31,29 +31,31 @@ class Treatment:
     varied: Json
 
     def plain(self) -> "Treatment":
+        """Return the arm that this one is compared with: plain cloning, with no noise and no queries."""
         without_queries = {"queries": 0} if "queries" in self.varied else {}
         return replace(self, method="bc", sigma=0.0, varied=self.varied | without_queries)
 
     def undisturbed(self) -> "Treatment":
-        """The arm in which the expert demonstrates from the same starts, without noise. DART's own has noise."""
+        """Return the arm in which the expert demonstrates from the same starts without noise. DART's own has noise."""
         return replace(self, method=METHODS[self.method].undisturbed_by or self.method, sigma=0.0)
 
     def task_name(self, repeat: int) -> str:
-        """It names files, so a value that is not plain text is told from others by a digest."""
-        words = [f"{name}{'x'.join(map(str, x)) if isinstance(x, list) else x}" for name, x in self.varied.items()]
+        """Name one run's task. The name is used for files, so a digest stands for a value that is not plain text."""
+        words = [name + _as_word(value) for name, value in self.varied.items()]
         safe = [word if re.fullmatch(r"[a-z\d_.-]{1,40}", word) else digest_of(repr(word).encode()) for word in words]
         return "-".join([self.method, f"sigma{self.sigma!r}", f"episodes{self.episodes}", *safe, f"seed{repeat}"])
 
     def settings(self, repeat: int, study: StudySettings) -> TrainSettings:
-        """Arms share their training seeds, so that their differences are paired."""
+        """Return one run's settings. Arms share their training seeds, so that their differences are paired."""
         shared = study.model_dump(include=set(TrainSettings.model_fields) - {"out", "resume"})
         own = {"method": self.method, "sigma": self.sigma, "episodes": self.episodes, **self.varied}
         return validate(TrainSettings, shared | own | {"seed": derive_seed(study.seed, "replicates", repeat)})
 
 
 def treatments_of(settings: StudySettings) -> list[Treatment]:
+    """List a study's different arms, and refuse any whose settings are not valid."""
     try:
-        varied = {_setting(name): values for name, values in variations(settings.vary).items()}
+        varied = {_variable_setting(name): values for name, values in variations(settings.vary).items()}
     except ValueError as error:
         raise InputError(f"{str(error).rstrip('.')}.") from None
     axes: list[Any] = [settings.methods, sorted(settings.sigmas), sorted(settings.episodes), *varied.values()]
@@ -63,14 +65,19 @@ def treatments_of(settings: StudySettings) -> list[Treatment]:
         chosen_from(METHODS, "methods", method)
     treatments: dict[str, Treatment] = {}
     for method, sigma, episodes, *values in itertools.product(*axes):
-        written = Treatment(method, sigma, episodes, dict(zip(varied, map(_value, varied, values), strict=True)))
+        parsed = {name: _parsed_value(name, value) for name, value in zip(varied, values, strict=True)}
+        written = Treatment(method, sigma, episodes, parsed)
         checked = method_for(written.settings(0, settings)).settings.model_dump(mode="json")
         treatment = replace(written, varied={name: checked[name] for name in varied})
         treatments[treatment.task_name(0)] = treatment
     return list(treatments.values())
 
 
-def _setting(written: str) -> str:
+def _as_word(value: JsonValue) -> str:
+    return "x".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _variable_setting(written: str) -> str:
     name = written.lower().lstrip("-").replace("-", "_")
     if own := _OWN_FLAGS.get(name) or _OWN_FLAGS.get(name.removesuffix("s")):
         raise InputError(f"--vary cannot change {written}, which has a flag of its own in a study: {own}.")
@@ -80,9 +87,10 @@ def _setting(written: str) -> str:
     return name
 
 
-def _value(name: str, value: JsonValue) -> JsonValue:
+def _parsed_value(name: str, value: JsonValue) -> JsonValue:
     if value == "none":
         return [] if name in _SEPARATORS else None
     if name in _SEPARATORS and isinstance(value, str):
-        return [*(value.lower().replace("×", "x") if name == "hidden" else value).split(_SEPARATORS[name])]
+        text = value.lower().replace("×", "x") if name == "hidden" else value
+        return [*text.split(_SEPARATORS[name])]
     return value

@@ -1,4 +1,4 @@
-"""The batches of a fit, grouped into Lightning's steps and epochs.
+"""The batches of a fit are grouped into Lightning's steps and epochs.
 
 Lightning's cost for each step exceeds that of an update on a small network, so a step makes many updates. An
 epoch is the steps between two measurements of the validation loss.
@@ -25,7 +25,7 @@ _VALIDATION_BATCH_WITH_IMAGES = 64
 
 
 class Loader:
-    """Holds one part of the training data on the device, and draws batches from it.
+    """A loader holds one part of the training data on the device, and draws batches from it.
 
     Meanwhile a thread unpacks the frames of the next part, so that the device does not wait for them.
     """
@@ -44,7 +44,7 @@ class Loader:
         self._unpacker.shutdown(cancel_futures=True)
 
     def batches(self, updates: range, load: int, device: torch.device) -> Iterator[Batch]:
-        """They depend on the seed and the updates' numbers alone, so a resumed fit draws the same ones."""
+        """Draw a batch for each update, from the seed and the updates' numbers alone, so a resumed fit repeats them."""
         if self._loaded is None or self._loaded[0] != load:
             self._loaded = None  # free one part before reading the next
             film = self._film(load).to(device) if self._data.spaces.images else None
@@ -86,7 +86,8 @@ class Loader:
         else:
             table = part.index_select(0, rows)
         observations, lowest, highest, *steps_left = table.split_with_sizes(self._data.widths, 1)
-        mask = images = None
+        mask = None
+        images = None
         if steps_left:
             places = torch.arange(lowest.shape[1], device=table.device) // self._data.spaces.action_size
             mask = (places < steps_left[0]).float()
@@ -96,7 +97,7 @@ class Loader:
 
 
 class Batches:
-    """What one training step is given: a batch for each of its `updates`."""
+    """A training step is given these batches, one for each of its `updates`."""
 
     def __init__(self, loader: Loader, updates: range, load: int) -> None:
         self.updates = updates
@@ -105,7 +106,7 @@ class Batches:
         self._device = torch.device("cpu")
 
     def to(self, device: torch.device, non_blocking: bool = False) -> Self:
-        """Lightning calls this."""
+        """Note the device on which to draw the batches. Lightning calls this."""
         self._device = device
         return self
 
@@ -114,18 +115,22 @@ class Batches:
 
 
 def plan_steps(loader: Loader, updates: range, loads: int, total: int) -> list[Batches]:
-    """One round's share of `total` updates. The cuts do not depend on the snapshots, so watching changes nothing."""
+    """Cut one round's share of `total` updates into steps. The cuts ignore snapshots, so watching changes nothing."""
     size = _updates_per_step(total)
     first = updates.start
     count = len(updates)
     regular = range(first - first % size + size, updates.stop, size)
     new_parts = {first + _divide_rounding_up(load * count, loads) for load in range(loads)}
     edges = sorted({*regular, *new_parts, updates.stop})
-    return [Batches(loader, range(a, b), (a - first) * loads // count) for a, b in itertools.pairwise(edges)]
+    steps = []
+    for start, stop in itertools.pairwise(edges):
+        load = (start - first) * loads // count
+        steps.append(Batches(loader, range(start, stop), load))
+    return steps
 
 
 def group_into_epochs(steps: list[Batches], total: int, snapshots: Collection[int]) -> list[list[Batches]]:
-    """An epoch ends at each thirtieth of the `total` updates, and at each snapshot."""
+    """Group the steps into epochs, which end at each thirtieth of the `total` updates and at each snapshot."""
     spacing = max(total // _EPOCHS, 1)
     epochs: list[list[Batches]] = [[]]
     for step in steps:
@@ -138,7 +143,7 @@ def group_into_epochs(steps: list[Batches], total: int, snapshots: Collection[in
 
 
 def snapshot_updates(total: int, count: int) -> set[int]:
-    """`count` evenly spaced updates, each moved to the end of a step. The last is the end of training."""
+    """Choose `count` evenly spaced updates, each moved to the end of a step. The last is the end of training."""
     size = _updates_per_step(total)
     return {min(_divide_rounding_up(total * n, count * size) * size, total) for n in range(1, count + 1)}
 

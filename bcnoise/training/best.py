@@ -1,4 +1,4 @@
-"""The checkpoint with the lowest validation loss."""
+"""The best checkpoint is the one with the lowest validation loss."""
 
 import math
 from collections.abc import Collection
@@ -13,6 +13,8 @@ from bcnoise.training.module import CloningModule
 
 @dataclass(frozen=True)
 class Best:
+    """The best weights so far are kept with their validation loss, and with the latest loss to compare it to."""
+
     update: int
     loss: float
     weights: dict[str, Tensor]
@@ -20,7 +22,7 @@ class Best:
 
 
 class KeepBest(Callback):
-    """Only the `candidates` count, and not the updates of snapshots too, so that watching changes nothing."""
+    """This callback keeps the best of the `candidates`. Snapshots add none, so that watching changes nothing."""
 
     def __init__(self, module: CloningModule, candidates: Collection[int], best: Best | None) -> None:
         self._module = module

@@ -1,4 +1,4 @@
-"""The checkpoint from which a run resumes: Lightning's state, with the round and its noise."""
+"""A run resumes from a checkpoint, which holds Lightning's state with the round and its noise."""
 
 import io
 import zipfile
@@ -19,6 +19,8 @@ from bcnoise.training.best import Best
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint holds what a fit needs in order to go on from where it was."""
+
     round: int
     noise: Noise
     updates: int
@@ -47,7 +49,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
-    """Lightning's writer stages the file in the temporary folder, from which a move may not be atomic."""
+    """This writer replaces Lightning's, whose move from the temporary folder may not be atomic."""
 
     def save_checkpoint(self, checkpoint: Json, path: str | Path, storage_options: Any = None) -> None:
         content = io.BytesIO()

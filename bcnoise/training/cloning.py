@@ -30,7 +30,7 @@ from bcnoise.training.sources import Sources
 
 @dataclass(frozen=True)
 class Clone:
-    """This is how the last round ended."""
+    """A clone holds the fit, the noise and the data of the last round."""
 
     fit: Fit
     noise: Noise
@@ -63,7 +63,7 @@ def clone(
 
     @cache
     def queried_in(number: int) -> Episode:
-        """They follow from the seed, so a resumed run asks the same questions again."""
+        """Return one round's queries. They follow from the seed, so a resumed run asks the same questions again."""
         assert oracle is not None
         training, _ = split_episodes(episodes, plan[number].fitted, settings.seed)
         rng = generator(settings.seed, "queries", number)

@@ -1,4 +1,4 @@
-"""Episodes as tables of scaled observations and targets, within a memory budget."""
+"""Training reads episodes as tables of scaled observations and targets, within a memory budget."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ _MARGIN = 0.1  # of the labels' range
 
 
 def split_episodes(episodes: Sequence[Episode], count: int, seed: int) -> tuple[list[int], list[int]]:
-    """Positions of the training and the validation episodes among the first `count`.
+    """Return the positions of the training and the validation episodes among the first `count`.
 
     Episodes that were collected for validation are used for it. If there are none, a tenth is drawn.
     """
@@ -38,7 +38,7 @@ def split_episodes(episodes: Sequence[Episode], count: int, seed: int) -> tuple[
 
 
 def with_its_end_held_out(episode: Episode) -> list[Episode]:
-    """A dataset's only episode, as a part to train on and a part to validate on."""
+    """Split a dataset's only episode into a part to train on and a part to validate on."""
     held_out = int(VALIDATION_SHARE * len(episode))
     if held_out < 2:
         warn("The dataset has one short episode, so nothing is held out and the error is not measured.")
@@ -53,7 +53,7 @@ def with_its_end_held_out(episode: Episode) -> list[Episode]:
 
 
 class _Moments:
-    """A running mean and spread of columns, about the first row so that a large mean costs no precision."""
+    """The moments of columns are summed about the first row, so that a large mean costs no precision."""
 
     def __init__(self, first: Array) -> None:
         self._origin = first[0].astype(float)
@@ -69,7 +69,7 @@ class _Moments:
         self._squares += np.square(shifted).sum(axis=0)
 
     def scaling(self) -> Scaling:
-        """A column that varies by no more than its rounding is centred and left unscaled."""
+        """Return the standardising scaling. A column that varies by no more than its rounding is only centred."""
         shift = self._sum / self._count
         mean = self._origin + shift
         spread = np.sqrt(np.maximum(self._squares / self._count - shift**2, 0))
@@ -87,7 +87,7 @@ class _Range:
 
 
 class TrainingData:
-    """A row for each step: [scaled window | lowest right answers | highest right answers], as in a `Batch`.
+    """Training data have a row for each step, as in a `Batch`: [scaled window | lowest | highest right answers].
 
     With a chunk, a last column holds how many of its steps lie inside the episode. `spaces` are the imitator's own.
     If the steps and their frames exceed `budget` bytes, they are split into parts that fit, which are loaded in turn.
@@ -111,7 +111,9 @@ class TrainingData:
         self._survey()
         self.warnings = self._leave_rounding_unscaled()
         inputs, outputs = self.window.sizes(spaces)
-        self.widths = [inputs, outputs, outputs] + [1] * (self.window.chunk > 1)
+        self.widths = [inputs, outputs, outputs]
+        if self.window.chunk > 1:
+            self.widths.append(1)
         self._budget = budget
         self._parts = self._split_into_parts(generator(seed, "split", 1))
 
@@ -144,7 +146,7 @@ class TrainingData:
         self.outputs = labelled.scaling()
 
     def loads(self, draws: float = math.inf) -> int:
-        """How many parts are loaded, one after another, in a fit that draws so many rows.
+        """Count the parts that are loaded, one after another, in a fit that draws so many rows.
 
         Frames are slow to unpack, so they are not loaded more often than they are used.
         """
@@ -156,7 +158,7 @@ class TrainingData:
 
     @property
     def gathers_rows(self) -> bool:
-        """Whether rows are made for each batch. A table would hold each step as often as a window or chunk does."""
+        """Say whether rows are made for each batch, since a table would repeat each step in every window or chunk."""
         return self.window.history > 1 or self.window.chunk > 1
 
     def steps_of(self, load: int) -> Steps:
@@ -171,8 +173,9 @@ class TrainingData:
         return np.hstack([self.inputs.apply(steps.features(at)), lowest, highest, *steps_left], dtype=np.float32)
 
     def table(self, load: int) -> Array:
-        part = load % len(self._parts)
+        """Return all of the rows of one loaded part, with its share of the queries."""
         count = len(self._parts)
+        part = load % count
         queried = [one.part(slice(part, None, count)) for one in self.queried if len(one) > part]
         size = sum(self._lengths[at] for at in self._parts[part]) + sum(map(len, queried))
         table = np.empty((size, sum(self.widths)), np.float32)
@@ -184,13 +187,16 @@ class TrainingData:
 
     @property
     def validation_stride(self) -> int:
-        """Validation takes every so-manyth step of its episodes."""
-        expected = len(self.validation) * self.labels / len(self.training)
-        return max(math.ceil(expected / self._validation_rows), 1)
+        """Return n, where validation takes every n-th step of its episodes."""
+        return max(math.ceil(self._expected_validation_steps / self._validation_rows), 1)
+
+    @property
+    def _expected_validation_steps(self) -> float:
+        return len(self.validation) * self.labels / len(self.training)
 
     @property
     def _validation_rows(self) -> int:
-        expected = math.ceil(len(self.validation) * self.labels / len(self.training))
+        expected = math.ceil(self._expected_validation_steps)
         most = _MOST_VALIDATION_FRAMES if self.spaces.images else _MOST_VALIDATION_ROWS
         fitting = int(_VALIDATION_BUDGET * self._budget) // self._validation_row_bytes
         return max(min(expected, most, fitting), 1)
@@ -207,7 +213,7 @@ class TrainingData:
         return np.concatenate([self._rows_of(episode, self.validation_stride) for episode in self.held_out()])
 
     def held_out(self) -> Iterable[Episode]:
-        """The validation episodes, with their labels as they were recorded."""
+        """Yield the validation episodes, with their labels as they were recorded."""
         return (self._episodes[at] for at in self.validation)
 
     @property
@@ -216,7 +222,7 @@ class TrainingData:
 
     @property
     def facts(self) -> Origin:
-        """What a policy records of the data that it was trained on."""
+        """Return what a policy records of the data that it was trained on."""
         observed = self._observed_range.low.tolist(), self._observed_range.high.tolist()
         return Origin(
             observed_range=observed,
@@ -225,7 +231,7 @@ class TrainingData:
         )
 
     def confined_spaces(self) -> Spaces:
-        """With a bound a little beyond the labels, wherever the action box has none."""
+        """Return the spaces with a bound a little beyond the labels, wherever the action box has none."""
         low = self._label_range.low
         high = self._label_range.high
         spaces = self.spaces
@@ -244,7 +250,10 @@ class TrainingData:
         return np.concatenate([self.rows(steps, piece) for piece in steps.in_pieces(stride)])
 
     def _leave_rounding_unscaled(self) -> list[str]:
-        """Scaled to a spread of 1, such a column would turn a slightly larger error into a huge input."""
+        """Undo the scaling of columns that vary only by rounding, and return the warnings about them.
+
+        Scaled to a spread of 1, such a column would turn a slightly larger error into a huge input.
+        """
         size = self.spaces.observation_size
         suspect = could_be_rounding(self.inputs.centre[:size], self.inputs.scale[:size])
         if not suspect.any():
@@ -257,7 +266,7 @@ class TrainingData:
         return found.warnings
 
     def _split_into_parts(self, rng: np.random.Generator) -> list[list[int]]:
-        """Runs of neighbouring episodes, which share a shard, are shuffled and shared among the parts."""
+        """Shuffle runs of neighbouring episodes, which share a shard, and deal them into parts that fit the budget."""
         budget = self._budget - self._validation_rows * self._validation_row_bytes
         # Steps that are gathered from are held twice while their episodes are joined.
         vector_bytes = 2 * self._step_bytes if self.gathers_rows else 4 * sum(self.widths)

@@ -1,10 +1,10 @@
-"""The device that `--accelerator` stands for."""
+"""`--accelerator` stands for one of torch's devices."""
 
 from bcnoise.core.errors import InputError
 
 
 def device_for(accelerator: str) -> str:
-    """`auto` leaves Apple's MPS alone, since training there has not been shown to work."""
+    """Choose the device. `auto` leaves Apple's MPS alone, since training there has not been shown to work."""
     import torch  # a study leaves that to its workers, unless it has a GPU to look for
 
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}

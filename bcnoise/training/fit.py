@@ -1,4 +1,4 @@
-"""Run Lightning over one round of updates, with snapshots and checkpoints."""
+"""A fit runs Lightning over one round of updates, with snapshots and checkpoints."""
 
 import copy
 import logging
@@ -46,7 +46,7 @@ _CHECKPOINT_SECONDS = 15
 
 @dataclass(frozen=True)
 class Observer:
-    """What the caller wants to hear of, and to have kept, during a round."""
+    """An observer says what the caller wants to hear of, and to have kept, during a round."""
 
     on_losses: Callable[[int, float, float | None], None]  # update, training loss, validation loss
     on_snapshot: Callable[[int, Imitator], None]
@@ -58,6 +58,8 @@ class Observer:
 
 @dataclass(frozen=True)
 class Fit:
+    """A fit holds the last and the best policy of one round of updates."""
+
     policy: Imitator
     updates: int  # fewer than planned, if a callback stopped it
     weights: dict[str, torch.Tensor]
@@ -66,7 +68,7 @@ class Fit:
 
     @property
     def checkpoints(self) -> dict[str, tuple[Imitator, int]]:
-        """The policies "last" and, if anything was validated, "best", each with its number of updates."""
+        """Return the policies "last" and, if anything was validated, "best", each with its number of updates."""
         kept = {"last": (self.policy, self.updates)}
         if self.best and self.best_policy:
             kept["best"] = self.best_policy, self.best.update
@@ -126,7 +128,7 @@ def _starting_model(data: TrainingData, job: Job, previous: Fit | None) -> nn.Mo
 
 
 def _mixed_precision(data: TrainingData, job: Job) -> bool:
-    """Only convolutions are large enough to gain by it."""
+    """Decide whether to train in bfloat16. Only convolutions are large enough to gain by it."""
     if job.mixed_precision is not None:
         return job.mixed_precision
     on_gpu = bool(data.spaces.images) and device_for(job.settings.accelerator) == "cuda"
@@ -148,16 +150,16 @@ class _Data(LightningDataModule):
         self.epochs = epochs
         self.validation = validation
 
-    def train_dataloader(self) -> "_Sized":
+    def train_dataloader(self) -> "_ListLoader":
         assert self.trainer is not None
-        return _Sized(self.epochs[self.trainer.current_epoch])
+        return _ListLoader(self.epochs[self.trainer.current_epoch])
 
-    def val_dataloader(self) -> "_Sized":
-        return _Sized(self.validation)
+    def val_dataloader(self) -> "_ListLoader":
+        return _ListLoader(self.validation)
 
 
-class _Sized:
-    """Lightning would take a plain list for a list of loaders."""
+class _ListLoader:
+    """This loader wraps a plain list, which Lightning would take for a list of loaders."""
 
     def __init__(self, items: Sequence[Any]) -> None:
         self._items = items
@@ -197,7 +199,7 @@ def _train(module: CloningModule, data: _Data, job: Job, ours: list[Callback], o
 
 
 class _Reporter(Callback):
-    """Shows progress, and passes losses, snapshots and checkpoints to the observer."""
+    """The reporter shows progress, and passes losses, snapshots and checkpoints to the observer."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The frames of training episodes: unpacked once each, however long the history, and stacked for each batch."""
+"""The frames of training episodes are unpacked once each, however long the history, and stacked for each batch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,12 +18,14 @@ _LEAST_SIDE_TO_SHIFT = 48
 
 @dataclass(frozen=True)
 class Film:
+    """A film holds the unpacked frames of some episodes, and says which of them each row sees."""
+
     frames: dict[str, Tensor]  # by name: uint8 of shape (frames, height, width, channels)
     past: Tensor  # for each row of the table, the positions of the frames that it sees
 
     @classmethod
     def of(cls, episodes: Sequence[Episode], images: Sequence[Part], window: Window, stride: int = 1) -> Self:
-        """For every `stride`-th step of each episode."""
+        """Unpack the frames that every `stride`-th step of each episode sees."""
         needed = []
         past = []
         start = 0
@@ -40,7 +42,7 @@ class Film:
         return Film({name: frames.to(device) for name, frames in self.frames.items()}, self.past.to(device))
 
     def stacks(self, rows: Tensor) -> dict[str, Tensor]:
-        """By name, uint8 of shape (rows, height, width, history × channels), with the oldest frame first."""
+        """Stack each camera's frames as uint8 of shape (rows, height, width, history × channels), the oldest first."""
         steps = self.past[rows].T
         return {name: torch.cat([one.index_select(0, at) for at in steps], dim=3) for name, one in self.frames.items()}
 
@@ -56,7 +58,7 @@ def _unpacked(episodes: Sequence[Episode], needed: Sequence[np.ndarray], part: P
 
 
 def shifted(stacks: Tensor, most: int) -> Tensor:
-    """Each stack moved by up to `most` pixels each way, with its edge repeated, as in DrQ (Kostrikov et al., 2021)."""
+    """Move each stack by up to `most` pixels each way, repeating its edge, as in DrQ (Kostrikov et al., 2021)."""
     count, height, width, channels = stacks.shape
 
     def positions(side: int) -> Tensor:
@@ -69,7 +71,10 @@ def shifted(stacks: Tensor, most: int) -> Tensor:
 
 
 def shift_for(asked: int | None, images: Sequence[Part]) -> int:
-    """In a smaller picture, even one pixel may be all the difference between two states."""
+    """Return the shift that was `asked` for, or else one pixel if all of the pictures are large enough.
+
+    In a smaller picture, even one pixel may be all the difference between two states.
+    """
     if asked is not None:
         return asked
     return int(all(min(as_last(part.shape)[:2]) >= _LEAST_SIDE_TO_SHIFT for part in images))

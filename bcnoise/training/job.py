@@ -21,6 +21,8 @@ _SAMPLED_FRAMES = 64
 
 @dataclass(frozen=True)
 class Job:
+    """A job holds what stays the same through all of a run's rounds."""
+
     blueprint: Blueprint
     seed: int
     callbacks: Sequence[Callback] = ()

@@ -32,7 +32,10 @@ def training_loss(model: nn.Module, blueprint: Blueprint, batch: Batch) -> Tenso
 
 
 def _targets_without_padding(model: nn.Module, head: Head, arguments: tuple[Any, ...], batch: Batch) -> Tensor:
-    """For a loss that takes no mask, a target past the episode's end is the model's own prediction, and no error."""
+    """Fill the targets past an episode's end with the model's own predictions, for a loss that takes no mask.
+
+    They then count as no error.
+    """
     if batch.mask is None:
         return batch.labels
     modes = {module: module.training for module in model.modules()}
@@ -45,7 +48,7 @@ def _targets_without_padding(model: nn.Module, head: Head, arguments: tuple[Any,
 
 
 def validation_loss(model: nn.Module, blueprint: Blueprint, batch: Batch) -> Tensor:
-    """It is always the mean squared error of the actions, so that heads and models can be compared."""
+    """Return the mean squared error of the actions, whatever the head, so that heads and models can be compared."""
     predict = blueprint.shape.predictor(model, batch.observations, as_tensors(batch.images))
     actions = blueprint.head.typical_actions(predict, torch.zeros_like(batch.lowest))
     if not isinstance(actions, Tensor) or actions.shape != batch.lowest.shape:

@@ -115,6 +115,7 @@ METHODS: dict[str, type[Method]] = {method.name: method for method in (BC, DART,
 
 
 def method_for(settings: TrainSettings) -> Method:
+    """Return the method that the settings name, once it has checked them."""
     method = chosen_from(METHODS, "method", settings.method)(settings)
     method.check()
     return method
@@ -136,7 +137,7 @@ def check_all_are_used(named: Collection[str], runs: Sequence[TrainSettings], ch
 
 
 def first_dart_noise(labels: Array) -> Noise:
-    """Without a σ, DART's first noise is a share of each action's spread in one clean episode.
+    """Choose DART's first noise where no σ is given, as a share of each action's spread in one clean episode.
 
     A clean first round shows no way back from an error, and the noise that is fitted to it is too small.
     """
@@ -144,7 +145,7 @@ def first_dart_noise(labels: Array) -> Noise:
 
 
 def fit_dart(errors: Sequence[Array], prior: float | None = None) -> Noise:
-    """DART's covariance Σ is the mean over episodes of each episode's mean d dᵀ.
+    """Fit DART's noise, whose covariance Σ is the mean over episodes of each episode's mean d dᵀ.
 
     `errors` holds each episode's d, of shape (steps, dimensions). A `prior` on the total squared error
     of an episode rescales Σ to prior · Σ / (T tr Σ).

@@ -19,13 +19,13 @@ _WARM_UP = 0.03
 
 
 def learning_rate_share(update: int, updates: range) -> float:
-    """A short linear warm-up, then a cosine down to zero."""
+    """Return the share of the learning rate at an update: a short linear warm-up, then a cosine down to zero."""
     done = update - updates.start
     return min((done + 1) / (_WARM_UP * len(updates)), 1) * (1 + math.cos(math.pi * done / len(updates))) / 2
 
 
 class CloningModule(LightningModule):
-    """Trains `model` for one round of `updates`. It logs `val_loss`.
+    """The cloning module trains `model` for one round of `updates`, and logs `val_loss`.
 
     Lightning's hooks around each single update, and logging `train_loss`, slow a small network down. So they run only
     if `hooks` asks for them. `mixed` computes the training passes in bfloat16. The weights, and so the saved policy,

@@ -22,7 +22,10 @@ Values = dict[str, float]  # by their tags in TensorBoard
 
 
 class Monitor:
-    """`score` tries a snapshot, unless they are only saved. `show` is given each point of the curves and its update."""
+    """A monitor saves each snapshot, and tries it with `score` if there is one.
+
+    `show` is given each point of the curves and its update.
+    """
 
     def __init__(
         self,

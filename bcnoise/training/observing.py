@@ -18,7 +18,7 @@ from bcnoise.imitator.windows import Window
 
 
 def blueprint_for(settings: Fitting, recorded: Spaces, column_names: Sequence[str] | None = None) -> Blueprint:
-    """Refuse here a model or a head of the user's that cannot be made or trained."""
+    """Make the imitator's blueprint, and refuse a model or a head of the user's that cannot be made or trained."""
     spaces = observed_spaces(settings, recorded, column_names)
     columns = list(spaces.columns if spaces.whole else range(recorded.observation_size))
     model = OwnModel.named(settings.model, settings.model_kwargs) if settings.model else None
@@ -38,8 +38,7 @@ def blueprint_for(settings: Fitting, recorded: Spaces, column_names: Sequence[st
 
 
 def observed_spaces(settings: Seeing, recorded: Spaces, column_names: Sequence[str] | None = None) -> Spaces:
-    """Give the imitator's own spaces. `column_names` are a recording's, if it has one for each observed number."""
-    finder = _Finder(recorded, column_names or ())
+    """Return the imitator's own spaces. `column_names` are a recording's, if it has one for each observed number."""
     finder = _Finder(recorded, column_names or ())
     if settings.observe:
         columns, images = finder.find("--observe", settings.observe)
@@ -57,7 +56,7 @@ def observed_spaces(settings: Seeing, recorded: Spaces, column_names: Sequence[s
 
 
 class _Finder:
-    """Columns and images, by their keys, their recorded names or their numbers."""
+    """A finder looks up columns and images by their keys, their recorded names or their numbers."""
 
     def __init__(self, recorded: Spaces, column_names: Sequence[str]) -> None:
         self.recorded = recorded
@@ -70,7 +69,7 @@ class _Finder:
         pictured: set[Part] = set()
         for word in [piece.strip() for given in words for piece in self._pieces(given)]:
             own_columns = self._columns(word)
-            own_images = [p for p in self.recorded.images if _names(word, p.name)]
+            own_images = [part for part in self.recorded.images if _stands_for(word, part.name)]
             if not (own_columns or own_images):
                 raise InputError(f"{flag} {word}: there is no such observation. {self._choices()}")
             columns += own_columns
@@ -78,7 +77,7 @@ class _Finder:
         return columns, [part for part in self.recorded.images if part in pictured]
 
     def reading(self, columns: list[int]) -> Spaces:
-        """The spaces of a policy that reads these columns. Whole keys keep their names."""
+        """Return the spaces of a policy that reads these columns. Whole keys keep their names."""
         recorded = self.recorded
         if len(columns) == recorded.observation_size:
             return recorded
@@ -95,26 +94,28 @@ class _Finder:
             return self._keys[word]
         if word.isdecimal():
             return [int(word)] if int(word) < self.recorded.observation_size else []
-        by_key = [at for name, own in self._keys.items() if _names(word, name) for at in own]
+        by_key = [at for name, own in self._keys.items() if _stands_for(word, name) for at in own]
         return by_key or matching(self._column_names, word)
 
     def _choices(self) -> str:
         size = self.recorded.observation_size
         choices = [f"the keys {', '.join(self.recorded.names)}"]
-        choices += [f"the column numbers from 0 to {size - 1}"] if size else []
-        choices += [f"the columns {', '.join(self._column_names)}"] if self._column_names else []
+        if size:
+            choices.append(f"the column numbers from 0 to {size - 1}")
+        if self._column_names:
+            choices.append(f"the columns {', '.join(self._column_names)}")
         return f"Choose among {', or '.join(choices)}."
 
 
-def _names(word: str, name: str) -> bool:
-    """A key stands for all of the keys inside it, and may be a pattern."""
+def _stands_for(word: str, name: str) -> bool:
+    """Say whether a word stands for a name. A key stands for all of the keys inside it, and may be a pattern."""
     return name == word or name.startswith(f"{word}.") or fnmatchcase(name, word)
 
 
 def _anchors(finder: _Finder, words: Sequence[str], observed: list[int]) -> tuple[int, ...]:
     if not words:
         return ()
-    (columns, images) = finder.find("--relative-to", words)
+    columns, images = finder.find("--relative-to", words)
     actions = finder.recorded.action_size
     if images or len(columns) != actions:
         given = "an image" if images else f"{len(columns)} numbers"

@@ -17,7 +17,7 @@ from bcnoise.training.sources import Sources
 
 
 def origin_of(imitator: Imitator, sources: Sources, episodes: Sequence[Episode], noise: Noise, updates: int) -> Origin:
-    """`episodes` are the run's dataset, or those of a study's run, which are not stored."""
+    """Record how an imitator was made. `episodes` are the run's dataset, or a study's run's, which are not stored."""
     settings = sources.settings
     dataset = episodes if isinstance(episodes, Dataset) else None
     count = min(len(episodes), settings.episodes or 0)
@@ -33,7 +33,8 @@ def origin_of(imitator: Imitator, sources: Sources, episodes: Sequence[Episode],
         seed=settings.seed,
         device=device_for(settings.accelerator),
     )
-    held_out = (episodes[at] for at in split_episodes(episodes, count, settings.seed)[1])
+    _, validation = split_episodes(episodes, count, settings.seed)
+    held_out = (episodes[at] for at in validation)
     return Origin.model_validate(imitator.origin).replace(
         env=settings.env,
         expert=sources.expert_record,

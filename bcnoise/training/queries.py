@@ -1,4 +1,4 @@
-"""Further labels, from asking the expert about observations near the demonstrated ones (Galashov et al., 2022)."""
+"""A query asks the expert to label an observation near the demonstrated ones (Galashov et al., 2022)."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _AT_ONCE = 1000
 
 @dataclass(frozen=True)
 class Oracle:
-    """An expert that can label any observation of its environment."""
+    """An oracle is an expert that can label any observation of its environment."""
 
     env: Environment
     expert: Actor
@@ -28,7 +28,7 @@ class Oracle:
     def labelled_near(
         self, episodes: Sequence[Episode], positions: Sequence[int], count: int, scale: float, rng: np.random.Generator
     ) -> Episode:
-        """`count` steps of the episodes at `positions`, with Gaussian noise of `scale` times each column's spread.
+        """Label `count` steps from `positions`, each moved by Gaussian noise of `scale` times its column's spread.
 
         The result has the form of an episode, but its steps do not follow one another.
         """
@@ -46,7 +46,7 @@ class Oracle:
         return Episode(observations, np.concatenate(labels))
 
     def _answers(self, observations: Array, rng: np.random.Generator) -> Array:
-        """Each question is the first step of an episode of its own."""
+        """Ask the expert about each observation, as the first step of an episode of its own."""
         act = self.expert.begin(rng.integers(2**31, size=len(observations)).tolist())
         try:
             labels = act(observations, np.arange(len(observations)), Scene())
@@ -62,7 +62,7 @@ class Oracle:
 
 
 def _bounds_that_hold(box: tuple[Array, Array], episodes: Iterable[Episode]) -> tuple[Array, Array]:
-    """The observation box, without each bound that a demonstration passes: environments often declare it carelessly."""
+    """Drop each bound of the box that a demonstration passes, since environments often declare it carelessly."""
     low, high = box
     for episode in episodes:
         observations = episode.observations
@@ -75,7 +75,7 @@ def _bounds_that_hold(box: tuple[Array, Array], episodes: Iterable[Episode]) -> 
 def _drawn_from(
     episodes: Sequence[Episode], positions: Sequence[int], count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Observations of steps that are equally likely, and each column's spread. One episode is read at a time."""
+    """Draw the observations of equally likely steps, and measure each column's spread, one episode at a time."""
     lengths = np.array([len(episodes[at]) for at in positions])
     shares = lengths / lengths.sum()
     drawn = []
@@ -93,7 +93,7 @@ def _drawn_from(
 def oracle_for(
     settings: TrainSettings, blueprint: Blueprint, env: Environment | None, expert: Policy | None
 ) -> Oracle | None:
-    """None without `--queries`. What could not be asked, or not be learnt from, is refused with the reason."""
+    """Return the oracle, or None without `--queries`. Refuse queries that could not be asked or learnt from."""
     if not settings.queries:
         return None
     if env is None or expert is None:

@@ -1,4 +1,4 @@
-"""How a run's episodes, queries and updates are shared among its rounds."""
+"""A run's episodes, queries and updates are shared among its rounds."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ from bcnoise.training.methods import Method
 
 @dataclass(frozen=True)
 class Slot:
-    """An episode that a round is to collect."""
+    """A slot stands for an episode that a round is to collect."""
 
     purpose: Purpose
     index: int
@@ -23,6 +23,8 @@ class Slot:
 
 @dataclass(frozen=True)
 class Round:
+    """A round collects some episodes, asks some queries and then makes some updates."""
+
     positions: range  # of its episodes in the dataset
     updates: range
     slots: list[Slot]
@@ -30,12 +32,12 @@ class Round:
     queries: int
 
     def unseen(self, episodes: Sequence[Episode]) -> Iterator[Episode]:
-        """Its episodes that its imitator has not trained on."""
+        """Yield the round's episodes that its imitator has not trained on."""
         return (episodes[at] for at in self.positions if at >= self.fitted or episodes[at].purpose == "validation")
 
 
 def plan_rounds(method: Method, held_out: Sequence[int] | None = None) -> list[Round]:
-    """Episodes, queries and updates are split evenly over the rounds.
+    """Split the episodes, queries and updates evenly over the rounds.
 
     Whatever the method, a tenth is held out in all, unless `held_out` gives each round's number. Where a method needs
     unseen episodes, a round that has no validation episode leaves its last one for the next round to train on.

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def dataset_of(run: Run, sources: Sources, checkpoint: Checkpoint | None) -> Dataset:
-    """Give the stored dataset, the one that an interrupted run was collecting, or a new one."""
+    """Return the stored dataset, the one that an interrupted run was collecting, or a new one."""
     run.snapshots.mkdir(exist_ok=True)
     record = run.read_record()
     resumed = record.dataset is not None
@@ -57,7 +57,7 @@ def dataset_of(run: Run, sources: Sources, checkpoint: Checkpoint | None) -> Dat
 
 
 def fingerprints_of(sources: Sources) -> Json:
-    """Give what a run's config.yaml holds of its data or its expert, which the settings name only by a path."""
+    """Return what a run's config.yaml holds of its data or its expert, which the settings name only by a path."""
     if sources.stored is not None:
         count = sources.settings.episodes or 0
         return {"source": str(sources.settings.data), "episodes": count, "digest": census(sources.stored, count).digest}
@@ -66,7 +66,7 @@ def fingerprints_of(sources: Sources) -> Json:
 
 
 def check_same_sources(provenance: Provenance, sources: Sources) -> None:
-    """A run that is repeated must find the same data or expert, unless the user names them again."""
+    """Refuse to repeat a run on other data or another expert, unless the user names them again."""
     stored = provenance.repeated
     now = fingerprints_of(sources)
     if not stored or "digest" not in stored or stored.get("source") != now.get("source"):  # the file may be edited
@@ -107,9 +107,10 @@ def with_starts_reserved(run: Run, sources: Sources, dataset: Dataset) -> Source
 
 
 def _own_dataset(run: Run, record: RunRecord, sources: Sources, checkpoint: Checkpoint | None) -> Dataset | None:
-    """Give None if its episodes are gone, and can be collected again."""
+    """Open the dataset that the run was collecting, or return None if it is gone and can be collected again."""
     folder = (run.folder / str(record.dataset)).resolve()
-    if found := (folder / MANIFEST).exists():
+    found = (folder / MANIFEST).exists()
+    if found:
         dataset = Dataset(folder)
         if dataset.manifest.id == record.dataset_id and (dataset.manifest.id or _fits(run, dataset, sources)):
             return dataset
@@ -121,7 +122,7 @@ def _own_dataset(run: Run, record: RunRecord, sources: Sources, checkpoint: Chec
 
 
 def _fits(run: Run, dataset: Dataset, sources: Sources) -> bool:
-    """A dataset without an id must hold what this run would have collected."""
+    """Say whether a dataset without an id holds what this run would have collected."""
     settings = sources.settings
     manifest = dataset.manifest
     expected = sources.new_manifest()

@@ -22,7 +22,7 @@ _OVERFITTED = 2  # times the lowest validation loss
 
 
 def selected_checkpoint(fit: "Fit", sources: Sources, is_ahead: IsAhead, workers: Workers) -> str:
-    """Give "last" or "best". A lower loss does not always act better, so `auto` tries both before it chooses."""
+    """Return "last" or "best". A lower loss does not always act better, so `auto` tries both before it chooses."""
     asked = sources.settings.select
     if asked == "auto" and sources.env is None:
         asked = "best"

@@ -1,4 +1,4 @@
-"""SOAP (Vyas et al., 2024): Adam, run for each weight matrix in the eigenbasis of its gradients' covariances."""
+"""SOAP (Vyas et al., 2024) runs Adam for each weight matrix in the eigenbasis of its gradients' covariances."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ _WIDEST = 512  # a longer side keeps Adam's own basis, since rotating it costs m
 
 
 class SOAP(torch.optim.Optimizer):
-    """Its state holds only tensors, so that a checkpoint stays plain data.
+    """The SOAP optimiser keeps only tensors in its state, so that a checkpoint stays plain data.
 
     Adam's moments are kept in the rotated space. Side 0 of a matrix is its rows, and side 1 the rest. Bases are
     found on the CPU, since not every device can factorise a matrix.
@@ -45,7 +45,9 @@ class SOAP(torch.optim.Optimizer):
                     _renew_bases(state)
             gradients.append(_rotated(state, gradient).contiguous())
         moves = [torch.zeros_like(gradient) for gradient in gradients]
-        means, squares, steps = ([state[name] for state in states] for name in ("mean", "square", "count"))
+        means = [state["mean"] for state in states]
+        squares = [state["square"] for state in states]
+        steps = [state["count"] for state in states]
         adam(
             moves, gradients, means, squares, [], steps, fused=True, amsgrad=False,
             beta1=_BETAS[0], beta2=_BETAS[1], lr=lr, weight_decay=0, eps=1e-8, maximize=False,
@@ -69,7 +71,8 @@ def _first_state(gradient: Tensor) -> dict[str, Tensor]:
     state["count"] = gradient.new_zeros((), dtype=torch.float32)
     for side, size in enumerate(gradient.shape if gradient.ndim == 2 else ()):
         if 1 < size <= _WIDEST:
-            state[f"covariance{side}"] = covariance = _covariance(gradient, side)
+            covariance = _covariance(gradient, side)
+            state[f"covariance{side}"] = covariance
             _, axes = torch.linalg.eigh(covariance.cpu().double().nan_to_num())
             state[f"basis{side}"] = axes.flip(1).to(gradient).contiguous()
     return state
@@ -81,7 +84,7 @@ def _add_to_covariances(state: dict[str, Tensor], gradient: Tensor) -> None:
 
 
 def _renew_bases(state: dict[str, Tensor]) -> None:
-    """One step of power iteration, with the axes sorted by their variance. The second moments follow their axes."""
+    """Take one step of power iteration, and sort the axes by their variance. The second moments follow their axes."""
     mean = _rotated_back(state, state["mean"])
     for side in _sides(state):
         basis = state[f"basis{side}"]

@@ -40,6 +40,8 @@ from bcnoise.training.queries import Oracle, oracle_for
 
 @dataclass(frozen=True)
 class Sources:
+    """A run's sources are its environment, its expert and its stored dataset, of which some may be missing."""
+
     settings: TrainSettings  # with what was left open filled in
     blueprint: Blueprint
     env: Environment | None
@@ -49,7 +51,7 @@ class Sources:
 
     @property
     def demonstration(self) -> Rollout | None:
-        """This is how the expert demonstrates, unless the episodes are stored ones."""
+        """Return the rollout in which the expert demonstrates, unless the episodes are stored ones."""
         if self.stored is not None or self.env is None or self.expert is None:
             return None
         noise = self.settings.noise_at(self.settings.sigma)
@@ -57,7 +59,7 @@ class Sources:
 
     @property
     def name(self) -> str:
-        """The run's folder and its dataset are named after this."""
+        """Return what the run's folder and its dataset are named after."""
         return f"{self.env.name if self.env else 'data'}-{self.settings.method}-sigma{self.settings.sigma:g}"
 
     @property
@@ -66,7 +68,7 @@ class Sources:
         return settings.noise_at(settings.sigma if settings.eval_sigma is None else settings.eval_sigma)
 
     def plan(self, purpose: Purpose, episodes: int) -> EpisodePlan | None:
-        """Give the episodes to try an imitator on, if there is an environment."""
+        """Return the episodes to try an imitator on, if there is an environment."""
         if self.env is None:
             return None
         plan = EpisodePlan(self.env, self.settings.seed, episodes, purpose, self.evaluation_noise)
@@ -83,7 +85,7 @@ class Sources:
 
     @property
     def repeatable(self) -> bool:
-        """Whether collecting again gives the same episodes."""
+        """Say whether collecting again gives the same episodes."""
         return bool(self.env and self.expert and not self.env.serial and self.expert.scatter is None)
 
     def new_manifest(self) -> Manifest:
@@ -98,7 +100,7 @@ class Sources:
 
 
 def open_sources(given: TrainSettings) -> Sources:
-    """Whatever would stop the training is refused here, before any episode is collected."""
+    """Open what a run learns from, and refuse whatever would stop the training before any episode is collected."""
     method_for(given)
     check_all_are_used(given.provenance.named, [given], "--method")
     sources = _from_dataset(given, open_dataset(given.data)) if given.data else _from_the_expert(given)
@@ -184,7 +186,7 @@ def _as_recorded(given: TrainSettings, dataset: Dataset, count: int, noise: Nois
 def _opened_where_they_can_be(
     given: TrainSettings, settings: TrainSettings, dataset: Dataset
 ) -> tuple[Environment | None, Expert | None]:
-    """What the user has named must open. What only the dataset names is done without, if it does not."""
+    """Open the environment and the expert. One that fails is done without, unless the user has named it."""
     env = None
     expert = None
     try:
@@ -195,7 +197,8 @@ def _opened_where_they_can_be(
         if settings.expert is not None and env is not None:
             env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
     except InputError as error:
-        if (given.expert if env else given.env) is not None:
+        named_by_the_user = given.expert if env else given.env
+        if named_by_the_user is not None:
             raise
         warn(f"Going on without the dataset's {'expert' if env else 'environment'}. {error}")
     if given.expert is not None and env is None:
@@ -224,7 +227,7 @@ def _warn_of_other_conditions(dataset: Dataset, env: Environment) -> None:
 
 
 def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
-    """The settings that the manifest supplies, unless the user moves to another environment."""
+    """Return the settings that the manifest supplies, unless the user moves to another environment."""
     manifest = dataset.manifest
     if given.resume or manifest.env is None:
         return {}

@@ -1,4 +1,4 @@
-"""Episodes end to end, from which the window and the chunk of any step are gathered when they are needed."""
+"""Episodes lie end to end, and the window and the chunk of any step are gathered when they are needed."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +12,7 @@ _VALUES_AT_ONCE = 2**20
 
 
 class Steps:
-    """Holds each observation and label once, however many windows and chunks it appears in."""
+    """The steps hold each observation and label once, however many windows and chunks it appears in."""
 
     def __init__(self, episodes: Iterable[Episode], spaces: Spaces, window: Window) -> None:
         self._window = window
@@ -30,23 +30,23 @@ class Steps:
         return len(self.labels)
 
     def in_pieces(self, stride: int = 1) -> Iterator[Array]:
-        """The position of every `stride`-th step, in pieces whose windows and chunks take little memory."""
+        """Yield the position of every `stride`-th step, in pieces whose windows and chunks take little memory."""
         positions = np.arange(0, len(self), stride)
         size = max(_VALUES_AT_ONCE // self._width, 1)
         return (positions[start : start + size] for start in range(0, len(positions), size))
 
     def features(self, at: Array) -> Array:
-        """What the network sees at these steps, before scaling."""
+        """Return what the network sees at these steps, before scaling."""
         first, _ = self._extent(at)
         return self._window.features(self.seen[first[:, None] + self._window.past(at - first)])
 
     def chunks(self, at: Array) -> Array:
-        """The labels from each of these steps on, of shape (steps, chunk, actions)."""
+        """Return the labels from each of these steps on, in the shape (steps, chunk, actions)."""
         _, stop = self._extent(at)
         return np.asarray(self.labels[self._window.future(at, stop[:, None])])
 
     def targets(self, at: Array) -> Array:
-        """What the network predicts at these steps, before scaling."""
+        """Return what the network predicts at these steps, before scaling."""
         return np.asarray(self.chunks(at) - self._window.origins(self.seen[at])).reshape(len(at), -1)
 
     def steps_left(self, at: Array) -> Array:
@@ -54,6 +54,6 @@ class Steps:
         return np.asarray(stop - at)
 
     def _extent(self, at: Array) -> tuple[Array, Array]:
-        """Where the episode of each step starts, and where the next one does."""
+        """Return where the episode of each step starts, and where the next one does."""
         following = np.searchsorted(self._edges, at, side="right")
         return self._edges[following - 1], self._edges[following]

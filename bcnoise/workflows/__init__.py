@@ -1,4 +1,4 @@
-"""What each command does, end to end. A command's modules are imported only when it runs."""
+"""A workflow is what one command does, end to end. A command's modules are imported only when it runs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,13 +17,15 @@ from bcnoise.core.records import Result
 
 @dataclass(frozen=True)
 class Command:
+    """A command ties its settings to the workflow that carries it out."""
+
     summary: str
     model: type[settings.Settings]
     workflow: str
     home: str = "checkpoints"  # of its numbered folders
 
     def run(self, flags: Mapping[str, Any], own_process: bool = False, **objects: Any) -> Result:
-        """`objects` are the workflow's arguments that no flag can give."""
+        """Resolve the flags and run the workflow. `objects` are its arguments that no flag can give."""
         from bcnoise.sim.instances import keeping_one_instance
 
         with collecting_warnings() as warnings:

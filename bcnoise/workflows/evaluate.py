@@ -65,7 +65,8 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
     evaluated.measurements[0].warn_of_few_starts(heading.conditions.env)
 
     reported = [_reported(*pair, evaluated) for pair in zip(candidates, evaluated.measurements, strict=True)]
-    folder = new_folder(settings.out, "checkpoints", "compare" if candidates[1:] else f"eval-{candidates[0].name}")
+    name = "compare" if len(candidates) > 1 else f"eval-{candidates[0].name}"
+    folder = new_folder(settings.out, "checkpoints", name)
     with working_in(folder):
         result = _report(folder, _as_used(settings, heading), heading, candidates, reported, evaluated.varied)
         if evaluated.film:
@@ -199,7 +200,7 @@ def _reported(candidate: Candidate, measurement: Measurement, evaluated: _Evalua
 
 
 def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
-    """Settings that repeat the evaluation from any directory."""
+    """Return settings that repeat the evaluation from any directory."""
     noise = heading.evaluation.noise
     used = {
         "sigma": noise.sigma,
@@ -208,9 +209,8 @@ def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
         "episodes": settings.episodes if heading.evaluation.gate else heading.evaluation.episodes,
     }
     if settings.data:
-        used |= heading.conditions.model_dump(exclude={"device"}, exclude_none=True) | {
-            "data": settings.data.absolute()
-        }
+        used |= heading.conditions.model_dump(exclude={"device"}, exclude_none=True)
+        used["data"] = settings.data.absolute()
     paths = {spec: Path(spec).expanduser().absolute() for spec in settings.runs}
     runs = tuple(str(path) if path.exists() else spec for spec, path in paths.items())
     return settings.model_copy(update=used | {"runs": runs})
@@ -249,7 +249,7 @@ def _report(
 
 
 def _ranked(candidates: list[Candidate], reported: list[ReportedPolicy]) -> tuple[list[Ranked], list[ReportedPolicy]]:
-    """Both from the best down."""
+    """Return the policies' ranks and their reports, both from the best down."""
     standings = rank([one.measurement for one in reported])
     trained = [one.settings for one in reported if one.settings]
     keys = differing(trained)

@@ -1,4 +1,4 @@
-"""`bcnoise expert train`: train with the zoo, keep the best checkpoint, and measure it on new episodes."""
+"""`bcnoise expert train` trains with the zoo, keeps the best checkpoint, and measures it on new episodes."""
 
 import json
 import shlex
@@ -38,11 +38,12 @@ def train_expert(settings: ExpertSettings) -> TrainedExpert:
     folder = new_folder(settings.out, "checkpoints", f"expert-{settings.algo}-{env.name}")
     with working_in(folder):
         checkpoints = train_agent(settings, env, folder)
-        return keep_best(checkpoints[len(checkpoints) // 2 :], env, settings, folder)
+        later_half = checkpoints[len(checkpoints) // 2 :]
+        return keep_best(later_half, env, settings, folder)
 
 
 def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSettings, folder: Path) -> TrainedExpert:
-    """An agent's return goes up and down late in training, so the last checkpoint is seldom the best."""
+    """Save the checkpoint that does best. It is seldom the last, since returns go up and down late in training."""
     networks = [read_agent(find_agent(path), env.spaces.flat_images(), env) for path in checkpoints]
     with Workers(settings.workers) as workers:
         validation = EpisodePlan(env, settings.seed, settings.eval_episodes // 2, "validation")
@@ -65,9 +66,8 @@ def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSet
         path=str(folder),
     )
     made_with = {"settings": settings.model_dump(include={"env_kwargs", "max_episode_steps", "parallel_episodes"})}
-    replace(networks[best], origin=result.to_json() | made_with | {"versions": library_versions()}).save(
-        folder / POLICY
-    )
+    origin = result.to_json() | made_with | {"versions": library_versions()}
+    replace(networks[best], origin=origin).save(folder / POLICY)
     write_json(folder / METRICS, result.to_json())
     return result
 

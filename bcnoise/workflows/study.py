@@ -79,10 +79,8 @@ def study(given: StudySettings) -> Study:
             sources.oracle()  # which refuses now what would fail in every task
             tasks[treatment.task_name(repeat)] = partial(_train_one, treatment.task_name(repeat), sources, plan)
 
-    with finished_tasks("study", f"study-{env.name}", settings, [env], [expert.fingerprint], tasks) as (
-        folder,
-        outcomes,
-    ):
+    name = f"study-{env.name}"
+    with finished_tasks("study", name, settings, [env], [expert.fingerprint], tasks) as (folder, outcomes):
         results = StudyResults.read(outcomes.results, treatments, settings)
         result = summarise_study(env, expert, treatments, settings, results)
         if settings.require_success is not None:
@@ -95,7 +93,7 @@ def study(given: StudySettings) -> Study:
 
 
 def _checked_blueprint(own: TrainSettings, env: Environment, settings: StudySettings) -> Blueprint:
-    """Whatever would stop an arm's training is refused before any task runs."""
+    """Make an arm's blueprint, and refuse whatever would stop its training before any task runs."""
     if not settings.scheduler and own.accelerator not in ("auto", "cpu"):
         device_for(own.accelerator)
     return blueprint_for(own, env.spaces)
@@ -111,7 +109,7 @@ def _most_episodes(settings: StudySettings, treatments: list[Treatment]) -> int:
 
 
 def _train_one(name: str, sources: Sources, plan: EpisodePlan) -> Json:
-    """This is the task of one run: it clones the expert, and runs the imitator."""
+    """Carry out the task of one run: clone the expert, and run the imitator."""
     with without_garbage_collection():  # Lightning takes seconds to import, which only those that train need spend
         from bcnoise.training.cloning import clone
 
@@ -156,7 +154,7 @@ def _with_the_smallest(
     anew = replace(plan, purpose="confirmation", episodes=episodes_to_confirm(level, plan.episodes))
 
     def run_anew(file: Path) -> Outcome:
-        """It runs as a task, so that a study that is resumed does not get a second try."""
+        """Run a policy as a task, so that a study that is resumed does not get a second try."""
         rollout = anew.rollout(given_everything(read_policy(folder / file, confirmed)), "imitator")
         task = partial(run_and_record, rollout, partial(outcome_of_a_confirmation, rule, plan.env.independent))
         name = f"confirmation-{file.stem}"

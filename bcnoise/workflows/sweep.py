@@ -31,7 +31,8 @@ Cell = tuple[Environment, Expert]
 
 
 def sweep(given: SweepSettings) -> Sweep:
-    envs = list({env.id: env for env in (environment_for(env_id, given) for env_id in given.env)}.values())
+    opened = [environment_for(env_id, given) for env_id in given.env]
+    envs = list({env.id: env for env in opened}.values())  # each only once
     episodes = given.episodes * (1 + given.seeds * (len(given.sigmas) + 1))
     cells = [(past_interrupted_starts(env, given.resume, episodes), expert) for env, expert in _pair_up(envs, given)]
     specs = tuple(parse_spec(spec).absolute for spec in given.expert)
@@ -59,7 +60,7 @@ def sweep(given: SweepSettings) -> Sweep:
 
 
 def _pair_up(envs: list[Environment], settings: SweepSettings) -> Iterator[Cell]:
-    """Every expert on every environment, except that one made for a listed environment runs only there."""
+    """Pair every expert with every environment, except that one made for a listed environment runs only there."""
     specs = settings.expert
     if settings.statistics not in (None, "none") and len(specs) > 1:
         raise InputError("--statistics FILE belongs to one agent, so give one --expert.")
@@ -73,14 +74,12 @@ def _pair_up(envs: list[Environment], settings: SweepSettings) -> Iterator[Cell]
 
 
 def _tasks(cells: list[Cell], settings: SweepSettings) -> Iterator[tuple[str, Task]]:
-    """Every level runs on the same episodes. σ = 0 and random actions are always run, to set the scale."""
+    """Yield the named tasks. All levels share their episodes, and σ = 0 and random actions always set the scale."""
     for number, (env, expert) in enumerate(cells):
         base = Rollout(env, expert.policy, settings.seed, "evaluation", range(settings.episodes))
         if env.takes_random_actions:
-            yield (
-                f"curve{number}-random",
-                partial(run_and_record, replace(base, actor=RandomActor(env.spaces)), Scores.of),
-            )
+            at_random = replace(base, actor=RandomActor(env.spaces))
+            yield f"curve{number}-random", partial(run_and_record, at_random, Scores.of)
         for sigma in sorted({0.0, *settings.sigmas}):
             for repeat in range(settings.seeds):
                 indices = range(repeat * settings.episodes, (repeat + 1) * settings.episodes)

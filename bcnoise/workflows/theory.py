@@ -1,4 +1,4 @@
-"""`bcnoise theory`: the paper's worked examples, through the ordinary rollout and evaluation code."""
+"""`bcnoise theory` runs the paper's worked examples through the ordinary rollout and evaluation code."""
 
 import numpy as np
 
@@ -44,7 +44,7 @@ def theory(settings: TheorySettings) -> Theory:
             advance(1)
 
     def slope(gaps: list[float]) -> float:
-        """Of log gap against log ε, over the three smallest errors."""
+        """Return the slope of log gap against log ε, over the three smallest errors."""
         return float(np.log(gaps[2] / gaps[0]) / np.log(points[2].epsilon / points[0].epsilon))
 
     noisy_returns = reference.noisy.returns

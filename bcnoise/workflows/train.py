@@ -125,7 +125,7 @@ def _scorer_of_snapshots(sources: Sources, workers: Workers, resumed: bool) -> C
 
 
 def _described(which: str, cloned: Clone, sources: Sources, dataset: Dataset) -> tuple[Imitator, HeldOut | None]:
-    """Give the "last" or the "best" checkpoint with its origin, and its error on the validation episodes."""
+    """Return the "last" or the "best" checkpoint with its origin, and its error on the validation episodes."""
     imitator, updates = cloned.fit.checkpoints[which]
     origin = origin_of(imitator, sources, dataset, cloned.noise, updates)
     held_out = None

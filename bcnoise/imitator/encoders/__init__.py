@@ -1,4 +1,4 @@
-"""This table names the encoders. A run gets the first one that suits it."""
+"""`ENCODERS` names the encoders. A run gets the first one that suits it."""
 
 from bcnoise.imitator.encoders.base import Encoder
 from bcnoise.imitator.encoders.convolutional import Convolutional

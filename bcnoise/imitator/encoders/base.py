@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class StoredEncoder:
-    """This is what an encoder is rebuilt from: an open policy file, whose code the user has confirmed."""
+    """A stored encoder is an open policy file, whose code the user has confirmed, to rebuild an encoder from."""
 
     path: Path
     header: Json
@@ -34,7 +34,7 @@ class StoredEncoder:
 
 
 class Encoder(ABC):
-    """The class makes the torch module that is trained, and an instance holds that module's weights and acts."""
+    """An encoder's class makes the torch module that is trained. An instance holds its weights, and acts."""
 
     name: ClassVar[str]  # in the policy file
 
@@ -64,36 +64,36 @@ class Encoder(ABC):
 
     @abstractmethod
     def predictor(self, features: Array, stacks: Images) -> Predict:
-        """Give the function through which a head calls it on arrays."""
+        """Return the function through which a head calls it on arrays."""
 
     @abstractmethod
     def as_module(self) -> nn.Module:
-        """Give it as a torch module, for an export to trace."""
+        """Return it as a torch module, for an export to trace."""
 
     @abstractmethod
     def describe(self) -> Json:
-        """Give its entries of the policy file's header."""
+        """Return its entries of the policy file's header."""
 
     @abstractmethod
     def tensors(self) -> dict[str, Array]:
-        """Give its arrays of the policy file."""
+        """Return its arrays of the policy file."""
 
     @property
     @abstractmethod
     def parameters(self) -> int:
-        """This is how many numbers were learnt."""
+        """Count the numbers that were learnt."""
 
     @property
     def as_dense(self) -> Dense | None:
-        """This is its description as a list of layers, if it is nothing more than that."""
+        """Return the encoder as a list of layers, if it is nothing more than that."""
         return None
 
     def identity(self) -> tuple[Json, Iterable[bytes]]:
-        """Give the structure and the weights that its fingerprint covers."""
+        """Return the structure and the weights that its fingerprint covers."""
         return self.describe(), (tensor.tobytes() for tensor in self.tensors().values())
 
     def as_file(self, others: dict[str, Array], metadata: dict[str, str]) -> bytes:
-        """Give a safetensors file of its own tensors and the `others`."""
+        """Return a safetensors file of its own tensors and the `others`."""
         return safetensors.numpy.save(others | self.tensors(), metadata)
 
     def blamed(self, when: str) -> AbstractContextManager[None]:

@@ -38,7 +38,7 @@ class Convolution:
             raise ValueError("the weights are not finite")
 
     def __call__(self, maps: Array) -> Array:
-        """Each image gets a product of its own, so that its rounding does not depend on the batch."""
+        """Convolve each image by a product of its own, so that its rounding does not depend on the batch."""
         size, _, _, outputs = self.weights.shape
         patches = sliding_window_view(maps, (size, size), (1, 2))[:, :: self.stride, :: self.stride]
         count, height, width = patches.shape[:3]
@@ -48,7 +48,7 @@ class Convolution:
 
 
 def encoded(layers: Sequence[Convolution], stacks: Pixels) -> Array:
-    """Give a row of features for each stack of frames, of shape (height, width, channels)."""
+    """Return a row of features for each stack of frames, of shape (height, width, channels)."""
     maps: Array = stacks * np.float32(1 / 255)
     for layer in layers:
         maps = layer(maps)
@@ -57,7 +57,7 @@ def encoded(layers: Sequence[Convolution], stacks: Pixels) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Convolutional(Encoder):
-    """The dense network is given each camera's features, and then the vectors."""
+    """The convolutional encoder gives its dense network each camera's features, and then the vectors."""
 
     name = "convolutional"
 

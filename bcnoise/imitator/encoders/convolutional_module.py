@@ -1,4 +1,4 @@
-"""These are the torch modules of the convolutional encoder, which only training and the ONNX export need."""
+"""Only training and the ONNX export need these torch modules of the convolutional encoder."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ _LEAST_VARIANCE = 1e-3  # of the largest
 
 
 class WhitenedCamera(nn.Module):
-    """It has strided convolutions until the maps are small. `sample` is a batch of its input.
+    """A whitened camera applies strided convolutions until the maps are small. `sample` is a batch of its input.
 
     Successive frames are nearly equal, and what moves between them is faint beside what does not. So the channels are
     first whitened by a fixed matrix, which is part of the first convolution and costs nothing.
@@ -60,14 +60,15 @@ class WhitenedCamera(nn.Module):
         weights = [self._first_weights(), *(one.weight for one in self.convolutions[1:])]
         biases = [torch.as_tensor(one.bias) for one in self.convolutions]
         biases[0] = biases[0] - (weights[0] * self.mean).sum(dim=(1, 2, 3))
-        return [
-            Convolution(w.permute(2, 3, 1, 0).numpy(force=True).copy(), b.numpy(force=True).copy(), one.stride[0])
-            for w, b, one in zip(weights, biases, self.convolutions, strict=True)
-        ]
+        layers = []
+        for convolution, kernel, bias in zip(self.convolutions, weights, biases, strict=True):
+            outputs_last = kernel.permute(2, 3, 1, 0).numpy(force=True).copy()
+            layers.append(Convolution(outputs_last, bias.numpy(force=True).copy(), convolution.stride[0]))
+        return layers
 
 
 class TrainedCamera(nn.Module):
-    """It computes what the NumPy policy's convolutions do."""
+    """A trained camera computes in torch what the NumPy policy's convolutions do."""
 
     def __init__(self, layers: Sequence[Convolution]) -> None:
         super().__init__()
@@ -82,6 +83,8 @@ class TrainedCamera(nn.Module):
 
 
 class CNN(nn.Module):
+    """The CNN gives its MLP each camera's features, and then the vectors."""
+
     def __init__(self, cameras: Mapping[str, nn.Module], mlp: nn.Module) -> None:
         super().__init__()
         self.by_name = dict(cameras)

@@ -40,7 +40,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dense(Encoder):
-    """This is the built-in network for vectors. Only an agent that was trained elsewhere has limits or squashes."""
+    """The dense network is the built-in one for vectors. Only an agent trained elsewhere has limits or squashes."""
 
     name = "dense"
 
@@ -85,7 +85,7 @@ class Dense(Encoder):
 
     @property
     def ends_linearly(self) -> bool:
-        """Scalings can be folded into its first and last layers only if nothing is limited or squashed there."""
+        """Say whether its first and last layers have no limit or squash, so that scalings can be folded into them."""
         return not (self.squash or self.input_limit or self.output_limit)
 
     @property
@@ -108,7 +108,7 @@ class Dense(Encoder):
         return lambda *added: self(np.hstack([features, *added]) if added else features)
 
     def jacobians(self, inputs: Array) -> Array:
-        """Give the derivatives in the shape (rows, outputs, inputs). The chain rule runs from the few outputs."""
+        """Return the derivatives in the shape (rows, outputs, inputs). The chain rule runs from the few outputs."""
         x = _clipped(inputs, self.input_limit)
         slopes = []
         for weights, biases, activation, limit in self.layers:
@@ -125,7 +125,7 @@ class Dense(Encoder):
         return np.asarray(jacobians * (_clipped(inputs, self.input_limit) == inputs)[:, None, :])
 
     def rescaled(self, old: tuple[Scaling, Scaling], new: tuple[Scaling, Scaling]) -> Self:
-        """Give the network that computes the same function under the `new` scalings of its inputs and outputs."""
+        """Return the network that computes the same function under the `new` scalings of its inputs and outputs."""
         old_inputs, old_outputs = old
         inputs, outputs = new
         linears = [(weights.astype(float), biases.astype(float)) for weights, biases in self.linears]
@@ -141,10 +141,15 @@ class Dense(Encoder):
         """Draw the weights by torch's default law for a Linear, without its global generator."""
         rng = generator(seed, "weights")
 
-        def draw(inputs: int, *shape: int) -> Array:
+        def draw(inputs: int, shape: tuple[int, ...]) -> Array:
             return (rng.uniform(-1, 1, shape) / math.sqrt(inputs)).astype(np.float32)
 
-        return cls([(draw(n, n, m), draw(n, m)) for n, m in itertools.pairwise(widths)], activation)
+        linears = []
+        for inputs, outputs in itertools.pairwise(widths):
+            weights = draw(inputs, (inputs, outputs))
+            biases = draw(inputs, (outputs,))
+            linears.append((weights, biases))
+        return cls(linears, activation)
 
     @classmethod
     def suits(cls, blueprint: Blueprint) -> bool:
@@ -156,7 +161,7 @@ class Dense(Encoder):
         return cls.untrained(widths, blueprint.settings.activation, seed).as_module()
 
     def as_module(self) -> nn.Module:
-        """Checkpoints hold its weights under the names `encoder` and `head`. It must end linearly."""
+        """Build the torch module of a network that ends linearly. Checkpoints name its parts `encoder` and `head`."""
         from torch import nn
 
         assert self.ends_linearly

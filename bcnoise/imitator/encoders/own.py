@@ -33,7 +33,7 @@ _ROWS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class OwnModel:
-    """This is the class that --model names, with the arguments of --model-kwargs."""
+    """A user's own model is the class that --model names, with the arguments of --model-kwargs."""
 
     name: str  # module:Class, or a label
     make: Any
@@ -52,7 +52,7 @@ class OwnModel:
 
     @property
     def takes_sequence(self) -> bool:
-        """A class asks for its history with an axis for the steps by setting this attribute."""
+        """Say whether the class asks, by an attribute of this name, for a history with an axis for the steps."""
         return bool(getattr(self.make, "takes_sequence", False))
 
     def build(self, shape: NetworkShape, seed: int = 0) -> nn.Module:
@@ -84,7 +84,7 @@ class OwnModel:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OwnEncoder(Encoder):
-    """It acts through the user's module, on the CPU and in evaluation mode."""
+    """The encoder of a user's model acts through its torch module, on the CPU and in evaluation mode."""
 
     name = "own"
 
@@ -141,7 +141,7 @@ class OwnEncoder(Encoder):
 
     @classmethod
     def check(cls, blueprint: Blueprint) -> None:
-        """A saved policy is its class and its state_dict, so those alone must decide its actions."""
+        """Refuse a model unless its class and its state_dict alone decide its actions, since only those are saved."""
         import torch
 
         model = _model_of(blueprint)
@@ -183,16 +183,16 @@ class OwnEncoder(Encoder):
         return {"model": self.model.name, "model_kwargs": self.model.kwargs}
 
     def identity(self) -> tuple[Json, Iterable[bytes]]:
-        """The class may move to another module, so its name does not count."""
+        """Return the arguments and the weights, without the name of the class, which may move to another module."""
         return {"model_kwargs": self.model.kwargs}, [self.weights]
 
     def tensors(self) -> dict[str, Array]:
-        """Give a few examples of what it predicts, by which a changed class is noticed when it is loaded."""
+        """Return a few examples of what it predicts, by which a changed class is noticed when it is loaded."""
         x, stacks = self.shape.examples(_EXAMPLES)
         return {"examples.inputs": x, "examples.outputs": self._predict(x, stacks)}
 
     def as_file(self, others: dict[str, Array], metadata: dict[str, str]) -> bytes:
-        """torch writes it, since the weights may have a type that NumPy lacks."""
+        """Serialise the file with torch, since the weights may have a type that NumPy lacks."""
         import safetensors.torch
         import torch
 
@@ -230,7 +230,7 @@ def _arguments(shape: NetworkShape, x: Array, stacks: Images) -> tuple[Any, ...]
 
 
 def _packed(state: Mapping[str, Tensor]) -> bytes:
-    """It packs copies, since safetensors refuses tensors that share memory, as tied weights do."""
+    """Serialise copies of the tensors, since safetensors refuses those that share memory, as tied weights do."""
     import safetensors.torch
 
     return safetensors.torch.save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in state.items()})

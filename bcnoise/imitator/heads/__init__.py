@@ -1,4 +1,4 @@
-"""This table names the built-in heads."""
+"""`HEADS` names the built-in heads."""
 
 from bcnoise.imitator.heads.base import Batch, Head, Predict
 from bcnoise.imitator.heads.flow import FlowHead

@@ -28,11 +28,11 @@ class Batch(NamedTuple):
 
     @property
     def labels(self) -> Tensor:
-        """These are the standardised actions, with a chunk's steps side by side."""
+        """Return the standardised actions, with a chunk's steps side by side."""
         return self.highest.where(self.lowest.isinf(), self.lowest).nan_to_num(posinf=0)
 
     def nearest_answers(self, predictions: Tensor) -> Tensor:
-        """Give the right answer that is nearest to each prediction."""
+        """Return the right answer that is nearest to each prediction."""
         return predictions.detach().clamp(self.lowest, self.highest)
 
     def mean(self, errors: Tensor) -> Tensor:
@@ -41,9 +41,10 @@ class Batch(NamedTuple):
 
 
 class Head(ABC):
-    """Subclass this for a head of your own. Every method is given torch tensors of standardised values.
+    """A head turns a network's outputs into a loss and into actions. Subclass it for a head of your own.
 
-    A `size` is the number of values in a chunk of actions. A head holds no weights, and is made without arguments.
+    Every method is given torch tensors of standardised values. A `size` is the number of values in a chunk of actions.
+    A head holds no weights, and is made without arguments.
     """
 
     name: str  # as --head names it
@@ -52,29 +53,29 @@ class Head(ABC):
     acts_on_arrays: ClassVar[bool] = False  # whether `act` also works on NumPy arrays, and so needs no torch
 
     def outputs(self, size: int) -> int:
-        """Give the number of the network's outputs."""
+        """Return the number of the network's outputs."""
         return size
 
     @abstractmethod
     def loss(self, outputs: Tensor, batch: Batch) -> Tensor:
-        """Give the number that training lowers."""
+        """Return the number that training lowers."""
 
     def actions(self, outputs: Any, noise: Any) -> Any:
         """Turn outputs into actions. `noise` is None, or if the head `samples`, standard normal in their shape."""
         return outputs
 
     def added_inputs(self, size: int) -> int:
-        """Give the number of columns that the head adds to the network's input."""
+        """Return the number of columns that the head adds to the network's input."""
         return 0
 
     def added_in_training(self, batch: Batch) -> Sequence[Tensor]:
-        """Give those columns for a batch."""
+        """Return those columns for a batch."""
         return ()
 
     def act(self, predict: Predict, noise: Any) -> Any:
-        """Give the actions. Override this where they take more than one pass of the network."""
+        """Return the actions. Override this where they take more than one pass of the network."""
         return self.actions(predict(), noise)
 
     def typical_actions(self, predict: Predict, zeros: Tensor) -> Any:
-        """Give the actions that the validation loss is measured on. `zeros` has their shape."""
+        """Return the actions that the validation loss is measured on. `zeros` has their shape."""
         return self.act(predict, zeros if self.samples else None)

@@ -14,7 +14,10 @@ _STEPS = 8  # stored policies act with this number
 
 
 class FlowHead(Head):
-    """The network is given a point on a straight path from noise and how far along that is, and predicts its end."""
+    """Under flow matching, the network predicts the end of a straight path from noise.
+
+    It is given a point on that path, and how far along the point is.
+    """
 
     name = "flow"
     samples = True
@@ -43,5 +46,5 @@ class FlowHead(Head):
         return sample
 
     def typical_actions(self, predict: Predict, zeros: Tensor) -> Any:
-        """At a path's start, the network predicts the mean action."""
+        """Return the mean action, which is what the network predicts at a path's start."""
         return predict(zeros, zeros[:, :1])

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class MeanHead(Head):
-    """Its loss is the mean squared distance from the nearest right answer."""
+    """The mean head's loss is the mean squared distance from the nearest right answer."""
 
     name = "mse"
     outputs_are_actions = True
@@ -27,7 +27,7 @@ class MeanHead(Head):
 
 
 class MedianHead(Head):
-    """Its loss is the mean absolute distance, which a rare wild label moves less."""
+    """The median head's loss is the mean absolute distance, which a rare wild label moves less."""
 
     name = "l1"
     outputs_are_actions = True

@@ -1,27 +1,18 @@
 import contextlib
 import io
-import json
 import os
-import subprocess
-import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from invocations import QUICK, Outcome, words_of
 from PIL import Image
 
 import bcnoise
 from bcnoise.cli import main
 
-ROOT = Path(__file__).parent.parent
-LANDER = "LunarLanderContinuous-v3"
-QUICK = {"steps": 300, "hidden": [32, 32], "episodes": 20, "eval_episodes": 10, "workers": 1, "accelerator": "cpu"}
-
-# Subprocesses and workers find `toy` too, and no test reaches the real hub.
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
-os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test reaches the real hub
 os.environ["COLUMNS"] = "200"
 os.environ["OMP_NUM_THREADS"] = "1"
 
@@ -41,27 +32,6 @@ def blank_figures(monkeypatch):
     Image.new("RGB", (1, 1)).save(picture, "png")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, file, **_: file.write(picture.getvalue()))
     monkeypatch.setattr("bcnoise.reporting.page.write_pdfs", lambda folder, figures: None)
-
-
-@dataclass
-class Outcome:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        assert self.status == 0, self.err
-        return json.loads(self.out)
-
-    @property
-    def text(self):
-        assert self.status == 0, self.err
-        return " ".join(self.out.split())
-
-
-def words_of(line, more):
-    return [*line.split(), *map(str, more)]
 
 
 @pytest.fixture
@@ -84,28 +54,6 @@ def imported(cli):
     return run
 
 
-def python(*words, **options):
-    done = subprocess.run([sys.executable, *map(str, words)], capture_output=True, text=True, timeout=200, **options)
-    return Outcome(done.returncode, done.stdout, done.stderr)
-
-
-def process(line, *more, **options):
-    return python("-m", "bcnoise", *words_of(line, more), **options)
-
-
-def untimed(result):
-    """Without the times of an action, which are the only numbers in a result that a seed does not fix."""
-    if isinstance(result, list):
-        return [untimed(item) for item in result]
-    if isinstance(result, dict):
-        return {key: untimed(value) for key, value in result.items() if not key.endswith("microseconds")}
-    return result
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
 @pytest.fixture(scope="session")
 def reference():
     if not os.environ.get("BCNOISE_REFERENCE_DIR"):
@@ -124,10 +72,3 @@ def pendulum_run(tmp_path_factory, worker_id):
             options = QUICK | {"steps": 1500, "episodes": 40, "eval_episodes": 30, "lr": 0.01}
             bcnoise.train(env="Pendulum-v1", sigma=0.3, success_return=-400, snapshots=3, **options)
         return next(home.glob("checkpoints/*/metrics.json")).parent
-
-
-class Planted:
-    """Unpickling this makes a file, which shows that code was run."""
-
-    def __reduce__(self):
-        return os.system, ("touch planted",)

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import psutil
-from conftest import untimed
+from invocations import untimed
 
 import bcnoise
 

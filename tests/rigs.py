@@ -171,6 +171,21 @@ def halve(observation):
     return -observation / 2
 
 
+def biased(observation):
+    """Settles at -0.02, so that it ends with nearly the expert's return and never succeeds."""
+    return -observation / 2 - 0.01
+
+
+def wild(observation):
+    """The expert, except from a start above 1.7, where it is off by 2."""
+    return -observation / 2 + 2 * (observation > 1.7)
+
+
+def hasty(observation):
+    """It has the higher return, since it is near zero at once. From a start above 1.5 it stays too far to succeed."""
+    return -observation + 0.02 * (observation > 1.5) + observation * (abs(observation - 0.02) < 1e-9)
+
+
 _jitter = np.random.default_rng(0)
 
 

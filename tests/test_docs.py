@@ -1,3 +1,5 @@
+"""The manual's examples run, and its defaults and links are right."""
+
 import json
 import os
 import re
@@ -10,8 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import ROOT
+import torch
+from invocations import LANDER, python
+from pytest import approx
+from stored_files import ROOT
 
+import bcnoise
 from bcnoise.cli import build_parser
 from bcnoise.config.merging import resolve
 from bcnoise.config.settings import TrainSettings
@@ -115,3 +121,39 @@ def test_the_way_from_a_lerobot_folder_to_a_trial_sheet_runs(cli):
     assert "robot-chunks" in outcome.out
     exec(*blocks(page, "python"), names := {})
     assert names["action"] == pytest.approx([2, -48, 52, 72, 2, 12], abs=0.5)
+
+
+def test_the_manuals_page_runs(cli):
+    page = ROOT / "docs/own-model.md"
+    shutil.copytree(ROOT / "examples", "examples")
+    for line in "".join(blocks(page, "sh")).splitlines():
+        outcome = cli("", *shlex.split(line)[1:])
+        assert outcome.status == 0, outcome.err
+    assert json.loads(Path("checkpoints/residual/metrics.json").read_text())["clean"]["normalized_score"] > 0.9
+    model, sequence, head, notebook = blocks(page, "python")
+    assert Path("examples/gaussian.py").read_text() == head and sequence in Path("examples/recurrent.py").read_text()
+    recurrent = json.loads(Path("checkpoints/recurrent/metrics.json").read_text())["held_out"]
+    assert recurrent["rmse"] < recurrent["baselines"]["mean"] / 3  # although it sees no velocity
+    for run in ("gaussian", "gaussian-again"):
+        assert json.loads(Path(f"checkpoints/{run}/metrics.json").read_text())["clean"]["normalized_score"] > 0.9
+    assert Path("examples/residual.py").read_text().endswith(model) and len(model.splitlines()) < 30
+    exec(notebook, names := {"__name__": "__main__"})
+    assert names["torque"][0] == approx(-0.75, abs=0.1) and names["result"]["clean"]["rmse"] < 0.1
+
+
+def test_the_readmes_command_runs_and_its_run_can_be_evaluated():
+    command = "train.py --env LunarLanderContinuous-v2 --sigma 0.1"
+    assert command in (ROOT / "README.md").read_text() and command in (ROOT / "Makefile").read_text()
+    shorter = "--episodes 20 --steps 1000 --eval-episodes 10 --snapshots 1 --monitor-episodes 2"
+    outcome = python(ROOT / "train.py", *command.split()[1:], *shorter.split(), env=os.environ | {"COLUMNS": "80"})
+    for part in (LANDER, "J_E − J_I", "Action error ε", "ε^α (not a score)", "Theorem 8 bound", "Estimate"):
+        assert part in outcome.text
+    lines = outcome.out[outcome.out.index("At a confidence") :].splitlines()  # after the warning about the id
+    assert len(lines) <= 24 and max(map(len, lines)) <= 80
+    (run,) = Path("checkpoints").iterdir()
+    kept = {"config.yaml", "policy.safetensors", "snapshots", "last.ckpt", "metrics.json", "tensorboard", "report.html"}
+    assert kept <= {path.name for path in run.iterdir()}
+    assert json.loads((run / "metrics.json").read_text())["clean"]["normalized_score"] > 0.9
+    assert len(bcnoise.load_dataset(*Path("data").iterdir())) == 20
+    assert torch.load(run / "last.ckpt", weights_only=True)["bcnoise"]["updates"] == 1000
+    assert python(ROOT / "eval.py", run, "--episodes", 2, "--workers", 1, "--json").json["env"] == LANDER

@@ -1,0 +1,36 @@
+"""Training on a GPU."""
+
+import os
+
+import pytest
+import torch
+from invocations import QUICK, python
+from pytest import approx
+from stored_files import ROOT
+
+import bcnoise
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
+
+def test_a_full_gpu_is_one_message_that_says_how_to_go_on(cli, monkeypatch):
+    def fail(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("lightning.pytorch.Trainer.fit", fail)
+    outcome = cli("train --env toy:Clock-v0 --expert toy:one --episodes 2 --snapshots 0 --workers 1")
+    assert outcome.status == 1 and "--batch-size" in outcome.err and "--resume" in outcome.err
+
+
+def test_the_gpu_check_runs_on_the_cpu_without_the_heavy_dependencies():
+    heavy = {"gymnasium", "stable_baselines3", "tensorboard", "loky", "huggingface_hub"}
+    script = "import sys; from benchmarks.gpu_check import main; status = main('cpu', '400'); "
+    outcome = python("-c", script + f"sys.exit(status or sorted({heavy} & set(sys.modules)) or 0)", cwd=ROOT)
+    assert outcome.text.count(" ok") == 15 and outcome.text.count("updates/s") == 3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_policy_trained_on_cuda_acts_without_it():
+    result = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", **QUICK | {"accelerator": "cuda", "steps": 1000})
+    script = f"import bcnoise; print(bcnoise.load_policy({result['path']!r})([0.5, 3])[0])"
+    assert float(python("-c", script, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}).text) == approx(0.5, abs=0.05)

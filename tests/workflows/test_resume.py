@@ -1,0 +1,131 @@
+"""A command that was interrupted goes on to the same result."""
+
+import json
+import os
+import random
+import shlex
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from invocations import QUICK, untimed
+from kill_commands import kill_and_resume, start, wait_for_no_workers
+from stored_files import FIXTURES
+
+import bcnoise
+from bcnoise.config.runs import Run
+from bcnoise.core.files import working_in
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
+LEVEL = {"env": "rigs:Level-v0", "expert": "rigs:halve", "workers": 1, "sigma": 0.1}
+TINY = QUICK | LEVEL | {"steps": 5, "snapshots": 0, "eval_episodes": 2, "alpha": 1, "success_return": -9}
+
+
+@pytest.mark.parametrize("name", ["collect", "dart", "sweep"])
+def test_killed_commands_resume_to_the_same_result(name):
+    kill_and_resume(name, 1, random.Random(0))
+
+
+@pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
+def test_a_run_stopped_at_each_snapshot_ends_with_the_same_policy(method, monkeypatch):
+    flags = QUICK | {"env": "toy:Clock-v0", "expert": "toy:follow", "sigma": 0.1, "method": method}
+    flags |= {"rounds": 1 if method == "bc" else 2}
+    flags |= {"steps": 40, "snapshots": 4, "monitor_episodes": 0}
+    bcnoise.train(out="whole", **flags)
+    seen, snapshot = [], Run.snapshot
+
+    def stop_once(run, update):
+        seen.append(update)
+        if seen.count(update) == 1:
+            raise KeyboardInterrupt
+        return snapshot(run, update)
+
+    monkeypatch.setattr(Run, "snapshot", stop_once)
+    for where in [{"out": "stopped"}, *3 * [{"resume": "stopped"}]]:
+        with pytest.raises(KeyboardInterrupt):
+            bcnoise.train(**where, **flags)
+    bcnoise.train(resume="stopped", **flags)
+    assert seen == [10, 10, 20, 20, 30, 30, 40, 40]  # each time from the last checkpoint, not from the start
+    for name in ("policy.safetensors", "best.safetensors"):
+        assert Path("stopped", name).read_bytes() == Path("whole", name).read_bytes()
+    stopped, whole = (json.loads(Path(run, "metrics.json").read_text()) for run in ("stopped", "whole"))
+    assert untimed(stopped) == untimed(whole)
+
+
+def test_ctrl_c_stops_training_and_prints_the_command_that_resumes(request):
+    folder = Path("my run")
+    words = "train --env toy:Clock-v0 --expert toy:follow --steps 100000000 --snapshots 0 --workers 2"
+    command = start([*words.split(), "--out", str(folder)], folder)
+    request.addfinalizer(command.kill)  # it would train for hours
+    while not list(Path("data").glob("*/shard-00008.safetensors")):
+        assert command.poll() is None
+        time.sleep(0.05)
+    time.sleep(1)
+    os.killpg(command.pid, signal.SIGINT)
+    _, errors = command.communicate(timeout=60)
+    assert command.returncode == 130 and "Traceback" not in errors
+    again = shlex.split(errors.partition("To go on: ")[2])
+    assert again == ["bcnoise", "train", "--resume", "my run", "--env", "toy:Clock-v0", "--expert", "toy:follow"]
+    wait_for_no_workers(command)
+
+
+def test_a_folder_in_use_cannot_be_resumed_and_settings_cannot_change(cli):
+    cli("collect --env Pendulum-v1 --episodes 1 --workers 1 --out kept")
+    with working_in(Path("kept")):
+        assert "Another bcnoise command" in cli("collect --resume kept").err
+    assert "cannot change on --resume" in cli("collect --resume kept --sigma 0.3").err
+
+
+def test_a_stray_checkpoint_is_not_resumed_under_slurm(monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "1")
+    monkeypatch.setenv("SLURM_JOB_NAME", "job")
+    Path("hpc_ckpt_1.ckpt").write_text("another job's")
+    assert bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK)["clean"]["rmse"] < 0.05
+
+
+def interrupted(monkeypatch, **flags):
+    """A run `a`, stopped after its first checkpoint."""
+    snapshot = Run.snapshot
+
+    def stop(run, update):
+        if update == 4:
+            raise KeyboardInterrupt
+        return snapshot(run, update)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Run, "snapshot", stop)
+        bcnoise.train(out="a", **flags)
+
+
+def test_resume_collects_again_where_another_run_has_taken_its_datasets_name(monkeypatch):
+    flags = TINY | {"steps": 4, "snapshots": 2, "monitor_episodes": 0}
+    whole = bcnoise.train(**flags)["path"]
+    shutil.rmtree("data")
+    interrupted(monkeypatch, **flags)
+    shutil.rmtree("data")
+    bcnoise.train(**flags | {"episodes": 2, "env_kwargs": {"gain": 2}})
+    assert "another run's dataset" in bcnoise.train(resume="a", **flags)["warnings"][0]
+    assert [len(bcnoise.load_dataset(folder)) for folder in sorted(Path("data").iterdir())] == [2, 20]
+    assert bcnoise.load_policy("a").fingerprint == bcnoise.load_policy(whole).fingerprint
+
+
+def test_resume_refuses_other_episodes_under_the_name_of_its_data(monkeypatch):
+    flags = TINY | {"steps": 4, "snapshots": 2, "monitor_episodes": 0, "data": "shown"}
+    bcnoise.collect(episodes=20, out="shown", **LEVEL)
+    interrupted(monkeypatch, **flags)
+    shutil.rmtree("shown")
+    bcnoise.collect(episodes=20, out="shown", seed=1, **LEVEL)
+    with pytest.raises(bcnoise.InputError, match="no longer holds the episodes"):
+        bcnoise.train(resume="a", **flags)
+
+
+def test_a_run_of_the_first_release_knows_its_dataset_by_its_episodes(cli):
+    shutil.copytree(FIXTURES / "format1", ".", dirs_exist_ok=True)
+    shutil.rmtree("data/Pendulum-dart-sigma0.2-001")
+    shutil.copytree("data/Pendulum-bc-sigma0.2-001", "data/Pendulum-dart-sigma0.2-001")
+    outcome = cli("train --resume killed")
+    assert outcome.status == 2 and "another run's dataset" in outcome.err
+    assert len(bcnoise.load_dataset("data/Pendulum-dart-sigma0.2-001")) == 4

@@ -62,17 +62,23 @@ def test_a_format_1_run_that_was_killed_ends_as_its_release_would_have_ended_it(
     assert len(bcnoise.load_dataset("data/Pendulum-dart-sigma0.2-001")) == 8
 
 
-def test_a_format_1_study_is_read_from_its_tasks(monkeypatch):
-    monkeypatch.setattr("bcnoise.workflows.study.run_and_record", lambda *_: pytest.fail("a task was run again"))
+def written(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder, "tasks").iterdir()}
+
+
+def test_a_format_1_study_is_read_from_its_tasks():
+    before = written("study")
     result = bcnoise.study(resume="study")
+    assert written("study") == before, "a task was run again"
     arms = result["arms"]
     assert [arm["training_episodes"] for arm in arms] == [7, 5] and "different numbers" in result["warnings"][0]
     assert [arm["return"]["mean"] for arm in arms] == approx([-134.1674942, -132.1111089])
 
 
-def test_a_format_1_sweep_is_read_from_its_tasks(monkeypatch):
-    monkeypatch.setattr("bcnoise.workflows.sweep.run_and_record", lambda *_: pytest.fail("a task was run again"))
+def test_a_format_1_sweep_is_read_from_its_tasks():
+    before = written("sweep")
     (curve,) = bcnoise.sweep(resume="sweep")["curves"]
+    assert written("sweep") == before, "a task was run again"
     assert [point["return"]["mean"] for point in curve["points"]] == approx([-128.0424736, -128.8810510])
 
 

@@ -63,6 +63,14 @@ class Faulty(Clock):
         return observation * (np.nan if self.time == 5 and self.fault == "spoil" else 1), *rest
 
 
+class Echo(Clock):
+    """Its `info` has the action that was executed."""
+
+    def step(self, action):
+        *rest, _ = super().step(action)
+        return *rest, {"executed": action[0]}
+
+
 class Lopsided(gymnasium.Env):
     """Actions in [0, 100] × [-2, 2]. One observation is constant, and one has a mean far above its spread."""
 
@@ -100,7 +108,7 @@ def keyed_expert(observation):
     return observation["speed"] - observation["joints"][1, 0]
 
 
-for _env in (Clock, Faulty, Lopsided, Keyed):
+for _env in (Clock, Faulty, Echo, Lopsided, Keyed):
     gymnasium.register(f"{_env.__name__}-v0", _env, max_episode_steps=10)
 gymnasium.register("Fuse-v0", Fuse, max_episode_steps=15)
 gymnasium.register("Endless-v0", Clock)
@@ -132,6 +140,13 @@ def not_a_number(observation):
 
 def fails_late(observation):
     return [1 / int(observation[1] - 5)]
+
+
+def fails_when_pushed(observation, info):
+    """Bears noise of 0.1, and not of 0.5."""
+    if abs(info.get("executed", 1) - 1) > 0.5:
+        raise OverflowError("the controller broke")
+    return [1.0]
 
 
 class Counter:

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 import scenes
 import torch
+from interruptions import train_until
 from invocations import QUICK
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
@@ -18,7 +19,6 @@ from bcnoise.core.images import Frames, resized
 from bcnoise.core.spaces import Part
 from bcnoise.imitator.encoders.convolutional import encoded
 from bcnoise.imitator.encoders.convolutional_module import WhitenedCamera
-from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.windows import Window
 from bcnoise.training.frames import Film, shift_for, shifted
 
@@ -120,24 +120,17 @@ def test_a_model_of_ones_own_is_given_the_images():
 
 def test_frames_beyond_the_memory_budget_are_streamed_and_the_run_resumes_exactly(monkeypatch):
     options = SPOT | {"camera": 32, "episodes": 40, "history": 2, "random_shift": 1, "memory_budget": 1, "steps": 200}
-    unpack, save, held = Film.of, Imitator.save, []
+    unpack, held = Film.of, []
 
     def measured(*arguments):
         film = unpack(*arguments)
         held.append(film.frames["pixels"].numel())
         return film
 
-    def interrupted(policy, path):
-        if path.name == "step-0000120.safetensors":
-            raise KeyboardInterrupt
-        save(policy, path)
-
     monkeypatch.setattr(Film, "of", measured)
     whole = bcnoise.train(**options)
     assert max(held) < 0.6 * 2**20 and whole["clean"]["rmse"] < 0.2  # of 2.1 MiB; the labels' spread is 0.47
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Imitator, "save", interrupted)
-        bcnoise.train(**options, out="cut")
+    train_until(120, **options, out="cut")
     bcnoise.train(resume="cut", **TASK)
     assert bcnoise.load_policy("cut").fingerprint == bcnoise.load_policy(whole["path"]).fingerprint
 

@@ -10,13 +10,13 @@ import own_models
 import pytest
 import safetensors
 import torch
+from interruptions import train_until
 from invocations import QUICK
 from lightning.pytorch.callbacks import Callback, EarlyStopping, LearningRateMonitor, ModelCheckpoint
 from numpy.testing import assert_allclose
 from pytest import approx
 
 import bcnoise
-from bcnoise.config.runs import Run
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -51,23 +51,16 @@ def test_its_own_loss_is_the_one_that_is_minimised():
 
 
 @pytest.mark.parametrize("method", ["bc", "dart"])
-def test_it_resumes_exactly_with_its_dropout_and_its_buffers(method, monkeypatch):
+def test_it_resumes_exactly_with_its_dropout_and_its_buffers(method):
     flags = CLOCK | {"model": "own_models:Regularised", "sigma": 0.1, "method": method, "steps": 40}
     flags |= {"rounds": 1 if method == "bc" else 2, "snapshots": 4, "monitor_episodes": 0}
     state = torch.get_rng_state()
     whole = bcnoise.train(**flags | {"out": "whole"})
     assert torch.equal(state, torch.get_rng_state())
-    snapshot = Run.snapshot
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "snapshot", lambda run, n: snapshot(run, n) if n < 40 else interrupt())
-        bcnoise.train(**flags)
+    train_until(40, **flags)
     torch.manual_seed(1)
     assert bcnoise.train(resume="run", **flags | {"out": None})["clean"] == whole["clean"]
     assert Path("run/policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
-
-
-def interrupt():
-    raise KeyboardInterrupt
 
 
 def test_a_stored_model_is_imported_only_when_it_is_confirmed_and_unchanged(cli):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from interruptions import train_until
 from invocations import CART, QUICK, python
 from made_up_policies import linear
 from numpy.testing import assert_allclose
@@ -16,7 +17,6 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import action_errors, replay
 from bcnoise.core.spaces import Spaces
-from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.windows import Window
 from bcnoise.sim.environment import open_environment
 from bcnoise.theory.tighter import log_likelihood_ratio
@@ -115,20 +115,11 @@ def test_the_bounds_and_the_certificate_hold_with_memory_where_episodes_can_be_l
 
 
 @pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
-def test_a_sampling_policy_with_chunks_resumes_exactly(method, monkeypatch):
-
+def test_a_sampling_policy_with_chunks_resumes_exactly(method):
     options = CART | {"history": 2, "chunk": 4, "head": "flow", "method": method, "steps": 100}
     options |= {"rounds": 1 if method == "bc" else 2}
-    whole, save = bcnoise.train(**options), Imitator.save
-
-    def interrupted(policy, path):
-        if path.name == "step-0000080.safetensors":
-            raise KeyboardInterrupt
-        save(policy, path)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Imitator, "save", interrupted)
-        bcnoise.train(**options, out="cut")
+    whole = bcnoise.train(**options)
+    train_until(80, **options, out="cut")
     resumed = bcnoise.train(resume="cut", env=CART["env"], expert=CART["expert"])
     assert bcnoise.load_policy("cut").fingerprint == bcnoise.load_policy(whole["path"]).fingerprint
     assert resumed["noisy"] == whole["noisy"]

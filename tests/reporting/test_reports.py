@@ -27,7 +27,6 @@ from bcnoise.reporting.run_report import write_run_report
 from bcnoise.reporting.study_report import write_study_report
 from bcnoise.reporting.terminal import as_text
 from bcnoise.sim.environment import open_environment
-from bcnoise.workflows import study as study_workflow
 
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> $\\frac$ [red] é"
 CLOCK = "--env toy:Clock-v0 --expert toy:one --workers 1"
@@ -194,16 +193,9 @@ def test_the_page_of_images_with_no_expert_shows_frames_and_promises_nothing(bro
     assert_shows(rows["All together"][0], result["held_out"]["rmse"])
 
 
-def test_a_study_with_failed_tasks_says_so_in_its_first_lines(browser, cli, monkeypatch):
-    def fails_with_noise(name, sources, *rest):
-        if sources.settings.sigma == 0.5:
-            raise OverflowError("the simulator broke")
-        return train_one(name, sources, *rest)
-
-    train_one = study_workflow._train_one
-    monkeypatch.setattr(study_workflow, "_train_one", fails_with_noise)
+def test_a_study_with_failed_tasks_says_so_in_its_first_lines(browser, cli):
     flags = "--sigmas 0 0.1 0.5 --episodes 3 4 --seeds 2 --steps 4 --hidden 4 --eval-episodes 2 --out study"
-    assert cli(f"study {CLOCK} {flags}").status == 1
+    assert cli(f"study --env toy:Echo-v0 --expert toy:fails_when_pushed --workers 1 {flags}").status == 1
     rows, page = opened(browser, Path("study/report.html"))
     assert "incomplete, since 4 tasks failed" in page.inner_text("#finding")
     assert set(rows) == {"BC, σ = 0", "BC, σ = 0.1"}

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import rigs
+from interruptions import train_until
 from invocations import QUICK
 from pytest import approx
 
 import bcnoise
-from bcnoise.config.runs import Run
 from bcnoise.theory.ordering import neighbours_are_alike
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -97,20 +97,13 @@ def test_a_policy_whose_state_leaks_carries_no_guarantee():
     assert own["success_at_least"] is None and "keeps state" in own["no_guarantee"]
 
 
-def test_a_replayed_sequence_gives_no_start_twice_across_an_interruption_and_an_evaluation(stepped_from, monkeypatch):
+def test_a_replayed_sequence_gives_no_start_twice_across_an_interruption_and_an_evaluation(stepped_from):
     names = {"env": "rigs:SeededOnce-v0", "expert": "rigs:halve"}
-    snapshot = Run.snapshot
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "snapshot", lambda run, n: snapshot(run, n) if n < 4 else signal_an_interruption())
-        bcnoise.train(sigma=0.1, out="run", **TINY | names | {"snapshots": 2})
+    train_until(4, sigma=0.1, out="run", **TINY | names | {"snapshots": 2})
     bcnoise.train(resume="run", **names)
     result = bcnoise.evaluate("run", success_return=-1e9, workers=1, **names)
     assert len(stepped_from) == len(set(stepped_from)) > 200
     assert result["outcomes"]["imitator"]["success_at_least"] == approx(0.05 ** (1 / 10))
-
-
-def signal_an_interruption():
-    raise KeyboardInterrupt
 
 
 def test_a_policy_that_does_not_record_its_sequence_gets_no_guarantee_from_its_own_starts():

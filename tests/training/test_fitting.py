@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from cloning_in_memory import cloned, job
+from invocations import QUICK
 from lightning.pytorch import Callback
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
@@ -15,7 +16,6 @@ from bcnoise.imitator.activations import ACTIVATIONS
 from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.heads import HEADS
 from bcnoise.imitator.heads.base import Batch
-from bcnoise.imitator.heads.regression import MeanHead
 from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.training.data import TrainingData
@@ -76,16 +76,19 @@ def test_each_seed_has_its_own_initial_weights():
     assert (first != other).all()
 
 
-def test_every_update_draws_a_new_batch(monkeypatch):
-    seen, loss = [], MeanHead.loss
+def test_every_update_draws_a_new_batch():
+    seen = []
 
-    def watched(head, outputs, batch):
-        if outputs.requires_grad:
+    class Watching(bcnoise.Head):
+        def loss(self, outputs, batch):
             seen.append(batch.observations.numpy().tobytes())
-        return loss(head, outputs, batch)
+            return batch.mean((outputs - batch.labels) ** 2)
 
-    monkeypatch.setattr(MeanHead, "loss", watched)
-    cloned("toy:Clock-v0", "toy:follow", steps=300)
+    class Forget(Callback):
+        def on_train_start(self, *_):
+            seen.clear()  # the head is tried before training
+
+    bcnoise.train(env="toy:Clock-v0", expert="toy:follow", head=Watching, callbacks=[Forget()], snapshots=0, **QUICK)
     assert len(set(seen)) == len(seen) == 300
 
 

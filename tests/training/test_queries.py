@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from interruptions import train_until
 from invocations import QUICK
 from pytest import approx
 
@@ -27,10 +28,6 @@ def recording(centre, steps=2000):
     """Its columns have the spreads 0.1, 0 and 2."""
     observations = np.tile(np.float32([[-0.1, 0.5, -2], [0.1, 0.5, 2]]), (steps // 2, 1)) + np.float32([centre, 0, 0])
     return {"observations": observations, "actions": observations[:, :1]}
-
-
-def interrupt():
-    raise KeyboardInterrupt
 
 
 def first_column(observation):
@@ -66,16 +63,11 @@ def test_queries_teach_what_the_demonstrations_do_not_show():
     assert with_them([0.1, -0.1, 0])[0] == approx(0.1, abs=0.01)
 
 
-def test_rounds_share_the_queries_and_a_resumed_run_asks_the_same_ones(asked, monkeypatch):
-    from bcnoise.training import cloning
-
+def test_rounds_share_the_queries_and_a_resumed_run_asks_the_same_ones(asked):
     given = BRIEF | {"env": "Pendulum-v1", "method": "dagger", "rounds": 3, "episodes": 6, "queries": 1000}
     whole = bcnoise.train(**given)
     assert [[len(one) for one in so_far] for so_far in asked] == [[333], [333, 333], [333, 333, 334]]
-    fit = cloning.fit
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(cloning, "fit", lambda *given: fit(*given) if given[2].start < 200 else interrupt())
-        bcnoise.train(**given, out="stopped")
+    train_until(201, **given, out="stopped")  # the first of the last round
     resumed = bcnoise.train(resume="stopped")
     assert bcnoise.load_policy(resumed["path"]).fingerprint == bcnoise.load_policy(whole["path"]).fingerprint
 

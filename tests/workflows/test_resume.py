@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from interruptions import train_until
 from invocations import QUICK, untimed
 from kill_commands import kill_and_resume, start, wait_for_no_workers
 from stored_files import FIXTURES
@@ -86,25 +87,11 @@ def test_a_stray_checkpoint_is_not_resumed_under_slurm(monkeypatch):
     assert bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK)["clean"]["rmse"] < 0.05
 
 
-def interrupted(monkeypatch, **flags):
-    """A run `a`, stopped after its first checkpoint."""
-    snapshot = Run.snapshot
-
-    def stop(run, update):
-        if update == 4:
-            raise KeyboardInterrupt
-        return snapshot(run, update)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "snapshot", stop)
-        bcnoise.train(out="a", **flags)
-
-
-def test_resume_collects_again_where_another_run_has_taken_its_datasets_name(monkeypatch):
+def test_resume_collects_again_where_another_run_has_taken_its_datasets_name():
     flags = TINY | {"steps": 4, "snapshots": 2, "monitor_episodes": 0}
     whole = bcnoise.train(**flags)["path"]
     shutil.rmtree("data")
-    interrupted(monkeypatch, **flags)
+    train_until(4, out="a", **flags)
     shutil.rmtree("data")
     bcnoise.train(**flags | {"episodes": 2, "env_kwargs": {"gain": 2}})
     assert "another run's dataset" in bcnoise.train(resume="a", **flags)["warnings"][0]
@@ -112,10 +99,10 @@ def test_resume_collects_again_where_another_run_has_taken_its_datasets_name(mon
     assert bcnoise.load_policy("a").fingerprint == bcnoise.load_policy(whole).fingerprint
 
 
-def test_resume_refuses_other_episodes_under_the_name_of_its_data(monkeypatch):
+def test_resume_refuses_other_episodes_under_the_name_of_its_data():
     flags = TINY | {"steps": 4, "snapshots": 2, "monitor_episodes": 0, "data": "shown"}
     bcnoise.collect(episodes=20, out="shown", **LEVEL)
-    interrupted(monkeypatch, **flags)
+    train_until(4, out="a", **flags)
     shutil.rmtree("shown")
     bcnoise.collect(episodes=20, out="shown", seed=1, **LEVEL)
     with pytest.raises(bcnoise.InputError, match="no longer holds the episodes"):

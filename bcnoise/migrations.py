@@ -29,17 +29,20 @@ if TYPE_CHECKING:
 
 # Settings
 
-# A stored command of format 1 does not say that it is one. It has all of these, as a file that someone wrote has not.
+# A stored command of format 1 does not say that it is one. It has all of these keys, in alphabetical order.
 _IN_EVERY_STORED_CONFIG = {"seed", "workers", "engine", "noise", "env_kwargs", "max_episode_steps"}
+_IN_EVERY_STORED_TRAINING = {"accelerator", "threads", "memory_budget", "clean_fraction", "dart_prior", "rounds"}
 # It leaves out these settings of a training where they have these values.
 _UNWRITTEN = {"optimizer": "adam", "select": "last", "relative_to": [], "weight_decay": 0.0, "gradient_clip": None}
 
 
 def config(values: Json) -> Json:
     """Give the values of a config.yaml in the current form. A file that someone wrote stays as it is."""
-    if "stored" in values or not values.keys() >= _IN_EVERY_STORED_CONFIG:
+    trains = "steps" in values
+    expected = _IN_EVERY_STORED_CONFIG | (_IN_EVERY_STORED_TRAINING if trains else set())
+    if "stored" in values or not values.keys() >= expected or list(values) != sorted(values):
         return values
-    unwritten = _UNWRITTEN if "steps" in values else {}
+    unwritten = _UNWRITTEN if trains else {}
     return unwritten | settings(values) | {"stored": {"format": 1}}
 
 
@@ -50,7 +53,10 @@ def settings(stored: Json) -> Json:
 
 
 def under_stored_labels(stored: Json, given: Json) -> Json:
-    """Let Python objects stand for those of a config of format 1, whose fingerprints were worked out another way."""
+    """Let Python objects stand for those of a config of format 1, whose fingerprints left out an object's state.
+
+    The work then goes on only if they do what the stored episodes show, wherever that can be checked.
+    """
     if stored.get("stored", {}).get("format") != 1:
         return given
 
@@ -60,7 +66,7 @@ def under_stored_labels(stored: Json, given: Json) -> Json:
             return [adopted(name, *pair) for pair in itertools.zip_longest(theirs[: len(listed)], listed)]
         if ours == theirs or not (is_label(theirs) and is_label(ours) and short_name(theirs) == short_name(ours)):
             return ours
-        warn(f"An earlier release started this work, so it cannot be checked that its {name} is the one given now.")
+        warn(f"An earlier release started this work, so its {name} is known only by its name and by what it does.")
         also_label(ours, theirs)
         return theirs
 

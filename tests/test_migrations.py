@@ -12,6 +12,8 @@ from pytest import approx
 from stored_files import FIXTURES
 
 import bcnoise
+from bcnoise.config.merging import resolve
+from bcnoise.config.settings import TrainSettings
 from bcnoise.imitator.files import read_header
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -149,8 +151,12 @@ def test_a_run_whose_expert_was_an_object_with_an_earlier_fingerprint_resumes_an
     for path in (Path("objects/config.yaml"), Path("objects/run.json")):
         path.write_text(path.read_text().replace(first["expert"]["fingerprint"], 16 * "a"))
     Path("objects/metrics.json").unlink()
+    with pytest.raises(bcnoise.InputError, match="The expert has changed"):
+        bcnoise.train(resume="objects", **given | {"expert": lambda observation: -observation[:1]})
     resumed = bcnoise.train(resume="objects", **given)
-    assert resumed["clean"] == first["clean"] and "cannot be checked that its expert" in " ".join(resumed["warnings"])
+    assert resumed["clean"] == first["clean"] and "its expert is known only by its name" in " ".join(
+        resumed["warnings"]
+    )
 
 
 def test_a_format_4_policy_acts_and_its_config_trains_it_again():
@@ -159,3 +165,22 @@ def test_a_format_4_policy_acts_and_its_config_trains_it_again():
     for run in (folder, bcnoise.train(config=folder / "config.yaml")["path"]):
         act = bcnoise.load_policy(run).episode(seed=0)
         assert [act([1, 0, 0])[0], act([0, 1, -2])[0]] == approx([-1.042258, 2.0], abs=1e-3)
+
+
+def test_an_earlier_study_of_an_object_does_not_resume_with_one_that_acts_otherwise():
+    def given(gain):
+        return {"env": "toy:Clock-v0", "expert": lambda observation: gain * observation[:1]}
+
+    first = bcnoise.study(out="objects", sigmas=0, seeds=1, **given(1), **QUICK | {"steps": 5})
+    config = yaml.safe_load(Path("objects/config.yaml").read_text())
+    del config["stored"]
+    Path("objects/config.yaml").write_text(yaml.safe_dump(config))
+    assert bcnoise.study(resume="objects", **given(1))["expert_return"] == first["expert_return"]
+    with pytest.raises(bcnoise.InputError, match="The expert has changed"):
+        bcnoise.study(resume="objects", **given(-1))
+
+
+def test_a_file_that_someone_wrote_is_not_taken_for_a_stored_one():
+    common = "engine: gymnasium\nenv: Pendulum-v1\nenv_kwargs: {}\nmax_episode_steps: 5\nnoise: gaussian\nseed: 0\n"
+    Path("own.yaml").write_text(f"{common}steps: 9\nworkers: 1")
+    assert resolve(TrainSettings, {"config": "own.yaml"}).optimizer == "soap"

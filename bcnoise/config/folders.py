@@ -53,8 +53,11 @@ def check_same_expert(folder: Path, stored: ExpertRecord | None, current: Expert
 
 
 def check_same_fingerprints(folder: Path, stored: object, current: object) -> None:
-    """Refuse to go on if what identifies the expert has changed since the work in `folder` was started."""
     if stored != current:
-        error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
-        error.add_note("Restore it, or start anew with --config and --expert in place of --resume.")
-        raise error
+        raise changed_expert(folder)
+
+
+def changed_expert(folder: Path) -> InputError:
+    error = InputError(f"The expert has changed since {folder} was started, so the results would mix two.")
+    error.add_note("Restore it, or start anew with --config and --expert in place of --resume.")
+    return error

@@ -1,6 +1,7 @@
 """Flags, a configuration file and a stored command are merged into checked settings."""
 
 import difflib
+import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -9,12 +10,14 @@ from typing import Any
 
 from bcnoise import migrations
 from bcnoise.config.conflicts import check_one_definition_of_success, without_overruled_success
-from bcnoise.config.settings import Provenance, Settings
-from bcnoise.config.trust import check_c_files_named, check_confirmed, names_code_in
+from bcnoise.config.recipes import RECIPES
+from bcnoise.config.settings import OwnCode, Provenance, Settings
+from bcnoise.config.trust import check_c_files_named, check_confirmed, check_only_paths_are_repeated, names_code_in
 from bcnoise.config.validation import S, flag, validate
 from bcnoise.config.yaml_files import CONFIG, STORED, read_config
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
+from bcnoise.core.objects import short_name
 
 # These change where the work is done, not what it is, so a resumed command may change them.
 # Another choice of --statistics is another expert, which its fingerprint shows.
@@ -36,7 +39,8 @@ def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
         written = _read_for(model, Path(config).expanduser(), given)
         if STORED in written:  # which lists every setting, and so asks for none on purpose
             provenance = replace(provenance, repeated=written[STORED])
-            written = _without_its_recipe(model, written) if "recipe" in given else written
+            written = _without_its_recipe(written) if "recipe" in given else written
+            given = _with_its_other_arguments(written, given)
         elif not given.keys() & _COURSE:
             provenance = replace(provenance, named=provenance.named | frozenset(written))
         given = without_overruled_success(_settings_in(model, written), given) | given
@@ -44,6 +48,8 @@ def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
         return _resumed(model, given)
     settings = validate(model, given)
     check_one_definition_of_success(settings)
+    if isinstance(settings, OwnCode):
+        check_only_paths_are_repeated(settings)
     return settings.with_provenance(provenance)
 
 
@@ -63,8 +69,19 @@ def _settings_in(model: type[Settings], written: Json) -> Json:
     return {name: value for name, value in known.items() if value is not None or fields[name].default is None}
 
 
-def _without_its_recipe(model: type[Settings], written: Json) -> Json:
-    return {name: value for name, value in written.items() if name not in model.decided_by_recipes()}
+def _without_its_recipe(written: Json) -> Json:
+    """Leave out the values of a stored command that its recipe gave, and keep those that its user chose."""
+    defaults = json.loads(json.dumps(dict(RECIPES.get(written.get("recipe", ""), RECIPES["recordings"]).values)))
+    return {name: value for name, value in written.items() if name not in defaults or value != defaults[name]}
+
+
+def _with_its_other_arguments(written: Json, given: Json) -> Json:
+    """Keep the stored arguments of the same model beside those that the user repeats or changes."""
+    same_model = short_name(str(given.get("model", written.get("model")))) == short_name(str(written.get("model")))
+    if not (same_model and "model_kwargs" in given and written.get("model_kwargs")):
+        return given
+    arguments = validate(OwnCode, {"model_kwargs": given["model_kwargs"]}).model_kwargs
+    return given | {"model_kwargs": written["model_kwargs"] | arguments}
 
 
 def _resumed(model: type[S], given: Json) -> S:
@@ -73,7 +90,7 @@ def _resumed(model: type[S], given: Json) -> S:
     _check_keys(model, written.keys() - {STORED}, f" in {path}, which may belong to another command")
     check_confirmed(path, written, given)
     stored = _settings_in(model, written)
-    given = migrations.under_stored_labels(written, given)
+    given = _with_its_other_arguments(written, migrations.under_stored_labels(written, given))
     settings = validate(model, stored | {name: given[name] for name in _PLACEMENT & given.keys()})
     asked = validate(model, stored | given)
     for name in given.keys() - {"out"}:

@@ -8,7 +8,7 @@ from typing import Any
 
 from bcnoise.config.settings import EnvironmentArguments, OwnCode
 from bcnoise.config.validation import flag, validate
-from bcnoise.core.errors import UnconfirmedCodeError
+from bcnoise.core.errors import InputError, UnconfirmedCodeError
 
 
 class _Arguments(EnvironmentArguments, OwnCode):
@@ -96,6 +96,12 @@ def names_code_in(folder: Path, values: Mapping[str, Any]) -> bool:
     modules = [word.partition(":")[0] for word in code_flags(values) if ":" in word]
     inside = (Path(*module.split(".")).resolve().is_relative_to(folder) for module in modules)
     return not Path.cwd().resolve().is_relative_to(folder) and any(inside)
+
+
+def check_only_paths_are_repeated(settings: OwnCode) -> None:
+    """Refuse an argument for a stored model that confirms no path, since it would change nothing."""
+    if others := [key for key, value in settings.model_kwargs.items() if not names_path(key, value)]:
+        raise InputError(f"A trained model keeps its argument {others[0]}. --model-kwargs only repeats its paths here.")
 
 
 def check_c_files_named(source: Path, written: Mapping[str, Any], given: Mapping[str, Any]) -> None:

@@ -23,7 +23,7 @@ from bcnoise.core.fingerprints import fingerprint_of
 @dataclass
 class _Held:
     by_label: dict[str, Any] = field(default_factory=dict)
-    pickled: list[tuple[Any, str]] = field(default_factory=list)  # with the fingerprint that each came with
+    examined: list[tuple[Any, str]] = field(default_factory=list)  # with the fingerprint that each came with
 
 
 _given: ContextVar[_Held | None] = ContextVar("objects", default=None)
@@ -87,7 +87,7 @@ def holding_objects() -> Iterator[None]:
         yield
     finally:
         _given.reset(token)
-        for value, fingerprint in held.pickled:
+        for value, fingerprint in held.examined:
             _first_fingerprints[fingerprint_of(value)] = fingerprint
 
 
@@ -101,7 +101,7 @@ def label_for(value: Any, fingerprint: str | None = None) -> str:
     if fingerprint is None:
         fingerprint = fingerprint_of(value)
         fingerprint = _first_fingerprints.get(fingerprint, fingerprint)
-        held.pickled.append((value, fingerprint))
+        held.examined.append((value, fingerprint))
     name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__)) or "object"
     label = f"<{name} {fingerprint}>"
     while held.by_label.setdefault(label, value) is not value:

@@ -1,15 +1,19 @@
 """The audit finds episodes that may not mean what the user thinks, or that contradict what the user declared."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from bcnoise.config.folders import changed_expert
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn
+from bcnoise.core.policy import replay
 from bcnoise.core.spaces import Array, Spaces
+from bcnoise.experts.loading import Expert
 
 _ROUNDING = 1e-4  # of a bound, by which a printed action may pass it
 
@@ -102,3 +106,16 @@ def unlike_gaussian(draws: Array, sigma: float) -> str | None:
         if len(values) and (np.abs(values.mean(axis=0)) > 0.015 + 6 / math.sqrt(len(values))).any():
             return fault
     return None
+
+
+def check_labelled_by(expert: Expert, episodes: Sequence[Episode], work: Path) -> None:
+    """Refuse to go on with a controller that no longer gives the first stored episode's labels.
+
+    Its fingerprint does not cover all that it may import or read.
+    """
+    if not (episodes and expert.can_be_asked_again):
+        return
+    first = episodes[0]
+    tolerance = _ROUNDING * np.abs(first.labels).max()
+    if np.abs(replay(expert.policy, first) - first.labels).max() > tolerance:
+        raise changed_expert(work)

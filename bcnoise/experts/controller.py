@@ -77,6 +77,11 @@ class Controller(Policy):
         return None if self.stateless else "may keep state. If it keeps none, name it as a function"
 
     @property
+    def repeats(self) -> bool:
+        """Say whether a check has found that it is not random, and passes no state from one episode to the next."""
+        return self._random is False
+
+    @property
     def asks(self) -> set[str]:
         """Return which of `info`, `env` and `rng` it names as parameters."""
         return {*self._for_making, *self._for_acting}

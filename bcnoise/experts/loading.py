@@ -8,6 +8,7 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.notices import tell, warn
 from bcnoise.core.policy import Policy
 from bcnoise.core.records import ExpertRecord
+from bcnoise.experts.controller import Controller
 from bcnoise.experts.specs import PolicySpec, Request, environment_in, parse_spec
 from bcnoise.imitator.adapting import fitted_to, mismatch
 from bcnoise.imitator.own_code import Confirmed
@@ -30,6 +31,11 @@ class Expert:
     @property
     def record(self) -> ExpertRecord:
         return ExpertRecord(spec=self.spec, fingerprint=self.fingerprint, statistics=self.statistics)
+
+    @property
+    def can_be_asked_again(self) -> bool:
+        """Say whether it is a user's code that must give the same labels whenever it is replayed along an episode."""
+        return isinstance(self.policy, Controller) and self.policy.replayable and self.policy.repeats
 
     def in_plan(self, plan: EpisodePlan, guard: float | None = None, alpha: float | None = None) -> EpisodePlan:
         """Give the plan with this as its expert. Its episodes are nudged unless `alpha` is given."""

@@ -48,7 +48,7 @@ class NetworkShape:
             import torch
 
             history = self.window.history
-            steps = x[:, : self.features].reshape(x.shape[0], history, self.columns)
+            steps = torch.stack([x[:, at * self.columns : (at + 1) * self.columns] for at in range(history)], dim=1)
             added = x[:, None, self.features :].expand(-1, history, -1)
             x = torch.cat([steps, added], dim=2) if self.added else steps
             images = {name: _by_step(stack, history) for name, stack in images.items()}

@@ -1,6 +1,7 @@
 """An environment is found by its id, built once, and described for the rest of bcnoise."""
 
 import difflib
+import inspect
 import itertools
 import math
 import warnings
@@ -16,6 +17,7 @@ from gymnasium.spaces import Box, Dict
 
 from bcnoise.config.validation import chosen_from
 from bcnoise.core.errors import InputError, describe, require
+from bcnoise.core.fingerprints import fingerprint_of
 from bcnoise.core.images import is_image
 from bcnoise.core.notices import warn
 from bcnoise.core.objects import import_user_module, is_label, label_for, labelled_object, short_name
@@ -241,7 +243,13 @@ def find_environment(env_id: str) -> tuple[str, EnvSpec]:
 
 def id_of(given: Any) -> Any:
     """Give the label for an environment or a factory that the Python API was given. Anything else stays."""
-    return label_for(given) if callable(given) or isinstance(given, gymnasium.Env) else given
+    if not (isinstance(given, gymnasium.Env) or hasattr(given, "num_envs")) or inspect.isclass(given):
+        return label_for(given) if callable(given) else given
+    # One that is already made is known by what its constructor was given. Its other attributes are its state.
+    inner = getattr(given, "unwrapped", given)
+    named = [vars(inner).get(name) for name in sorted(inspect.signature(type(inner)).parameters)]
+    parameters = [value for value in named if isinstance(value, int | float | str)]
+    return label_for(given, fingerprint_of([str(getattr(given, "spec", None)), type(given), type(inner), parameters]))
 
 
 def version_that_fits(env: Environment, sizes: tuple[int, int]) -> str | None:

@@ -1,16 +1,19 @@
 """A sweep or a study is a folder of tasks, which can be resumed with the same experts and new starts."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from bcnoise.config.folders import check_same_fingerprints, resumable_folder
+from bcnoise.config.folders import changed_expert, check_same_fingerprints, resumable_folder
 from bcnoise.config.settings import StudySettings, SweepSettings
 from bcnoise.core.errors import reading
 from bcnoise.core.files import read_json, write_json
 from bcnoise.core.formats import TASK
 from bcnoise.core.notices import warn
 from bcnoise.sim.environment import Environment
+from bcnoise.sim.loop import Rollout, run_episodes
 from bcnoise.sim.tasks import Outcomes, Task, connect, run_tasks
 from bcnoise.sim.used_starts import UsedStarts
 
@@ -61,3 +64,13 @@ def _pin_experts(folder: Path, fingerprints: list[str]) -> None:
     else:
         record.parent.mkdir(exist_ok=True)
         write_json(record, {"format": TASK.newest, "fingerprints": fingerprints})
+
+
+def check_repeats_its_task(resumed: Path | None, task: str, rollout: Rollout) -> None:
+    """Refuse to go on with Python objects that no longer give the first return of a finished task."""
+    if resumed is None or not (rollout.env.independent and (resumed / "tasks" / f"{task}.json").exists()):
+        return
+    stored = read_json(resumed / "tasks" / f"{task}.json", TASK)["returns"][0]
+    (episode,) = run_episodes(replace(rollout, indices=rollout.indices[:1]).unfilmed())
+    if not math.isclose(episode.total_reward or 0.0, stored, rel_tol=1e-3, abs_tol=1e-9):
+        raise changed_expert(resumed)

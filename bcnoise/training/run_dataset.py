@@ -15,6 +15,7 @@ from bcnoise.core.files import Json, library_versions, new_folder, relative_path
 from bcnoise.core.formats import RUN_RECORD
 from bcnoise.core.notices import warn
 from bcnoise.core.seeds import derive_seed
+from bcnoise.datasets.audit import check_labelled_by
 from bcnoise.datasets.copies import census
 from bcnoise.datasets.manifest import MANIFEST
 from bcnoise.datasets.store import Dataset
@@ -46,6 +47,8 @@ def dataset_of(run: Run, sources: Sources, checkpoint: Checkpoint | None) -> Dat
         if dataset is None:
             dataset = Dataset.create(new_folder(None, "data", sources.name), sources.new_manifest())
             log.info("The demonstrations go to %s.", dataset.folder)
+        elif sources.expert:
+            check_labelled_by(sources.expert, dataset, run.folder)
         identity = dataset.manifest.id
     run.update_record(
         dataset=relative_path(dataset.folder, run.folder),

@@ -2,7 +2,7 @@
 
 from bcnoise.config.folders import check_same_expert, resumable_folder
 from bcnoise.config.settings import CollectSettings
-from bcnoise.datasets.audit import warn_of_few_starts
+from bcnoise.datasets.audit import check_labelled_by, warn_of_few_starts
 from bcnoise.datasets.manifest import MANIFEST, manifest_for
 from bcnoise.datasets.store import Dataset
 from bcnoise.datasets.summary import DatasetSummary, summarise
@@ -24,6 +24,7 @@ def collect(settings: CollectSettings) -> DatasetSummary:
         if (folder / MANIFEST).exists():
             dataset = Dataset(folder)
             check_same_expert(folder, dataset.manifest.expert, expert.record)
+            check_labelled_by(expert, dataset, folder)
         else:
             dataset = Dataset.create(folder, manifest_for(env, expert, settings))
         env = env.passing_over([dataset.manifest.used_starts]).reserving(settings.episodes)

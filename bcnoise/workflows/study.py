@@ -16,6 +16,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.files import Json, write_json
 from bcnoise.core.importing import without_garbage_collection
 from bcnoise.core.notices import warn, warnings_so_far
+from bcnoise.core.objects import is_label
 from bcnoise.core.records import Requirement
 from bcnoise.evaluation.confirmation import (
     MOST_TRIES,
@@ -40,7 +41,7 @@ from bcnoise.imitator.own_code import Confirmed
 from bcnoise.reporting.study_report import write_study_report
 from bcnoise.sim.actors import RandomActor
 from bcnoise.sim.environment import Environment
-from bcnoise.sim.experiments import finished_tasks, past_interrupted_starts
+from bcnoise.sim.experiments import check_repeats_its_task, finished_tasks, past_interrupted_starts
 from bcnoise.sim.from_settings import environment_for
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.sim.running import episodes_of, run_and_record
@@ -69,6 +70,8 @@ def study(given: StudySettings) -> Study:
     settings = settings.model_copy(update={"env": env.id, "expert": parse_spec(given.expert).absolute})
     env = past_interrupted_starts(env, settings.resume, _most_episodes(settings, treatments))
     plan = EpisodePlan(env, settings.seed, settings.eval_episodes)
+    if is_label(expert.spec) and expert.can_be_asked_again:
+        check_repeats_its_task(settings.resume, "expert", plan.rollout(expert.policy, "expert"))
 
     tasks: dict[str, Task] = {"expert": partial(run_and_record, plan.rollout(expert.policy, "expert"), Scores.of)}
     if env.takes_random_actions:

@@ -11,6 +11,7 @@ from bcnoise.config.yaml_files import stored_settings
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import write_json
 from bcnoise.core.notices import warnings_so_far
+from bcnoise.core.objects import is_label
 from bcnoise.evaluation.scores import Scores
 from bcnoise.evaluation.summaries import Curve, Sweep, SweepEvaluation
 from bcnoise.evaluation.sweeps import curve_of
@@ -21,7 +22,7 @@ from bcnoise.reporting.sweep_report import write_sweep_report
 from bcnoise.sim.actors import RandomActor
 from bcnoise.sim.conditions import Conditions
 from bcnoise.sim.environment import Environment, family
-from bcnoise.sim.experiments import finished_tasks, past_interrupted_starts
+from bcnoise.sim.experiments import check_repeats_its_task, finished_tasks, past_interrupted_starts
 from bcnoise.sim.from_settings import environment_for
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.running import run_and_record
@@ -77,6 +78,8 @@ def _tasks(cells: list[Cell], settings: SweepSettings) -> Iterator[tuple[str, Ta
     """Yield the named tasks. All levels share their episodes, and σ = 0 and random actions always set the scale."""
     for number, (env, expert) in enumerate(cells):
         base = Rollout(env, expert.policy, settings.seed, "evaluation", range(settings.episodes))
+        if is_label(expert.spec) and expert.can_be_asked_again:
+            check_repeats_its_task(settings.resume, _task_name(number, 0.0, 0), base)
         if env.takes_random_actions:
             at_random = replace(base, actor=RandomActor(env.spaces))
             yield f"curve{number}-random", partial(run_and_record, at_random, Scores.of)

@@ -78,7 +78,7 @@ def test_a_run_stores_its_recipe_and_another_replaces_its_values_when_it_is_repe
     assert (run["recipe"]["name"], run["recipe"]["values"]["lr"]) == ("expert", 0.02)
     assert bcnoise.evaluate("run", **CLOCK)["recipe"] == run["recipe"]
     assert recipe_of(config="run/config.yaml", **CLOCK).to_json() == run["recipe"]
-    assert chosen(config="run/config.yaml", recipe="recordings", **CLOCK) == ("adam", 15_000)
+    assert chosen(config="run/config.yaml", recipe="recordings", **CLOCK) == ("adam", 8)  # the user chose the steps
 
 
 def test_recordings_keep_adam_and_an_experts_dataset_gets_soap(imported):

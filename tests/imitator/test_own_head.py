@@ -8,6 +8,7 @@ import numpy as np
 import own_heads
 import own_models
 import pytest
+import yaml
 from invocations import QUICK
 from pytest import approx
 
@@ -99,6 +100,15 @@ def test_a_path_among_a_models_arguments_is_opened_only_if_it_is_repeated(cli):
     for line in (f"eval run {NAMED}", "export run", f"train --config run/config.yaml {NAMED}"):
         assert "a path for the model to open" in cli(f"{line} --model own_models:Wide").err
     assert bcnoise.load_policy("run", model=own_models.Wide, model_kwargs={"file": "moved.txt"}).parameters == 21
+    assert "keeps its argument width" in cli(f"eval run {NAMED} --model own_models:Wide --model-kwargs width=9").err
+
+
+def test_repeating_a_models_path_keeps_its_other_arguments():
+    Path("width.txt").write_text("5")
+    given = CLOCK | {"model": "own_models:Wide", "steps": 5}
+    bcnoise.train(model_kwargs={"file": "width.txt", "width": 6}, **given)
+    again = bcnoise.train(config="run/config.yaml", model_kwargs={"file": "width.txt"}, **given | {"out": "again"})
+    assert yaml.safe_load(Path(again["path"], "config.yaml").read_text())["model_kwargs"]["width"] == 6
 
 
 def test_a_model_that_takes_a_sequence_sees_the_steps_themselves_with_the_oldest_first():
@@ -117,4 +127,10 @@ def test_a_sequence_has_an_axis_for_the_steps_of_its_images_and_a_flows_inputs_t
     flags |= QUICK | {"steps": 2, "episodes": 3, "eval_episodes": 2, "snapshots": 0, "head": "flow"}
     run = bcnoise.train(model=own_models.FilmedSequence, **flags)["path"]
     assert own_models.FilmedSequence.shapes == ((2, 3 + 1 + 1), (2, 3, 8, 8))
+    assert bcnoise.export(run, model=own_models.FilmedSequence)["max_difference"] < 1e-3
+
+
+def test_a_sequence_of_images_alone_exports():
+    flags = {"env": "Pendulum-v1", "max_episode_steps": 5, "camera": 8, "history": 2, "snapshots": 0}
+    run = bcnoise.train(model=own_models.FilmedSequence, **flags, **QUICK | {"steps": 2, "episodes": 3})["path"]
     assert bcnoise.export(run, model=own_models.FilmedSequence)["max_difference"] < 1e-3

@@ -9,6 +9,7 @@ import signal
 import time
 from pathlib import Path
 
+import gymnasium
 import pytest
 from interruptions import train_until
 from invocations import QUICK, untimed
@@ -116,3 +117,23 @@ def test_a_run_of_the_first_release_knows_its_dataset_by_its_episodes(cli):
     outcome = cli("train --resume killed")
     assert outcome.status == 2 and "another run's dataset" in outcome.err
     assert len(bcnoise.load_dataset("data/Pendulum-dart-sigma0.2-001")) == 4
+
+
+def test_an_environment_that_was_reset_by_hand_is_still_the_same_one():
+    env = gymnasium.make("Pendulum-v1", max_episode_steps=5)
+    given = {"env": env, "expert": lambda observation: -observation[1:2]}
+    first = bcnoise.collect(episodes=2, out="data", **given)
+    env.reset()
+    env.step([1.0])
+    assert bcnoise.collect(resume="data", **given)["env"] == first["env"]
+
+
+def test_a_controller_that_reads_another_gain_from_a_file_does_not_resume():
+    Path("reading.py").write_text("def act(observation):\n    return float(open('gain').read()) * observation[1:2]")
+    Path("gain").write_text("-1")
+    given = {"env": "Pendulum-v1", "expert": "reading:act", "workers": 1}
+    bcnoise.collect(episodes=2, max_episode_steps=5, out="data", **given)
+    assert bcnoise.collect(resume="data", **given)["episodes"] == 2
+    Path("gain").write_text("-0.5")
+    with pytest.raises(bcnoise.InputError, match="The expert has changed"):
+        bcnoise.collect(resume="data", **given)

@@ -32,8 +32,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
 	touch $@
 
+# metaworld pins an old MuJoCo, and runs on the one that the other tests need.
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-deps "metaworld>=3.1,<3.2"
 	touch $@ .venv/.installed
 
 # The benchmarks' peers, each in an environment of its own.

@@ -167,7 +167,7 @@ def _run(command: str, flags: dict[str, Any], **objects: Any) -> ResultDict:
 def _as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Turn the objects among the keywords into the text that settings hold. Call it inside `holding_objects`."""
     from bcnoise.experts.specs import spec_of
-    from bcnoise.sim.environment import id_of
+    from bcnoise.sim.ids import id_of
 
     converters: dict[str, Callable[[Any], Any]] = {
         "env": id_of,

@@ -117,7 +117,7 @@ SuccessWhen = Annotated[When, _any_case]
 Law = Annotated[Literal["gaussian", "uniform"], _any_case]
 Algorithm = Literal["ppo", "a2c", "trpo", "ars", "ddpg", "td3", "sac", "tqc"]
 
-_ENV = "a Gymnasium id, or module:Id-v0 for your own"
+_ENV = "an id of Gymnasium or EnvPool, or module:Id-v0"
 _EXPERT = "a path, module:name, hf:OWNER/REPO or ppo, sac, ...; if omitted, the bundled one"
 _SIGMA = "standard deviation of the noise on actions"
 _REQUIRE = "exit with status 3 unless this success rate is guaranteed"
@@ -232,7 +232,11 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
     )
     success_when: SuccessWhen | None = Field(None, description=_SUCCESS_WHEN)
     cost_key: str | None = Field(None, description="the cost of a step in info, or none; if omitted, cost")
-    engine: Name = Field("gymnasium", description="what steps the environment: gymnasium or envpool")
+    engine: Name | None = Field(
+        None,
+        description="gymnasium, envpool, or vector for a batched simulator that --env names as module:function; "
+        "if omitted, by the id",
+    )
     noise: Law = Field("gaussian", description="the law of the noise")
     statistics: Spec | None = Field(
         None, description="an SB3 agent's VecNormalize file, or none; if omitted, the one that belongs to the agent"

@@ -17,7 +17,17 @@ Purpose = Literal[
     "confirmation",
 ]
 Use = Literal[
-    "weights", "batches", "split", "nudges", "replicates", "dropout", "sensors", "sampling", "controller", "queries"
+    "weights",
+    "batches",
+    "split",
+    "nudges",
+    "replicates",
+    "dropout",
+    "sensors",
+    "sampling",
+    "controller",
+    "queries",
+    "slots",
 ]
 
 # Stored results depend on these numbers: add to them, never renumber.
@@ -42,6 +52,7 @@ _STREAMS: dict[Purpose | Use, int] = {
     "gate": 17,
     "joint gate": 18,
     "confirmation": 19,
+    "slots": 20,
 }
 
 

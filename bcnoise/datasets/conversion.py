@@ -23,7 +23,8 @@ from bcnoise.datasets.rounding import Rounding, rounding_in
 from bcnoise.datasets.store import Dataset
 from bcnoise.datasets.summary import SourceKey, WhatWasTaken
 from bcnoise.sim.conditions import Conditions, all_in_words
-from bcnoise.sim.environment import Environment, family, find_environment, open_environment
+from bcnoise.sim.environment import Environment, open_environment
+from bcnoise.sim.ids import family, find_environment, is_registered
 
 _LEROBOT_SUCCESS = "next.success"  # which LeRobot's own evaluation counts at any step
 
@@ -44,9 +45,11 @@ def with_time_limit(settings: ImportSettings) -> ImportSettings:
     A wrong id is refused here, before a large file is read.
     """
     registered = None
-    if settings.env:
+    if settings.env and is_registered(settings.env):
         _, registration = find_environment(settings.env)
         registered = registration.max_episode_steps
+    elif settings.env:
+        registered = open_environment(settings.env).horizon
     return settings.model_copy(update={"max_episode_steps": settings.max_episode_steps or registered})
 
 

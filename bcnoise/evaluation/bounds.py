@@ -15,7 +15,7 @@ from bcnoise.evaluation.intervals import CONFIDENCE
 from bcnoise.evaluation.outcomes import SuccessChoice, SuccessRule
 from bcnoise.evaluation.results import Certificate, Theorem8, TighterBounds
 from bcnoise.evaluation.samples import Returns
-from bcnoise.sim.environment import known_reward_range
+from bcnoise.sim.ids import known_reward_range
 from bcnoise.theory import paper, tighter
 
 _NEARLY_ALL = 0.999  # the KL bound approaches the range of the return, and never passes it

@@ -30,6 +30,8 @@ from bcnoise.experts.checks import check_along
 from bcnoise.experts.lineup import open_candidate, statistics_for
 from bcnoise.experts.specs import Request
 from bcnoise.sim.conditions import Conditions
+from bcnoise.sim.engines import ENGINES
+from bcnoise.sim.engines.base import Engine
 from bcnoise.sim.info import NONE
 
 
@@ -109,7 +111,8 @@ def _to_certify(
     episodes = after_replayed_starts(episodes, candidates, dataset.folder)
     episodes, success = _with_their_success(settings, dataset, episodes, conditions.max_episode_steps)
     premises = premises_for(settings, manifest.env, conditions.max_episode_steps, success, len(candidates))
-    sampling = Sampling(independent=manifest.used_starts is None)
+    has_copies = ENGINES.get(manifest.engine or "", Engine).has_copies
+    sampling = Sampling(independent=manifest.used_starts is None and has_copies)
     noisy = ExpertEpisodes(episodes, Returns.of(episodes, settings.gamma), manifest.expert_scatter)
     return Reference(premises, noise, settings.alpha, noisy=noisy, sampling=sampling), conditions
 

@@ -17,7 +17,7 @@ from bcnoise.datasets.store import Dataset
 from bcnoise.evaluation.unseen_episodes import training_dataset
 from bcnoise.experts.candidates import Candidate
 from bcnoise.sim.conditions import Conditions, all_in_words, in_words, own_arguments
-from bcnoise.sim.environment import family
+from bcnoise.sim.ids import family
 
 
 def training_conditions(candidate: Candidate) -> tuple[Conditions, bool]:

@@ -1,5 +1,6 @@
 """How an evaluation's episodes came about decides whether they can be taken for new, independent draws."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from bcnoise.core.episodes import Episode
 from bcnoise.theory.ordering import neighbours_are_alike
 
 _STRETCH = 3  # starts in a row, which chance does not repeat where starts are all different
+_CHANCE = 1e-3  # that independent starts are taken for the demonstrations'
 _REMEDY = "Draw each start in reset, from self.np_random"
 
 
@@ -27,7 +29,7 @@ class Sampling:
             return f"the {episodes[0].actor} keeps state from one episode to the next"
         if self.independent or not episodes:
             return None
-        if replayed_prefix(episodes, self.trained_on):
+        if replayed_prefix(episodes, self.trained_on) or _shares_starts(episodes, self.trained_on):
             return f"the environment gave the starts of the demonstrations again. {_REMEDY}"
         starts = np.array([episode.observations[0] for episode in episodes])
         returns = np.array([episode.total_reward for episode in episodes])
@@ -49,6 +51,21 @@ def replayed_prefix(episodes: Sequence[Episode], trained_on: Sequence[Sequence[s
         return 0
     known = {stretch for sequence in trained_on for stretch in _stretches(sequence)}
     return max((at + _STRETCH for at, stretch in enumerate(_stretches(starts)) if stretch in known), default=0)
+
+
+def _shares_starts(episodes: Sequence[Episode], trained_on: Sequence[Sequence[str]]) -> bool:
+    """Say whether more starts are the demonstrations' than chance explains, in whatever order they come.
+
+    If no start recurs within either set, then by chance each recurrence is as likely in any pair of episodes.
+    """
+    starts = {episode.start_digest for episode in episodes}
+    if len(starts) < len(episodes):
+        return False
+    for sequence in filter(None, trained_on):
+        share_across = len(starts) * len(sequence) / math.comb(len(starts) + len(sequence), 2)
+        if share_across ** len(starts.intersection(sequence)) < _CHANCE:
+            return True
+    return False
 
 
 def _stretches(starts: Sequence[str]) -> list[tuple[str, ...]]:

@@ -116,7 +116,7 @@ def _examine_by_running(
     numbers = range(len(first))
     if resetting := controller.resetting():
         return resetting, _Diagnosis(mixes=True)
-    if env.serial:  # there may be a real machine behind it
+    if env.in_this_process:  # there may be a real machine behind it, or no start may repeat
         return controller, _Diagnosis()
     if not repeats(env.limited_to(_RERUN_STEPS), controller, first):
         raise InputError(

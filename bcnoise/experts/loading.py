@@ -12,7 +12,8 @@ from bcnoise.experts.controller import Controller
 from bcnoise.experts.specs import PolicySpec, Request, environment_in, parse_spec
 from bcnoise.imitator.adapting import fitted_to, mismatch
 from bcnoise.imitator.own_code import Confirmed
-from bcnoise.sim.environment import Environment, family, version_that_fits
+from bcnoise.sim.environment import Environment, version_that_fits
+from bcnoise.sim.ids import family
 from bcnoise.sim.plan import EpisodePlan
 
 

@@ -8,7 +8,7 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json
 from bcnoise.experts.candidates import Candidate
 from bcnoise.experts.specs import parse_spec
-from bcnoise.sim.environment import family
+from bcnoise.sim.ids import family
 
 _OF_THE_ENVIRONMENT = (
     "env_kwargs",

@@ -18,7 +18,8 @@ from bcnoise.core.errors import InputError, describe
 from bcnoise.core.files import write_file
 from bcnoise.core.notices import tell, warn
 from bcnoise.core.progress import progress
-from bcnoise.sim.environment import Environment, family
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.ids import family
 
 _CHECKPOINTS = 20
 

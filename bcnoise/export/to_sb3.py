@@ -26,16 +26,13 @@ class _SpacesOnly(gymnasium.Env[Array, Array]):
         largest = np.finfo(np.float32).max
         low = np.clip(policy.spaces.low, -largest, largest)
         high = np.clip(policy.spaces.high, -largest, largest)
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (policy.spaces.observation_size,))
+        self.observation_space: Any = gymnasium.spaces.Box(-np.inf, np.inf, (policy.spaces.observation_size,))
         self.action_space = gymnasium.spaces.Box(low, high, dtype=low.dtype.type)
         if env is not None:
-            with env.make() as real:
-                seen: Any = real.observation_space
-                if env.spaces.keyed:
-                    seen = gymnasium.spaces.flatten_space(seen)
-                self.observation_space = seen
-                if env.spaces.bounded:
-                    self.action_space = real.action_space
+            seen: Any = env.simulator.observation_space
+            self.observation_space = gymnasium.spaces.flatten_space(seen) if env.spaces.keyed else seen
+            if env.spaces.bounded:
+                self.action_space = env.simulator.action_space
 
 
 def dense_for_sb3(policy: Imitator) -> Dense:

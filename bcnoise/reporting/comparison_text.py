@@ -24,7 +24,7 @@ from bcnoise.reporting.document import (
 from bcnoise.reporting.held_out_text import ONLY_ROUGHLY, against_baselines, held_out_ranking
 from bcnoise.reporting.outcome_text import guarantee_text, guard_caveat, imitators_outcome
 from bcnoise.reporting.run_text import changed_conditions, on_episodes, rate
-from bcnoise.sim.environment import family
+from bcnoise.sim.ids import family
 
 _MOST_ROWS = 6
 _AT_ONCE = "With 95% confidence each column holds for all policies at once, which lowers its figures."

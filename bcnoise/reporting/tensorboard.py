@@ -19,7 +19,7 @@ from bcnoise.core.records import Interval, Record
 from bcnoise.evaluation.quantities import POLICY, Quantity, quantities_of, quantity, value_at
 from bcnoise.evaluation.results import Metrics
 from bcnoise.reporting.document import setting
-from bcnoise.sim.environment import family
+from bcnoise.sim.ids import family
 
 _EPISODES = "monitoring/episodes"
 # TensorBoard takes the table's columns from one run, so every run declares the same ones.

@@ -10,13 +10,15 @@ import numpy as np
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
-from bcnoise.core.notices import collecting_warnings, warn
+from bcnoise.core.notices import collecting_warnings, tell, warn
 from bcnoise.core.policy import Actor
+from bcnoise.core.progress import hidden_progress
 from bcnoise.sim.actors import Replay
 from bcnoise.sim.environment import Environment
 from bcnoise.sim.info import NONE
 from bcnoise.sim.instances import close_kept_instance
 from bcnoise.sim.loop import Rollout, run_episodes
+from bcnoise.sim.parallel import gather
 from bcnoise.sim.used_starts import UsedStarts
 from bcnoise.sim.workers import Workers
 
@@ -45,6 +47,8 @@ def check_environment(
     """
     if env.horizon is None:  # one that never ends is refused here
         run_episodes(trial(env, actor, [0]))
+    if not env.engine.has_copies:
+        return _on_its_only_copy(env, actor)
     if env.serial:
         return in_turn(env, actor)
     finding = _examine(env.limited_to(_FIRST_STEPS), actor)
@@ -58,6 +62,25 @@ def check_environment(
         return in_turn(replace(env, repeats=False), actor)
     warn(f"{env.id} {finding.fault}. So its episodes run one at a time on one instance, as with --parallel-episodes 1.")
     return in_turn(replace(env, parallel_episodes=1), actor)
+
+
+def _on_its_only_copy(env: Environment, actor: Actor) -> tuple[Environment, list[Episode]]:
+    """Find out whether a batched simulator follows its seeds. Its slots are its own to keep apart."""
+
+    def tried() -> list[Episode]:
+        rollout = trial(env.limited_to(_LATER_STEPS[0]), actor, range(_EPISODES))
+        with hidden_progress():
+            return gather([rollout], Workers(1), "Checking")[0]
+
+    episodes = tried()
+    if env.seeded and [one.start_digest for one in episodes] != [one.start_digest for one in tried()]:
+        env = replace(env, seeded=False)
+    if not env.seeded:
+        tell(
+            f"{env.id} cannot repeat a start, so policies are compared from different starts, with unpaired "
+            "intervals, and α is not estimated."
+        )
+    return env, episodes
 
 
 def _starts_vary_only_when_used(env: Environment, actor: Actor, on_new_instances: Sequence[Episode]) -> bool:
@@ -93,6 +116,8 @@ def check_info_keys(env: Environment, episodes: Sequence[Episode], of_an_expert:
 def in_turn(env: Environment, actor: Actor) -> tuple[Environment, list[Episode]]:
     """Return the environment with its episodes run in turn, and the episodes that show whether it follows its seed."""
     env = replace(env, one_at_a_time=True)
+    if not env.engine.has_copies:  # which has been tried already
+        return env, []
     episodes = _there_and_back(env, actor)
     starts = tuple(episode.start_digest for episode in episodes)
     if starts == starts[::-1]:

@@ -26,8 +26,10 @@ class Disturbed(Engine):
         self._idle = env.spaces.clip(np.zeros((len(seeds), env.spaces.action_size)))
         self._on_their_way = deque(env.action_delay * [self._idle])
 
-    def reset(self) -> Array:
-        return self._sensed(self._engine.reset(), np.arange(len(self._rngs)))
+    def begin(self, running: Array) -> tuple[Array, Array]:
+        rows, observations = self._engine.begin(running)
+        self.waiting = self._engine.waiting
+        return rows, self._sensed(observations, rows) if len(rows) else observations
 
     def step(self, actions: Array, rows: Array) -> Transition:
         sent = self._idle.copy()
@@ -42,5 +44,6 @@ class Disturbed(Engine):
 
     def _sensed(self, observations: Array, rows: Array) -> Array:
         self.scene = self._engine.scene
+        self.knows_last_observations = self._engine.knows_last_observations
         draws = np.array([self._rngs[row].standard_normal(observations.shape[1]) for row in rows.tolist()])
         return np.asarray(observations + self._deviation * draws, observations.dtype)

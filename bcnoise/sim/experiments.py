@@ -32,9 +32,9 @@ def finished_tasks(
     """Run the tasks in the command's folder. Any that failed are raised once the others have been reported."""
     workers = settings.workers
     scheduler = settings.scheduler
-    if any(env.serial for env in envs):
+    if any(env.in_this_process for env in envs):
         if scheduler:
-            warn("The episodes run one at a time, so the tasks run here and not on the cluster.")
+            warn("There may be only one copy of the environment, so the tasks run here and not on the cluster.")
         workers = 1
         scheduler = None
     if scheduler:  # one that cannot be reached is refused before a folder is made

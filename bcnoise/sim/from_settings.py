@@ -4,14 +4,18 @@ from dataclasses import replace
 
 from bcnoise import migrations
 from bcnoise.config.settings import Simulation
+from bcnoise.core.files import Json
+from bcnoise.core.notices import tell
+from bcnoise.sim import meta_world
 from bcnoise.sim.environment import Environment, open_environment
 from bcnoise.sim.info import InfoKeys
 
 
 def environment_for(env_id: str, settings: Simulation, filmed: bool = False, camera: int | None = None) -> Environment:
     filmed = filmed or camera is not None
+    kwargs = _arguments_for(env_id, settings)
     env = open_environment(
-        env_id, settings.env_kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
+        env_id, kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
     )
     settings.check_sigma_scale(env.spaces.action_size)
     supervised = getattr(settings, "guard", None) is not None
@@ -25,3 +29,18 @@ def environment_for(env_id: str, settings: Simulation, filmed: bool = False, cam
     if env.spaces.images and resume and migrations.began_with_flat_images(resume):
         return env.with_flat_images()
     return env
+
+
+def as_opened(env: Environment) -> Json:
+    """Return the settings that open this very environment again, whatever chose them this time."""
+    return {"env": env.id, "env_kwargs": env.kwargs, "engine": env.engine.name}
+
+
+def _arguments_for(env_id: str, settings: Simulation) -> Json:
+    """Return the user's arguments, with any that the expert or a policy under test is known to need."""
+    experts = getattr(settings, "expert", None)
+    specs = [*(experts if isinstance(experts, tuple) else [experts]), *getattr(settings, "runs", ())]
+    needed = meta_world.arguments_for(env_id, specs)
+    if needed.keys() - settings.env_kwargs.keys():
+        tell("Meta-World's scripted experts need the goal, so it is shown, as with partially_observable=false.")
+    return needed | settings.env_kwargs

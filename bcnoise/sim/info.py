@@ -14,13 +14,19 @@ NONE = "none"
 _USUAL_SUCCESS = ("is_success", "success")
 _USUAL_COST = ("cost",)
 # The packages of Meta-World and of LeRobot's simulators, whose own evaluations count the flag at any step.
-_AT_ANY_STEP = {"metaworld", "lerobot", "gym_aloha", "gym_pusht", "gym_xarm"}
+# MuJoCo Playground sets it for one step, and then draws a new goal.
+_AT_ANY_STEP = {"metaworld", "lerobot", "gym_aloha", "gym_pusht", "gym_xarm", "playground"}
 
 
-def rule_of_the_suite(instance: Any) -> When:
-    """Return when the success flag counts in the evaluations of the environment's own package."""
+def suite_of(instance: Any) -> str | None:
+    """Return the package of an environment, if it is one with a rule of its own."""
     packages = {kind.__module__.partition(".")[0] for kind in type(instance.unwrapped).__mro__}
-    return "any" if packages & _AT_ANY_STEP else "last"
+    return min(packages & _AT_ANY_STEP, default=None)
+
+
+def rule_of(suite: str | None) -> When:
+    """Return when the success flag counts in a suite's own evaluations."""
+    return "any" if suite in _AT_ANY_STEP else "last"
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,11 @@ class InfoKeys:
     success: str | None = None
     cost: str | None = None
     when: When | None = None  # if None, the rule of the environment's suite
+
+    @property
+    def wanted(self) -> set[str]:
+        """Return every key that a tally may read."""
+        return {*_USUAL_SUCCESS, *_USUAL_COST, *filter(None, (self.success, self.cost))}
 
     @property
     def ask_for_a_flag(self) -> bool:

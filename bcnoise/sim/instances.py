@@ -2,17 +2,21 @@
 
 import inspect
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from bcnoise.core.errors import require
 from bcnoise.core.notices import warn
+from bcnoise.sim import meta_world
 from bcnoise.sim.camera import fix_the_viewpoint
+from bcnoise.sim.info import suite_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,8 @@ class Factory:
         if not any(one.name == "render_mode" or one.kind is one.VAR_KEYWORD for one in parameters):
             kwargs.pop("render_mode", None)  # it may set its own
         env = self.given(**kwargs)
+        if hasattr(env, "num_envs"):
+            raise TypeError("it gave a batched simulator, which needs --engine vector")
         if not isinstance(env, gymnasium.Env):
             raise TypeError(f"it gave a {type(env).__name__}, and not a gymnasium.Env")
         return env
@@ -45,10 +51,10 @@ class _Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class _Kept(threading.local):
-    """The kept instance runs every episode under --parallel-episodes 1. While it is open, no other is."""
+    """The kept instance runs every episode, where there may be only one. While it is open, no other is."""
 
     recipe: object = None
-    instance: gymnasium.Env[Any, Any] | None = None
+    instance: Any = None
 
 
 _kept = _Kept()
@@ -61,11 +67,17 @@ def keep_instance(
     kwargs = kwargs | {"render_mode": "rgb_array"} if filmed else kwargs
     entry = registration.entry_point
     source = entry if isinstance(entry, Factory) else (registration.id, horizon)
-    recipe = (source, repr(kwargs))
+    return kept((source, repr(kwargs)), lambda: make_instance(registration, horizon, kwargs))
+
+
+def kept(recipe: object, make: Callable[[], T]) -> T:
+    """Return the simulator that is kept for this recipe, or close any other and make it."""
     if _kept.instance is None or _kept.recipe != recipe:
-        _kept.instance = make_instance(registration, horizon, kwargs)
+        close_kept_instance()
+        _kept.instance = make()
         _kept.recipe = recipe
-    return _kept.instance
+    instance: T = _kept.instance
+    return instance
 
 
 def close_kept_instance() -> None:
@@ -98,7 +110,7 @@ def make_instance(registration: EnvSpec, horizon: int | None, kwargs: dict[str, 
     instance = _made(registration, horizon, kwargs)
     if instance.render_mode is not None:
         fix_the_viewpoint(instance)
-    return instance
+    return meta_world.SeededOnReset(instance) if suite_of(instance) == meta_world.SUITE else instance
 
 
 def _made(registration: EnvSpec, horizon: int | None, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:

@@ -1,6 +1,5 @@
 """One loop steps a batch of episodes, whatever the engine and the actor."""
 
-import itertools
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -12,10 +11,12 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.images import Frames, Packed
 from bcnoise.core.noise import Noise
-from bcnoise.core.policy import Actor, Policy, one_blas_thread
+from bcnoise.core.policy import Actor, Policy, Scene, one_blas_thread
 from bcnoise.core.seeds import Purpose, derive_seed, generator
 from bcnoise.core.spaces import CAMERA, Array
 from bcnoise.core.success import judged
+from bcnoise.sim import meta_world
+from bcnoise.sim.cohorts import Cohorts
 from bcnoise.sim.disturbances import Disturbed
 from bcnoise.sim.engines.base import Engine
 from bcnoise.sim.environment import Environment
@@ -44,6 +45,12 @@ class Rollout:
     def env_seeds(self) -> list[int]:
         return [derive_seed(self.seed, self.purpose, index) for index in self.indices]
 
+    @property
+    def block_size(self) -> int:
+        """Return how many episodes make a block. Only demonstrations may share a slot, since no one repeats them."""
+        demonstrates = self.purpose in ("training", "validation", "collection")
+        return self.env.block_size * (self.env.simulator.episodes_per_slot if demonstrates else 1)
+
     def unfilmed(self) -> "Rollout":
         """Drop the camera unless the actor reads it, since drawing is slow. Nothing may be replayed along these."""
         reads = self.actor.spaces.names if isinstance(self.actor, Policy) else []
@@ -62,20 +69,22 @@ class _Step(NamedTuple):
     executed: Array
     noise: Array
     rewards: Array
-    next_observations: Array
     terminated: Array
     taken_over: Array
+    last_observations: Array  # a row for each of those that have ended
+    ended: Array  # their rows
 
 
 def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films | None = None) -> Iterator[_Step]:
     """Yield each step until every episode has ended, and add the frames to `films`."""
     env = rollout.env
     spaces = rollout.env.spaces
-    act = rollout.actor.begin(seeds)
-    label = None if rollout.labeller is None else rollout.labeller.begin(seeds)
+    act = Cohorts(rollout.actor, seeds)
+    label = None if rollout.labeller is None else Cohorts(rollout.labeller, seeds)
     rngs = [generator(rollout.seed, rollout.purpose, index) for index in rollout.indices]
     draws = np.zeros((_DRAWS_AT_ONCE, len(seeds), spaces.action_size), spaces.low.dtype)
-    rows = np.arange(len(seeds))
+    limit = env.cut_after or env.horizon or MAX_STEPS_WITHOUT_LIMIT
+    ages = np.zeros(len(seeds), int)
     disagreement = np.zeros(len(seeds))
     taken_over = np.zeros(len(seeds), bool)
 
@@ -86,18 +95,25 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
             raise InputError(f"{complaint} NaN or infinity in the episode with seed {seed}.")
         return values
 
-    observations = finite(engine.reset(), f"{env.id} gave an observation with")
+    rows = np.zeros(0, int)
+    observations = np.zeros((0, spaces.observation_size), env.observation_dtype)
     scene = engine.scene
-    for time in itertools.count():
-        if env.horizon is None and time == MAX_STEPS_WITHOUT_LIMIT:
-            raise InputError(
-                f"{env.id} has no time limit, and the episode with seed {seeds[rows[0]]} has not ended after "
-                f"{time:,} steps. Set --max-episode-steps."
-            )
-        if rollout.noise and time % _DRAWS_AT_ONCE == 0:
-            for row in rows:
+    while engine.waiting or len(rows):
+        if engine.waiting:
+            begun, starts = engine.begin(rows)
+            if len(begun):
+                scene = _joined(scene, engine.scene) if len(rows) else engine.scene
+                rows = np.concatenate([rows, begun])
+                observations = finite(np.concatenate([observations, starts]), f"{env.id} gave an observation with")
+                act.begin(begun)
+                if label is not None:
+                    label.begin(begun)
+
+        draw = ages[rows] % _DRAWS_AT_ONCE
+        if rollout.noise and not draw.all():
+            for row in rows[draw == 0]:
                 draws[:, row] = rollout.noise.sample(rngs[row], _DRAWS_AT_ONCE, spaces.action_size)
-        noise = draws[time % _DRAWS_AT_ONCE][rows]
+        noise = draws[draw, rows]
         for name, film in (films or {}).items():
             for row, frame in zip(rows, scene.images[name], strict=True):
                 film[row].append(Packed.of(frame))
@@ -112,17 +128,39 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
         following, rewards, terminated, truncated = engine.step(executed, rows)
         finite(following, f"{env.id} gave an observation with")
         finite(rewards, f"{env.id} gave a reward of")
-        yield _Step(rows, observations, labels, executed, noise, rewards, following, terminated, taken_over[rows])
-
+        ages[rows] += 1
         ended = terminated | truncated
+        cut_off = ages[rows] >= limit
+        if not (env.cut_after or env.horizon) and (cut_off & ~ended).any():
+            raise InputError(
+                f"{env.id} has no time limit, and the episode with seed {seeds[rows[cut_off & ~ended][0]]} has not "
+                f"ended after {limit:,} steps. Set --max-episode-steps."
+            )
+        ended = ended | cut_off
+        yield _Step(
+            rows,
+            observations,
+            labels,
+            executed,
+            noise,
+            rewards,
+            terminated,
+            taken_over[rows],
+            following[ended],
+            rows[ended],
+        )
+
         observations = following
         scene = engine.scene
         if ended.any():
             rows = rows[~ended]
             observations = following[~ended]
             scene = replace(scene, images={name: frames[~ended] for name, frames in scene.images.items()})
-        if len(rows) == 0 or time + 1 in (env.cut_after, env.horizon):
-            return
+
+
+def _joined(running: Scene, begun: Scene) -> Scene:
+    images = {name: np.concatenate([running.images[name], frames]) for name, frames in begun.images.items()}
+    return replace(begun, images=images)
 
 
 def _engine(env: Environment, seeds: Sequence[int]) -> Engine:
@@ -131,13 +169,14 @@ def _engine(env: Environment, seeds: Sequence[int]) -> Engine:
 
 
 def run_episodes(rollout: Rollout) -> list[Episode]:
-    """Step all of the episodes together, each to its own end."""
+    """Step a block of episodes together, each to its own end."""
     seeds = rollout.env_seeds
     images = rollout.env.spaces.images
     films: _Films = {part.name: [[] for _ in seeds] for part in images}
     with one_blas_thread(), closing(_engine(rollout.env, seeds)) as engine:
         by_field = zip(*_steps(rollout, engine, seeds, films), strict=True)
         steps = _Step(*map(np.concatenate, by_field))
+    last_observations = steps.last_observations[np.argsort(steps.ended)]
     lengths = np.bincount(steps.rows)
     by_episode = np.split(np.argsort(steps.rows, kind="stable"), np.cumsum(lengths)[:-1])
     episodes = [
@@ -147,7 +186,7 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
             executed=steps.executed[at],
             noise=steps.noise[at],
             rewards=steps.rewards[at],
-            final_observation=steps.next_observations[at[-1]].copy(),
+            final_observation=last_observations[row].copy() if engine.knows_last_observations else None,
             terminated=bool(steps.terminated[at[-1]]),
             seed=seed,
             actor=rollout.role,
@@ -164,7 +203,11 @@ def run_episodes(rollout: Rollout) -> list[Episode]:
             zip(by_episode, seeds, rollout.indices, engine.tallies, strict=True)
         )
     ]
-    return [judged(episode, rollout.env.success_when, rollout.env.horizon) for episode in episodes]
+    env = rollout.env
+    is_an_expert = rollout.role == "expert" and isinstance(rollout.actor, Policy)
+    if env.simulator.suite == meta_world.SUITE and is_an_expert and not env.cut_after:
+        meta_world.warn_of_a_hidden_goal(episodes)
+    return [judged(episode, env.success_when, env.horizon) for episode in episodes]
 
 
 def run_frames(rollout: Rollout, every: int) -> Generator[tuple[Array, float]]:

@@ -15,11 +15,11 @@ from bcnoise.sim.workers import Workers
 def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> Iterator[list[Episode]]:
     """Yield blocks of episodes, in order. Blocks are cut by index, whatever the number of workers."""
     blocks = [
-        replace(rollout, indices=rollout.indices[start : start + rollout.env.block_size])
+        replace(rollout, indices=rollout.indices[start : start + rollout.block_size])
         for rollout in rollouts
-        for start in range(0, len(rollout.indices), rollout.env.block_size)
+        for start in range(0, len(rollout.indices), rollout.block_size)
     ]
-    workers = Workers(1) if any(rollout.env.serial for rollout in rollouts) else workers.for_work(rollouts)
+    workers = Workers(1) if any(rollout.env.in_this_process for rollout in rollouts) else workers.for_work(rollouts)
     early: dict[int, list[Episode]] = {}
     due = 0
     with progress(description, sum(len(block.indices) for block in blocks), "episodes") as advance:

@@ -96,7 +96,7 @@ def run_until_decided(
     Episodes that ran beside the deciding one are dropped, so that the result does not depend on the workers.
     """
     groups: list[list[Episode]] = [[] for _ in imitators]
-    at_once = 1 if plan.env.serial else plan.env.block_size * workers.count
+    at_once = plan.env.block_size * (1 if plan.env.in_this_process else workers.count)
     count = None
     with progress("Running the gate", plan.episodes, "episodes") as advance:
         while count is None and len(groups[0]) < plan.episodes:

@@ -28,8 +28,9 @@ from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.sim.actors import IdleActor
 from bcnoise.sim.checks import check_environment
 from bcnoise.sim.conditions import Conditions, all_in_words
-from bcnoise.sim.environment import Environment, family
-from bcnoise.sim.from_settings import environment_for
+from bcnoise.sim.environment import Environment
+from bcnoise.sim.from_settings import as_opened, environment_for
+from bcnoise.sim.ids import family
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.training.devices import device_for
@@ -86,7 +87,7 @@ class Sources:
     @property
     def repeatable(self) -> bool:
         """Say whether collecting again gives the same episodes."""
-        return bool(self.env and self.expert and not self.env.serial and self.expert.scatter is None)
+        return bool(self.env and self.expert and not self.env.in_this_process and self.expert.scatter is None)
 
     def new_manifest(self) -> Manifest:
         assert self.env is not None and self.expert is not None
@@ -121,7 +122,7 @@ def _from_the_expert(given: TrainSettings) -> Sources:
     env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
     if not settings.resume:
         check_writable(Path("data"), "The demonstrations go there: run the command in another directory.")
-    filled = {"env": env.id, "expert": expert.spec, "episodes": settings.episodes or DEFAULT_EPISODES}
+    filled = as_opened(env) | {"expert": expert.spec, "episodes": settings.episodes or DEFAULT_EPISODES}
     return Sources(settings.model_copy(update=filled), blueprint, env, expert)
 
 
@@ -156,7 +157,8 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
     recorded = dataset.manifest.expert
     if expert and recorded and recorded.fingerprint != expert.fingerprint:
         warn(f"The expert {expert.spec} is not the one that labelled {dataset.folder}.")
-    settings = settings.model_copy(update={"env": env and env.id, "expert": expert and expert.spec})
+    opened = as_opened(env) if env else {"env": None}
+    settings = settings.model_copy(update=opened | {"expert": expert and expert.spec})
     return Sources(settings, blueprint, env, expert, dataset, noise)
 
 

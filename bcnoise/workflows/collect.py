@@ -9,7 +9,7 @@ from bcnoise.datasets.summary import DatasetSummary, summarise
 from bcnoise.experts.checks import checked_expert
 from bcnoise.experts.specs import parse_spec
 from bcnoise.sim.checks import check_info_keys
-from bcnoise.sim.from_settings import environment_for
+from bcnoise.sim.from_settings import as_opened, environment_for
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.parallel import stream
 from bcnoise.sim.workers import Workers
@@ -18,7 +18,7 @@ from bcnoise.sim.workers import Workers
 def collect(settings: CollectSettings) -> DatasetSummary:
     env = environment_for(settings.env, settings, camera=settings.camera)
     env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
-    settings = settings.model_copy(update={"env": env.id, "expert": expert.spec})
+    settings = settings.model_copy(update=as_opened(env) | {"expert": expert.spec})
     name = f"{env.name}-sigma{settings.sigma:g}"
     with resumable_folder("collect", settings, "data", name) as folder, Workers(settings.workers) as workers:
         if (folder / MANIFEST).exists():

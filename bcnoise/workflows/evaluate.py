@@ -8,7 +8,6 @@ from pathlib import Path
 from bcnoise.config.folders import repeating_command
 from bcnoise.config.runs import METRICS
 from bcnoise.config.settings import EvalSettings
-from bcnoise.config.validation import chosen_from
 from bcnoise.config.yaml_files import python_objects, stored_settings, write_config
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
@@ -33,12 +32,13 @@ from bcnoise.reporting.frames import frames_as_seen
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_comparison_report, write_run_report
 from bcnoise.reporting.video import check_renders, film_pair
-from bcnoise.sim.engines import ENGINES
 from bcnoise.sim.plan import EpisodePlan, ImitatorRuns
 from bcnoise.sim.running import run_expert, run_imitator, run_until_decided
 from bcnoise.sim.timing import experts_microseconds, microseconds
 from bcnoise.sim.variations import Varied, varied_environments, varied_plan
 from bcnoise.sim.workers import Workers
+
+_WHAT_IS_FILMED = "--video films one policy on the gymnasium engine, and not with --data."
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,8 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
 
 def _settings_for(named: EvalSettings, candidates: list[Candidate]) -> EvalSettings:
     settings = settings_from_runs(named, candidates)
-    can_film = chosen_from(ENGINES, "engine", settings.engine).films
-    if settings.video and (settings.data or len(candidates) > 1 or not can_film):
-        raise InputError("--video films one policy on the gymnasium engine, and not with --data.")
+    if settings.video and (settings.data or len(candidates) > 1):
+        raise InputError(_WHAT_IS_FILMED)
     if settings.vary and len(candidates) > 1:
         raise InputError("--vary takes one policy.")
     if settings.require_success is None or settings.data or "episodes" in named.model_fields_set:
@@ -103,6 +102,8 @@ def _on_new_episodes(settings: EvalSettings, candidates: list[Candidate], worker
     expert = lineup.expert
     policies = lineup.policies
     if settings.video:
+        if not env.engine.films:
+            raise InputError(_WHAT_IS_FILMED)
         if expert is None:
             raise InputError("--video shows the imitator beside its expert: give --expert.")
         check_renders(env, expert.policy)

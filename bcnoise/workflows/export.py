@@ -60,4 +60,5 @@ def _environment(candidate: Candidate, settings: ExportSettings) -> Environment 
     env_id = settings.env or candidate.origin.env
     if env_id is None:
         return None
-    return open_environment(env_id, conditions.env_kwargs | settings.env_kwargs).with_flat_images()
+    engine = conditions.engine if env_id == conditions.env else None
+    return open_environment(env_id, conditions.env_kwargs | settings.env_kwargs, engine=engine).with_flat_images()

@@ -42,7 +42,7 @@ from bcnoise.reporting.study_report import write_study_report
 from bcnoise.sim.actors import RandomActor
 from bcnoise.sim.environment import Environment
 from bcnoise.sim.experiments import check_repeats_its_task, finished_tasks, past_interrupted_starts
-from bcnoise.sim.from_settings import environment_for
+from bcnoise.sim.from_settings import as_opened, environment_for
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.sim.running import episodes_of, run_and_record
 from bcnoise.sim.tasks import Task, run_tasks
@@ -67,7 +67,7 @@ def study(given: StudySettings) -> Study:
     blueprints = [_checked_blueprint(treatment.settings(0, settings), env, settings) for treatment in treatments]
 
     env, expert = checked_expert(given.expert, env, given)
-    settings = settings.model_copy(update={"env": env.id, "expert": parse_spec(given.expert).absolute})
+    settings = settings.model_copy(update=as_opened(env) | {"expert": parse_spec(given.expert).absolute})
     env = past_interrupted_starts(env, settings.resume, _most_episodes(settings, treatments))
     plan = EpisodePlan(env, settings.seed, settings.eval_episodes)
     if is_label(expert.spec) and expert.can_be_asked_again:

@@ -21,9 +21,10 @@ from bcnoise.experts.specs import parse_spec
 from bcnoise.reporting.sweep_report import write_sweep_report
 from bcnoise.sim.actors import RandomActor
 from bcnoise.sim.conditions import Conditions
-from bcnoise.sim.environment import Environment, family
+from bcnoise.sim.environment import Environment
 from bcnoise.sim.experiments import check_repeats_its_task, finished_tasks, past_interrupted_starts
 from bcnoise.sim.from_settings import environment_for
+from bcnoise.sim.ids import family
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.running import run_and_record
 from bcnoise.sim.tasks import Task
@@ -40,6 +41,7 @@ def sweep(given: SweepSettings) -> Sweep:
     settings = given.model_copy(update={"env": tuple(env.id for env in envs), "expert": specs})
 
     name = f"sweep-{envs[0].name}" if len(envs) == 1 else "sweep"
+    engine = ", ".join(dict.fromkeys(env.engine.name for env in envs))
     checked = [env for env, _ in cells]
     fingerprints = [expert.fingerprint for _, expert in cells]
     tasks = dict(_tasks(cells, settings))
@@ -47,8 +49,10 @@ def sweep(given: SweepSettings) -> Sweep:
         scores = {task: Scores.model_validate(result) for task, result in outcomes.results.items()}
         curves = [_curve(number, cell, scores, settings) for number, cell in enumerate(cells)]
         result = Sweep(
-            conditions=curves[0].conditions if len(envs) == 1 else Conditions(engine=settings.engine),
-            evaluation=SweepEvaluation(**settings.model_dump(include=set(SweepEvaluation.model_fields))),
+            conditions=curves[0].conditions if len(envs) == 1 else Conditions(engine=engine),
+            evaluation=SweepEvaluation.model_validate(
+                settings.model_dump(include=set(SweepEvaluation.model_fields)) | {"engine": engine}
+            ),
             keep=settings.keep,
             curves=curves,
             failed=sorted(outcomes.failures),

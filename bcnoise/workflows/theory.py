@@ -18,7 +18,8 @@ from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.reporting.theory_report import write_theory_report
-from bcnoise.sim.environment import THEOREM4, Environment, open_environment
+from bcnoise.sim.environment import Environment, open_environment
+from bcnoise.sim.ids import THEOREM4
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.sim.running import run_expert, run_imitator
 from bcnoise.sim.workers import Workers

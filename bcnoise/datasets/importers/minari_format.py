@@ -25,7 +25,8 @@ from bcnoise.datasets.importers.recordings import Recordings
 from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_batches, declared_bytes, row_groups
 from bcnoise.datasets.importers.source_files import arrays_in, check_hdf5, open_hdf5
 from bcnoise.sim.conditions import Conditions, own_arguments
-from bcnoise.sim.environment import describe_spaces, family
+from bcnoise.sim.environment import describe_spaces
+from bcnoise.sim.ids import family
 
 METADATA = "data/metadata.json"
 NOISE_INFOS = {"executed": "executed_action", "noise": "noise"}

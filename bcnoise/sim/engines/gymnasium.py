@@ -27,6 +27,7 @@ class GymnasiumEngine(Engine):
 
     name = "gymnasium"
     block_size = 25
+    has_camera = True
     has_instances = True
     films = True
 

@@ -15,6 +15,7 @@ import rigs
 import toy
 import yaml
 from invocations import QUICK, python
+from lightning.pytorch import Callback
 from numpy.testing import assert_array_equal
 from pytest import approx
 from stored_files import ROOT
@@ -197,3 +198,41 @@ bcnoise.cli.main("collect --env Pendulum-v1 --episodes 1 --workers 1".split())
 print({"torch", "lightning", "stable_baselines3", "matplotlib"} & set(sys.modules))
 """
     assert python("-c", script).text.endswith("set()")
+
+
+def test_a_program_that_was_written_to_the_released_manual_runs():
+    """It uses the keywords and the keys from that manual that no other test does."""
+    task = {"env": "rigs:Docking-v0", "expert": "rigs:halve", "workers": 1, "alpha": 1}
+    seen = []
+
+    class Watch(Callback):
+        def on_train_batch_end(self, trainer, *_):
+            seen.append(float(trainer.callback_metrics["train_loss"]))
+
+    run = bcnoise.train(**QUICK | task, sigma=0.1, snapshots=2, select="best", callbacks=[Watch()], out="run")
+    (log,) = Path("run").rglob("metrics.csv")
+    assert seen[-1] < seen[0] / 100 and {"train_loss", "val_loss"} <= set(log.read_text().splitlines()[0].split(","))
+    assert run["held_out"]["chose_the_checkpoint"]
+    assert run["train"]["best_update"] == bcnoise.load_policy("run").origin["updates"]
+
+    first, last = sorted(
+        bcnoise.evaluate(run, snapshots=True, **task)["runs"], key=lambda one: one["settings"]["updates"]
+    )
+    gained = last["metrics"]["clean"]["imitator"]["mean"] - first["metrics"]["clean"]["imitator"]["mean"]
+    assert last["since_first_snapshot"]["mean"] == approx(gained)
+
+    noisier = bcnoise.evaluate(run, sigma=0.2, success_return=-99, **task)
+    assert (noisier["evaluation"]["run_sigma"], noisier["certificate"]["imitator_success"]) == (0.1, 1)
+
+    # The expert is within reach of the dock for its last three or four steps. The other policy never succeeds.
+    outcomes = bcnoise.evaluate(rigs.biased, cost_key="is_success", episodes=20, **task)["outcomes"]
+    assert 3 <= outcomes["expert"]["cost"]["mean"] <= 4 and outcomes["expert"]["violations"] == 20
+    assert outcomes["success_gap"]["mean"] == 1
+
+
+@pytest.mark.parametrize(("mark", "flags"), [("episode_starts", [1, 0, 0, 1, 0]), ("is_last", [0, 0, 1, 0, 1])])
+def test_arrays_that_were_written_to_the_released_manual_are_imported(imported, mark, flags):
+    np.savez("in.npz", observations=np.arange(5.0), actions=np.arange(5.0), **{mark: flags})
+    dataset, result = imported("in.npz", "--action-low", -1, "--action-high", 9)
+    assert [len(episode) for episode in dataset] == [3, 2]
+    assert (result["action_low"], result["action_high"]) == ([-1], [9])

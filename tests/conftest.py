@@ -12,6 +12,8 @@ from PIL import Image
 import bcnoise
 from bcnoise.cli import main
 
+_SUPPORT = Path(__file__).parent / "support"  # which subprocesses and workers must find too
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_SUPPORT), os.environ.get("PYTHONPATH")]))
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test reaches the real hub
 os.environ["COLUMNS"] = "200"
 os.environ["OMP_NUM_THREADS"] = "1"

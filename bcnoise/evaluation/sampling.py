@@ -30,7 +30,7 @@ class Sampling:
         if self.independent or not episodes:
             return None
         if replayed_prefix(episodes, self.trained_on) or _shares_starts(episodes, self.trained_on):
-            return f"the environment gave the starts of the demonstrations again. {_REMEDY}"
+            return f"the environment gave the starts of the demonstrations again. {_REMEDY}, or seed the simulator anew"
         starts = np.array([episode.observations[0] for episode in episodes])
         returns = np.array([episode.total_reward for episode in episodes])
         if neighbours_are_alike([starts]) or neighbours_are_alike([returns]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 
 from bcnoise.core.errors import InputError, describe, require
 from bcnoise.core.policy import Scene
@@ -56,17 +56,19 @@ class EnvPoolEngine(Engine):
     def describe(cls, wanted: Wanted) -> Simulator:
         """An id that Gymnasium runs too is described by Gymnasium, so that both engines' episodes have one form."""
         twin = gymnasium.registry.get(wanted.id)
-        has_twin = is_registered(wanted.id) and not (twin and is_retired(twin) and wanted.id in _all_ids())
-        if has_twin:
-            simulator = describe_gymnasium(wanted)
-            if simulator.id not in _all_ids():
-                raise InputError(f"EnvPool has no {simulator.id}. Use --engine gymnasium.")
-            return simulator
-        if wanted.id not in _all_ids():
+        is_own = wanted.id in _all_ids()
+        if is_registered(wanted.id) and not (is_own and twin and is_retired(twin)):
+            # Gymnasium may lack a package for it, or not know one of EnvPool's arguments.
+            with suppress(InputError) if is_own else nullcontext():
+                simulator = describe_gymnasium(wanted)
+                if simulator.id not in _all_ids():
+                    raise InputError(f"EnvPool has no {simulator.id}. Use --engine gymnasium.")
+                return simulator
+        if not is_own:
             raise unknown_environment(wanted.id)
         with _making(wanted.id):
             spec = require("envpool", "envpool").make_spec(wanted.id, **wanted.kwargs)
-            observations = _with_true_bounds(spec.gymnasium_observation_space)
+            observations = _as_boxes(spec.gymnasium_observation_space)
             actions = spec.gymnasium_action_space
         suite = require("envpool.registration", "envpool").registry.specs[wanted.id][0].rpartition(".")[2]
         sizes = _SIZES.get(suite, _USUAL_SIZES)
@@ -147,10 +149,12 @@ def _making(env_id: str) -> Iterator[None]:
         raise InputError(f"EnvPool cannot make {env_id} ({describe(error)}).") from error
 
 
-def _with_true_bounds(space: gymnasium.Space[Any]) -> gymnasium.Space[Any]:
-    """Where there is no lower bound, EnvPool may give the smallest positive number in its place."""
+def _as_boxes(space: gymnasium.Space[Any]) -> gymnasium.Space[Any]:
+    """Return an observation's space as Boxes. EnvPool may give the smallest positive number for no lower bound."""
+    if isinstance(space, Discrete):
+        return Box(int(space.start), int(space.start + space.n - 1), (), np.int64)
     if isinstance(space, Dict):
-        return Dict([(key, _with_true_bounds(inner)) for key, inner in space.items()])
+        return Dict([(key, _as_boxes(inner)) for key, inner in space.items()])
     if isinstance(space, Box) and space.low.dtype.kind == "f":
         low = np.where(space.low == np.finfo(space.low.dtype).tiny, -np.inf, space.low)
         return Box(low.astype(space.low.dtype), space.high, dtype=space.low.dtype.type)

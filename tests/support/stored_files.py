@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-FIXTURES = Path(__file__).resolve().parent
+FIXTURES = Path(__file__).resolve().parent.parent
 ROOT = FIXTURES.parent
 
 

@@ -1,7 +1,6 @@
 """Time and memory at ten times the usual size, and training on 2 GB of episodes. Needs 2 GB of disk."""
 
 import json
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
 from bcnoise.training.job import Job
-from benchmarks.measuring import interleaved, ratio, run, seconds
+from benchmarks.measuring import interleaved, ratio, run_with_peak, seconds
 
 _COLLECT = """
 import time, bcnoise, bcnoise.workflows.collect
@@ -27,18 +26,6 @@ steps = bcnoise.collect(env="Pendulum-v1", sigma=0.1, episodes={0}, workers=1)["
 print(1e6 * (time.perf_counter() - start) / steps)
 """
 _SIZES = {"usual": 200, "ten times": 2000}
-# A process's peak starts at its parent's size, so a small parent stands in between.
-_PEAK = """
-import resource, subprocess, sys
-subprocess.run([sys.executable, *sys.argv[1:]], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-def run_with_peak(*words: str, folder: Path) -> tuple[str, float]:
-    """A new Python process's standard output, and its peak memory in MiB."""
-    printed, _, peak = run("-c", _PEAK, *words, folder=folder).rstrip().rpartition("\n")
-    return printed, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def ten_times(folder: Path) -> None:

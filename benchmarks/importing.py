@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 import zarr
 from numpy.typing import NDArray
 
-from benchmarks.growth import run_with_peak
-from benchmarks.measuring import ROOT
+from benchmarks.measuring import ROOT, run_with_peak
 
 STEPS = 100
 SIDE = 64

@@ -64,3 +64,17 @@ def peer(name: str, folder: Path, job: str, expert: Policy | None = None, **opti
     script = ROOT / "benchmarks/peers" / f"with_{name}.py"
     printed = run(script, job, json.dumps(options), folder=folder, python=python)
     return json.loads(printed.splitlines()[-1])
+
+
+# A process's peak starts at its parent's size, so a small parent stands in between.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def run_with_peak(*words: str, folder: Path) -> tuple[str, float]:
+    """A new Python process's standard output, and its peak memory in MiB."""
+    printed, _, peak = run("-c", _PEAK, *words, folder=folder).rstrip().rpartition("\n")
+    return printed, int(peak) / (2**20 if sys.platform == "darwin" else 2**10)

@@ -22,8 +22,7 @@ from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import fit
 from bcnoise.training.job import Job
-from benchmarks.growth import run_with_peak
-from benchmarks.measuring import ROOT, interleaved, ratio, seconds
+from benchmarks.measuring import ROOT, interleaved, ratio, run_with_peak, seconds
 
 CAMERA = Part(("top",), (96, 96, 3))
 BUDGETS = {"default budget": Fitting().memory_budget, "all in memory": 4096}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
@@ -28,7 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _IN_PYTHON = {
     "env": "; or a function that makes an environment, or one that is made",
-    "expert": "; or any callable, class, loaded policy or SB3 agent",
+    "expert": "; or any callable, class, object with get_action, loaded policy or SB3 agent",
     "model": "; or the class itself",
     "head": "; or the class itself",
     "data": "; or a list with a dict of arrays for each episode",
@@ -68,7 +68,7 @@ def train(**flags: Unpack[keywords.TrainSettings]) -> ResultDict:
 def evaluate(*runs: keywords.AnyPolicy | ResultDict, **flags: Unpack[keywords.EvalSettings]) -> ResultDict:
     """Evaluate a policy, or compare several. Keywords that you leave out are the run's.
 
-    Each is a run, a policy file, an ONNX or C file, an SB3 agent, a `module:name` or any callable.
+    Each is a run, a policy file, an ONNX, TorchScript or C file, an agent, a `module:name` or any callable.
     """
     return _run("eval", {**flags, "runs": runs} if runs else dict(flags))
 
@@ -108,10 +108,13 @@ def load_expert(
     *,
     env: keywords.Env,
     statistics: keywords.Location | None = None,
+    expert_reads: str | Sequence[str] | None = None,
+    expert_output: str | None = None,
     **env_kwargs: Any,
 ) -> Policy:
     """Load the expert that `--expert spec --env env` names. Further keywords go to the environment."""
     from bcnoise.experts.loading import open_expert
+    from bcnoise.experts.wiring import Wiring
     from bcnoise.sim.environment import open_environment
     from bcnoise.sim.instances import keeping_one_instance
 
@@ -119,7 +122,9 @@ def load_expert(
         named = _as_settings("collect", {"env": env, "expert": spec})
         spec = None if named["expert"] is None else str(named["expert"])
         statistics = None if statistics is None else str(statistics)
-        return open_expert(spec, open_environment(named["env"], env_kwargs), statistics).policy
+        keys = (expert_reads,) if isinstance(expert_reads, str) else tuple(expert_reads or ())
+        wiring = Wiring(keys, None if expert_output is None else str(expert_output))
+        return open_expert(spec, open_environment(named["env"], env_kwargs), statistics, wiring=wiring).policy
 
 
 def load_policy(

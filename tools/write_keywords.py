@@ -24,6 +24,10 @@ class _Agent(Protocol):
     def predict(self, observation: Any, /) -> Any: ...
 
 
+class _Scripted(Protocol):
+    def get_action(self, observation: Any, /) -> Any: ...
+
+
 class _Instance(Protocol):
     def step(self, action: Any, /) -> Any: ...
 
@@ -31,7 +35,7 @@ class _Instance(Protocol):
 Location = str | PathLike[str]
 Code = str | Callable[..., Any]
 Env = Code | _Instance
-AnyPolicy = Location | Callable[..., Any] | _Agent
+AnyPolicy = Location | Callable[..., Any] | _Agent | _Scripted
 Column = str | int
 
 

@@ -9,6 +9,10 @@ class _Agent(Protocol):
     def predict(self, observation: Any, /) -> Any: ...
 
 
+class _Scripted(Protocol):
+    def get_action(self, observation: Any, /) -> Any: ...
+
+
 class _Instance(Protocol):
     def step(self, action: Any, /) -> Any: ...
 
@@ -16,7 +20,7 @@ class _Instance(Protocol):
 Location = str | PathLike[str]
 Code = str | Callable[..., Any]
 Env = Code | _Instance
-AnyPolicy = Location | Callable[..., Any] | _Agent
+AnyPolicy = Location | Callable[..., Any] | _Agent | _Scripted
 Column = str | int
 
 
@@ -53,6 +57,8 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise, total=False):
     engine: str | None
     noise: str | None
     statistics: Location | None
+    expert_reads: str | Sequence[str] | None
+    expert_output: str | None
 
 
 class Scoring(Settings, total=False):

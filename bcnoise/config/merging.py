@@ -11,8 +11,13 @@ from typing import Any
 from bcnoise import migrations
 from bcnoise.config.conflicts import check_one_definition_of_success, without_overruled_success
 from bcnoise.config.recipes import RECIPES
-from bcnoise.config.settings import OwnCode, Provenance, Settings
-from bcnoise.config.trust import check_c_files_named, check_confirmed, check_only_paths_are_repeated, names_code_in
+from bcnoise.config.settings import OF_THE_EXPERT, OwnCode, Provenance, Settings
+from bcnoise.config.trust import (
+    check_confirmed,
+    check_files_of_code_named,
+    check_only_paths_are_repeated,
+    names_code_in,
+)
 from bcnoise.config.validation import S, flag, validate
 from bcnoise.config.yaml_files import CONFIG, STORED, read_config
 from bcnoise.core.errors import InputError
@@ -20,8 +25,8 @@ from bcnoise.core.files import Json
 from bcnoise.core.objects import short_name
 
 # These change where the work is done, not what it is, so a resumed command may change them.
-# Another choice of --statistics is another expert, which its fingerprint shows.
-_PLACEMENT = {"workers", "parallel_episodes", "statistics", "scheduler", "accelerator", "resume"}
+# Another choice of --statistics, --expert-reads or --expert-output is another expert, which its fingerprint shows.
+_PLACEMENT = {"workers", "parallel_episodes", "scheduler", "accelerator", "resume", *OF_THE_EXPERT}
 # With one of these, the user takes another course than the one that a file's other settings were written for.
 _COURSE = {"method", "methods", "queries", "vary"}
 
@@ -38,7 +43,7 @@ def resolve(model: type[S], flags: Mapping[str, Any]) -> S:
     if config:
         written = _read_for(model, Path(config).expanduser(), given)
         if STORED in written:  # which lists every setting, and so asks for none on purpose
-            provenance = replace(provenance, repeated=written[STORED])
+            provenance = replace(provenance, repeated=written[STORED], saw_everything="expert_reads" not in written)
             written = _without_its_recipe(written) if "recipe" in given else written
             given = _with_its_other_arguments(written, given)
         elif not given.keys() & _COURSE:
@@ -58,7 +63,7 @@ def _read_for(model: type[Settings], path: Path, given: Json) -> Json:
     if STORED in written or (path.name == CONFIG and names_code_in(path.resolve().parent, written)):
         check_confirmed(path, written, given)
     _check_keys(model, written.keys() - {STORED}, f" in {path}")
-    check_c_files_named(path, written, given)
+    check_files_of_code_named(path, written, given)
     return written
 
 

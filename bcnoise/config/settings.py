@@ -34,6 +34,8 @@ MAX_EPISODES = 1_000_000
 MAX_EVALUATION_EPISODES = 100_000
 MAX_HISTORY = 256
 MAX_CHUNK = 1024
+# These settings belong to one expert, so they are inherited with it and not without it.
+OF_THE_EXPERT = ("statistics", "expert_reads", "expert_output")
 
 
 def _listed(value: Any) -> Any:
@@ -138,6 +140,7 @@ class Provenance:
     flags: frozenset[str] = frozenset()  # those that were given as flags or keywords
     named: frozenset[str] = frozenset()  # those that the user asks for on purpose, here or in a file
     repeated: Mapping[str, Any] | None = None  # the `stored` entry of a file that a command wrote
+    saw_everything: bool = False  # whether that file is from when an empty `observe` meant every key
 
 
 class Settings(BaseModel):
@@ -241,6 +244,12 @@ class Simulation(Output, Seeded, EnvironmentOptions, ScaledNoise):
     statistics: Spec | None = Field(
         None, description="an SB3 agent's VecNormalize file, or none; if omitted, the one that belongs to the agent"
     )
+    expert_reads: Several[str] = Field(
+        (), description="the observation keys that the expert gets, in its order; if omitted, the only one that fits"
+    )
+    expert_output: Annotated[str, BeforeValidator(_as_text)] | None = Field(
+        None, description="the expert's output that is the action; if omitted, it is found by its name or its size"
+    )
 
     @field_validator("statistics")
     @classmethod
@@ -274,7 +283,11 @@ class Seeing(Settings):
 
     section = "what the imitator sees and predicts"
 
-    observe: Columns = Field((), description="the observation keys or column numbers that the imitator sees")
+    observe: Columns = Field(
+        (),
+        description="the observation keys or column numbers that the imitator sees; if omitted, what the expert reads, "
+        "without privileged keys",
+    )
     history: Count = Field(1, ge=1, le=MAX_HISTORY, description="how many of the latest observations it sees")
     chunk: Actions = Field(1, description="how many actions it predicts at a time")
     execute: Actions | None = Field(
@@ -487,7 +500,7 @@ class EvalSettings(Simulation, Scoring, Assumptions, OwnCode):
     common = ("runs", "env", "expert", "sigma", "episodes", "data", "snapshots", "video", "require_success", "out")
 
     runs: Choices[Spec] = Field(
-        description="run folders, policy files, folders of snapshots, ONNX or C files, SB3 agents or module:name"
+        description="run folders, policy files, folders of snapshots, ONNX or C files, agents or module:name"
     )
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,18 @@ def names_c_file(spec: object) -> bool:
     return str(spec).lower().endswith(".c") and not Path(str(spec)).expanduser().is_dir()
 
 
+def names_torchscript(spec: object) -> bool:
+    """Say whether a spec is the path of a TorchScript file. Its contents decide, since any suffix may hide one."""
+    try:
+        path = Path(str(spec)).expanduser()
+        if not (isinstance(spec, str) and path.is_file()):
+            return False
+        with zipfile.ZipFile(path) as archive:
+            return any(name.partition("/")[2] == "constants.pkl" for name in archive.namelist())
+    except Exception:  # a damaged archive can raise nearly anything, and is then never loaded as TorchScript
+        return False
+
+
 def _varies_a_path(word: object) -> bool:
     name, _, values = str(word or "").partition("=")
     return any(names_path(name, value) and not re.fullmatch(r"[-+.\deE]+", value) for value in values.split(","))
@@ -42,10 +55,10 @@ def _varies_a_path(word: object) -> bool:
 
 _MAY_NAME_PATHS = ("env_kwargs", "model_kwargs")
 _MAY_NAME_CODE = {
-    "runs": lambda spec: names_policy_code(spec) or names_c_file(spec),
+    "runs": lambda spec: names_policy_code(spec) or names_c_file(spec) or names_torchscript(spec),
     "vary": _varies_a_path,
     "env": names_module,
-    "expert": names_code,
+    "expert": lambda spec: names_code(spec) or names_torchscript(spec),
     "model": names_code,
     "head": names_code,
 }
@@ -64,7 +77,7 @@ def names_path(key: str, value: object) -> bool:
 
 
 def code_flags(values: Mapping[str, Any]) -> list[str]:
-    """Return the flags that repeat the `module:` names, and the arguments that name a path, among `values`."""
+    """Return the flags that repeat the names of code, and the arguments that name a path, among `values`."""
     words = []
     for name, is_code in _MAY_NAME_CODE.items():
         specs = values.get(name)
@@ -80,7 +93,7 @@ def code_flags(values: Mapping[str, Any]) -> list[str]:
 
 
 def check_confirmed(source: Path | str, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse to take a `module:` name, or an argument that names a path, from a stored file."""
+    """Refuse to take a `module:` name, a TorchScript file or an argument that names a path from a stored file."""
     unconfirmed = {name: stored.get(name) for name in _MAY_NAME_CODE if not given.get(name)}
     for name in _MAY_NAME_PATHS:
         named = getattr(validate(_Arguments, {name: given.get(name)}), name)
@@ -104,9 +117,13 @@ def check_only_paths_are_repeated(settings: OwnCode) -> None:
         raise InputError(f"A trained model keeps its argument {others[0]}. --model-kwargs only repeats its paths here.")
 
 
-def check_c_files_named(source: Path, written: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    """Refuse to compile a C file that the command itself does not name, whoever wrote the configuration."""
-    runs = written.get("runs")
-    specs = runs if isinstance(runs, list) else [runs]
-    if any(map(names_c_file, specs)) and not given.get("runs"):
-        raise UnconfirmedCodeError(source, list(map(str, specs)))
+def check_files_of_code_named(source: Path, written: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    """Refuse a C or TorchScript file that the command itself does not name, whoever wrote the configuration."""
+    unconfirmed = {}
+    for name in ("runs", "expert"):
+        value = written.get(name)
+        specs = value if isinstance(value, list) else [value]
+        if not given.get(name) and any(names_torchscript(spec) or names_c_file(spec) for spec in specs):
+            unconfirmed[name] = specs
+    if flags := code_flags(unconfirmed):
+        raise UnconfirmedCodeError(source, flags)

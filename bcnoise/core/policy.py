@@ -99,6 +99,17 @@ class Policy(ABC):
         return None if self.memoryless else "has a history, a chunk or other state"
 
     @property
+    def is_random(self) -> bool:
+        """Say whether it is known to sample, so that it answers otherwise when it is asked again along an episode."""
+        return False
+
+    @property
+    def reads(self) -> tuple[str, ...] | None:
+        """Return the keys of a Dict that it reads, or None if that is not known or there are no keys."""
+        has_keys = self.spaces.keyed or not self.spaces.parts
+        return tuple(self.spaces.names) if has_keys else None
+
+    @property
     def replayable(self) -> bool:
         """Say whether a recording shows all that the policy reads."""
         return True
@@ -154,28 +165,6 @@ class Policy(ABC):
             column = int(np.argwhere(~np.isfinite(vectors))[0, -1])
             raise InputError(f"Column {column} of the observation is NaN or infinite, so there is no action.")
         return vectors, images
-
-
-class Memoryless(Policy):
-    """A memoryless policy's action is a fixed function of the current observation."""
-
-    @abstractmethod
-    def act(self, observations: Array) -> Array:
-        """Return a row of actions for each row of flat observations."""
-
-    @property
-    def memoryless(self) -> bool:
-        return True
-
-    def begin(self, seeds: Sequence[int]) -> Act:
-        return lambda observations, rows, scene: self.act(observations)
-
-    def along(self, episode: Episode, seed: int) -> Array:
-        return self.act(episode.observations)
-
-    def __call__(self, observations: Any) -> Array:
-        flat, _ = self.checked(observations)
-        return self.act(flat) if flat.ndim == 2 else np.asarray(self.act(flat[None])[0])
 
 
 def replay(policy: Actor, episode: Episode, position: int = 0) -> Array:

@@ -79,10 +79,11 @@ class ExpertRecord(Record):
     spec: str
     fingerprint: str
     statistics: str | None = None  # the file that an SB3 agent's observations are normalised with
+    reads: list[str] | None = None  # the keys of a Dict that it is given, where they are known
 
     @model_serializer
-    def _as_text(self) -> dict[str, str]:
-        """Write the fields, with the key `statistics` only where a file of them is applied."""
+    def _as_text(self) -> dict[str, str | list[str]]:
+        """Write the fields, with the keys `statistics` and `reads` only where they apply."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 

@@ -4,7 +4,7 @@ import uuid
 
 from pydantic import BaseModel, JsonValue
 
-from bcnoise.config.settings import Simulation
+from bcnoise.config.settings import OF_THE_EXPERT, Simulation
 from bcnoise.core.files import Json, library_versions
 from bcnoise.core.formats import DATASET
 from bcnoise.core.records import ExpertRecord
@@ -32,6 +32,8 @@ class Manifest(BaseModel):
     expert_scatter: float | None = None  # if the expert has randomness of its own
     parallel_episodes: int | None = None  # as the user gave it
     statistics: str | None = None  # likewise
+    expert_reads: tuple[str, ...] = ()  # likewise
+    expert_output: str | None = None  # likewise
     success_key: str | None = None  # likewise
     success_when: When | None = None  # likewise
     suite_rule: When = "last"  # which holds where the user gave none
@@ -69,7 +71,9 @@ def new_manifest(spaces: Spaces, env: Environment | None = None, expert: ExpertR
 
 def manifest_for(env: Environment, expert: Expert, settings: Simulation) -> Manifest:
     """Return the manifest of a dataset that is about to be collected."""
-    about = settings.model_dump(include={"parallel_episodes", "statistics", "success_key", "success_when", "cost_key"})
+    about = settings.model_dump(
+        include={"parallel_episodes", "success_key", "success_when", "cost_key", *OF_THE_EXPERT}
+    )
     about |= {"expert_scatter": expert.scatter, "warnings": list(expert.warnings)}
     about |= {"camera": env.camera, "used_starts": env.used_starts}
     return new_manifest(env.spaces, env, expert.record).model_copy(update=about)

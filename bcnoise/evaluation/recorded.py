@@ -95,7 +95,7 @@ def _fitted_to(dataset: Dataset, candidates: list[Candidate], settings: EvalSett
             break
     request = Request(dataset.spaces, None, str(dataset.folder), statistics_for(candidates, settings), role="policy")
     columns = None if dataset.spaces.keyed else dataset.observation_columns
-    return [open_candidate(candidate, request, columns).policy for candidate in candidates]
+    return [open_candidate(candidate, request, settings, columns).policy for candidate in candidates]
 
 
 def _to_certify(

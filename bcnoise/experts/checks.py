@@ -14,6 +14,7 @@ from bcnoise.core.policy import Actor, Policy, replay, replay_together
 from bcnoise.core.spaces import Array
 from bcnoise.experts.controller import Controller
 from bcnoise.experts.loading import Expert, open_expert
+from bcnoise.experts.wiring import Wiring
 from bcnoise.imitator.own_code import Confirmed
 from bcnoise.sim.actors import IdleActor
 from bcnoise.sim.checks import check_environment, check_info_keys, in_turn, repeats, trial
@@ -43,10 +44,22 @@ class _Diagnosis:
 
 def checked_expert(spec: str | None, env: Environment, settings: Simulation) -> tuple[Environment, Expert]:
     """Open the expert, and find out how it and the environment can be run, before any long work."""
+    return tried_expert(env, opened_expert(spec, env, settings), settings)
+
+
+def opened_expert(spec: str | None, env: Environment, settings: Simulation) -> Expert:
+    """Open the expert as the settings say, without running it."""
     earlier = len(warnings_so_far())
-    expert = open_expert(spec, env, settings.statistics, Confirmed.by(settings))  # it may be a run with the same model
+    confirmed = Confirmed.by(settings)  # it may be a run with the same model
+    expert = open_expert(spec, env, settings.statistics, confirmed, Wiring.of(settings))
+    return replace(expert, warnings=tuple(warnings_so_far()[earlier:]))
+
+
+def tried_expert(env: Environment, expert: Expert, settings: Simulation) -> tuple[Environment, Expert]:
+    """Find out how an opened expert and the environment can be run."""
+    earlier = len(warnings_so_far())
     env, expert = check_expert(env, expert, settings.workers, settings.parallel_episodes == 1)
-    return env, replace(expert, warnings=tuple(warnings_so_far()[earlier:]))
+    return env, replace(expert, warnings=(*expert.warnings, *warnings_so_far()[earlier:]))
 
 
 def check_expert(
@@ -61,6 +74,9 @@ def check_expert(
     whole = any(len(episode) == env.horizon or episode.terminated for episode in episodes)  # a flag may come last
     if role == "expert" and (whole or env.well_known):
         check_info_keys(replace(env, info_keys=replace(env.info_keys, cost=None)), episodes)
+    if expert.policy.is_random:
+        again = [replay(expert.policy, episode) for episode in episodes]
+        return env, replace(expert, scatter=scatter(_labels(episodes), again))
     if not isinstance(expert.policy, Controller):
         return env, expert
     if privileged:

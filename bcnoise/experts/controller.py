@@ -1,4 +1,4 @@
-"""A user's own function, class or callable object can act as a policy."""
+"""A user's own function, class, callable object or object with `get_action` can act as a policy."""
 
 import copy
 import inspect
@@ -15,7 +15,9 @@ from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.objects import import_named, import_user_module, is_label, object_named
 from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.seeds import generator
-from bcnoise.core.spaces import Array, Spaces
+from bcnoise.core.spaces import STATE, Array, Images, Spaces
+from bcnoise.experts.get_action import acts_by_get_action, asking, quieten_metaworld, stores_nothing
+from bcnoise.experts.wiring import parts_named
 
 
 class Controller(Policy):
@@ -23,19 +25,24 @@ class Controller(Policy):
 
     It gets more than the observation by naming it: `info`, `env` or `rng`, and in a constructor `env` or `rng`.
     Called directly, a batch is one episode from its start, and single observations continue one running
-    episode until `reset`.
+    episode until `reset`. With `keys`, it is given that key's array, or those of several side by side.
     """
 
-    def __init__(self, spec: str, spaces: Spaces, role: str = "expert") -> None:
+    def __init__(self, spec: str, spaces: Spaces, role: str = "expert", keys: Sequence[str] = ()) -> None:
         self.spec = spec
         self.spaces = spaces
         self.role = role
         self._target = object_named(spec, role)
-        if not callable(self._target):
-            raise InputError(f"The {role} {spec} is not a function or a class.")
+        self._by_get_action = acts_by_get_action(self._target)
+        if not (callable(self._target) or self._by_get_action):
+            raise InputError(f"The {role} {spec} is not a function or a class, and has no get_action.")
+        self._parts = parts_named(keys, spaces) if spaces.keyed or spaces.images else ()
         self._for_making = _named_by(self._target, ("env", "rng"), skip=0) if self.is_class else []
         calling = self._target.__call__ if self.is_class else self._target
-        self._for_acting = _named_by(calling, ("info", "env", "rng"), skip=2 if self.is_class else 1)
+        if self._by_get_action:
+            calling = self._target.get_action
+        takes_self = self.is_class and (not self._by_get_action or _is_plain_method(self._target, "get_action"))
+        self._for_acting = _named_by(calling, ("info", "env", "rng"), skip=2 if takes_self else 1)
         self._resets = False
         self._random: bool | None = None  # unknown until it has been checked
         self._running: Callable[[Any], Array] | None = None
@@ -56,6 +63,15 @@ class Controller(Policy):
 
     @property
     def fingerprint(self) -> str:
+        if not self._parts:
+            return self._digest_of_its_code()
+        return digest_of(self._digest_of_its_code().encode(), f"reads {self.reads}".encode())
+
+    @property
+    def reads(self) -> tuple[str, ...] | None:
+        return tuple(part.name or STATE for part in self._parts) or None
+
+    def _digest_of_its_code(self) -> str:
         """Return a label's digest, or one of the name and its module's file, but not of what that imports or reads."""
         if is_label(self.spec):
             return self.spec.strip("<_>").partition(" ")[2]
@@ -70,7 +86,9 @@ class Controller(Policy):
     @property
     def stateless(self) -> bool:
         """Say whether it has been checked, and has nowhere to keep an earlier step. It may still be random."""
-        return self._random is not None and not (self.is_class or self._resets)
+        if self._random is None or self._resets:
+            return False
+        return not self.is_class or (self._by_get_action and stores_nothing(self._target))
 
     @property
     def why_it_has_memory(self) -> str | None:
@@ -131,7 +149,7 @@ class Controller(Policy):
         if self.is_class:
             return "Keep the state in the instance, not in the class or the module."
         kind = type(self._owner)
-        if self._owner is self._target and inspect.isfunction(kind.__call__):
+        if self._owner is self._target and (self._by_get_action or inspect.isfunction(kind.__call__)):
             name = kind.__name__ if is_label(self.spec) else f"{kind.__module__}:{kind.__qualname__}"
             return f"Name its class, {name}, which is made anew for each episode."
         return (
@@ -153,6 +171,7 @@ class Controller(Policy):
         return self._running(observations)
 
     def begin(self, seeds: Sequence[int]) -> Act:
+        quieten_metaworld()
         rngs = [generator(seed, "controller") if "rng" in self.asks else None for seed in seeds]
         functions: dict[int, Callable[..., Any]] = {}  # made at the first step, since a constructor may ask for env
 
@@ -163,11 +182,19 @@ class Controller(Policy):
                 if row not in functions:
                     functions[row] = self._new({name: offered[name] for name in self._for_making})
                 frames = {part.name: scene.images[part.name][at] for part in self.spaces.images}
-                seen = self.spaces.unflatten(observations[at], frames)
+                seen = self._seen(observations[at], frames)
                 actions.append(self._ask(functions[row], seen, offered, seeds[row]))
             return self.spaces.clip(np.array(actions))
 
         return act
+
+    def _seen(self, observation: Array, frames: Images) -> Any:
+        """Return a copy of what it reads of one observation, which it may change."""
+        if not self._parts:
+            return self.spaces.unflatten(observation, frames)
+        vectors = {name: batch[0] for name, batch in self.spaces.named(observation[None]).items()}
+        arrays = [frames[part.name] if part in self.spaces.images else vectors[part.name] for part in self._parts]
+        return arrays[0].copy() if len(arrays) == 1 else np.concatenate([array.ravel() for array in arrays])
 
     def _offered(self, scene: Scene, row: int, rng: np.random.Generator | None) -> dict[str, Any]:
         if self.replayable:
@@ -180,7 +207,8 @@ class Controller(Policy):
         try:
             if self._resets:
                 self._owner.reset()
-            return _on_arrays(self._target(**arguments) if self.is_class else self._target)
+            made = self._target(**arguments) if self.is_class else self._target
+            return asking(made) if self._by_get_action else _on_arrays(made)
         except Exception as error:
             raise InputError(f"Cannot make the {self.role} {self.spec}() ({describe(error)}).") from error
 
@@ -192,7 +220,10 @@ class Controller(Policy):
                 raise TypeError("it returned None instead of an action")
             action = np.array(answer, dtype=float).ravel()
         except Exception as error:
-            raise InputError(f"The {self.role} {self.spec} failed{where} ({describe(error)}).") from error
+            fault = f"The {self.role} {self.spec} failed{where} ({describe(error)})."
+            if isinstance(observation, dict):
+                fault += f" It is given a dict of {', '.join(observation)}. To give it one array, use --expert-reads."
+            raise InputError(fault) from error
         if action.size != self.spaces.action_size:
             raise InputError(
                 f"The {self.role} {self.spec} returned an action of the wrong shape, {np.shape(answer)}: "
@@ -201,6 +232,11 @@ class Controller(Policy):
         if not np.isfinite(action).all():
             raise InputError(f"The {self.role} {self.spec} returned NaN or infinity{where}: {action}.")
         return action
+
+
+def _is_plain_method(kind: type, name: str) -> bool:
+    """Say whether a class's method is neither static nor a class method, so that its signature begins with `self`."""
+    return inspect.isfunction(inspect.getattr_static(kind, name))
 
 
 def _named_by(function: Any, names: Sequence[str], skip: int) -> list[str]:

@@ -15,6 +15,7 @@ from bcnoise.experts.checks import check_along, check_expert, checked_expert
 from bcnoise.experts.controller import Controller
 from bcnoise.experts.loading import Expert, open_policy
 from bcnoise.experts.specs import Request, has_bundled_expert, parse_spec
+from bcnoise.experts.wiring import Wiring
 from bcnoise.imitator.adapting import fitted_to, mismatch
 from bcnoise.sim.environment import Environment
 from bcnoise.sim.from_settings import environment_for
@@ -40,12 +41,14 @@ def line_up(candidates: list[Candidate], settings: EvalSettings) -> Lineup:
     env = _with_the_camera(environment_for(settings.env, settings, filmed), candidates)
     statistics = statistics_for(candidates, settings)
     request = Request(env.spaces, env, env.id, statistics, role="policy")
-    opened = [open_candidate(candidate, request) for candidate in candidates]
+    opened = [open_candidate(candidate, request, settings) for candidate in candidates]
     run = next((candidate for candidate in candidates if candidate.origin.train), None)
     expert = None
     # A run that had no expert gets none, since the bundled one is not whom it cloned.
     if settings.expert or (run is None and has_bundled_expert(env)):
         for_the_expert = settings.model_copy(update={"statistics": None}) if statistics else settings
+        if not settings.expert and any(candidate.imitator is None for candidate in candidates):
+            for_the_expert = for_the_expert.model_copy(update={"expert_reads": (), "expert_output": None})
         env, expert = checked_expert(parse_spec(settings.expert).absolute, env, for_the_expert)
     if settings.guard is not None and expert is None:
         raise InputError("--guard needs an expert to take over: give --expert.")
@@ -82,12 +85,31 @@ def statistics_for(candidates: list[Candidate], settings: EvalSettings) -> str |
     return settings.statistics if has_agents else None
 
 
-def open_candidate(candidate: Candidate, request: Request, columns: list[str] | None = None) -> Expert:
+def _wiring_for(candidate: Candidate, settings: EvalSettings) -> Wiring:
+    """Return --expert-reads and --expert-output, unless they belong to an expert that is not this candidate."""
+    if settings.expert and parse_spec(settings.expert).identity != candidate.spec.identity:
+        return Wiring()
+    return Wiring.of(settings)
+
+
+def open_candidate(
+    candidate: Candidate, request: Request, settings: EvalSettings, columns: list[str] | None = None
+) -> Expert:
     """Open a candidate and fit it to `request.spaces`, whose observations `columns` names if they come from a table."""
     spec = candidate.spec
     if candidate.imitator is None and not spec.is_exported:
         statistics = request.statistics if spec.needs_statistics else None
-        return open_policy(replace(spec, text=spec.absolute), replace(request, statistics=statistics))
+        wiring = _wiring_for(candidate, settings)
+        try:
+            own_request = replace(request, statistics=statistics, wiring=wiring)
+            return open_policy(replace(spec, text=spec.absolute), own_request)
+        except InputError as error:
+            if settings.expert and not wiring.reads and not wiring.output and "--expert-" in str(error):
+                error.add_note(
+                    "Beside an expert, that flag is the expert's. Evaluate this policy without --expert, or in Python "
+                    "give the result of bcnoise.load_expert with its own keywords."
+                )
+            raise
     policy = candidate.imitator or spec.read(request)
     spaces = request.spaces
     # Recorded episodes must have the policy's own observations, or else its training episodes would not be known.

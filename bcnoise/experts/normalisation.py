@@ -13,12 +13,13 @@ import numpy as np
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_unpacked_size
 from bcnoise.core.notices import warn
-from bcnoise.experts.statistics import Statistics, read_statistics, saved_observations
+from bcnoise.experts.statistics import Observations, Statistics, read_statistics, saved_observations
 from bcnoise.experts.zoo_folder import STATISTICS_NAMES, UNSET, SavedAgent
 
 DECLINED = "none"
 ACTOR_CRITIC_MODULE = "stable_baselines3.common.policies"
 ARS_MODULE = "sb3_contrib.ars.policies"
+RECURRENT_MODULE = "sb3_contrib.common.recurrent.policies"
 _SAME = 1e-4
 _DRIFT = 0.25  # standard deviations by which statistics may move between the saving of an agent and their own
 CHOOSE = "Give --statistics FILE, or --statistics none for raw observations."
@@ -46,7 +47,7 @@ def choose_statistics(agent: SavedAgent, data: Json, choice: str | None) -> Path
     if usual := next((path for path in unclaimed if path.name in STATISTICS_NAMES), None):
         if strangers or len(unclaimed) > 1 or _contradicts(beside[usual], data):
             raise InputError(f"It is not clear whether {usual} belongs to the agent {agent.name}. {CHOOSE}")
-        if beside[usual].scaling and data.get("_last_obs") is not None:
+        if beside[usual].scalings and data.get("_last_obs") is not None:
             warn(
                 f"{usual} is applied to {agent.name} as the only statistics beside it. It was not saved at the "
                 f"same moment, so it may be from another run. If it is the agent's, give --statistics {usual}."
@@ -71,7 +72,7 @@ def _chosen(agent: SavedAgent, normalised: bool | None, choice: str) -> Path | N
     """Return the user's choice, or refuse it if the agent is known to need the other."""
     if choice.lower() != DECLINED:
         file = Path(choice).expanduser()
-        if normalised is False and read_statistics(file).scaling:
+        if normalised is False and read_statistics(file).scalings:
             raise InputError(
                 f"The agent {agent.name} was trained on raw observations, so the statistics in {file} would make its "
                 "actions wrong. Leave out --statistics."
@@ -112,7 +113,7 @@ def _was_normalised(agent: SavedAgent, data: Json) -> bool | None:
 
 
 def _is_on_policy(data: Json) -> bool:
-    return data["policy_class"]["__module__"] in (ACTOR_CRITIC_MODULE, ARS_MODULE)
+    return data["policy_class"]["__module__"] in (ACTOR_CRITIC_MODULE, ARS_MODULE, RECURRENT_MODULE)
 
 
 def _statistics_in(folder: Path) -> dict[Path, Statistics]:
@@ -155,9 +156,23 @@ def _contradicts(statistics: Statistics, data: Json) -> bool:
     return not _is_on_policy(data) and distance is not None and distance > _DRIFT
 
 
-def _distance(statistics: Statistics, raw: np.ndarray | None, data: Json) -> float | None:
+def _distance(statistics: Statistics, raw: Observations | None, data: Json) -> float | None:
+    """Return how far the normalised `raw` is from the agent's last observation, or None if they cannot be compared."""
     seen = saved_observations(data.get("_last_obs"))
+    if statistics.by_key and isinstance(raw, dict) and isinstance(seen, dict):
+        each = [
+            _apart(Statistics(scaling, statistics.limit), raw.get(key), seen.get(key))
+            for key, scaling in statistics.by_key.items()
+        ]
+        known = [distance for distance in each if distance is not None]
+        return max(known) if len(known) == len(each) else None
+    return _apart(statistics, raw, seen)
+
+
+def _apart(statistics: Statistics, raw: Observations | None, seen: Observations | None) -> float | None:
     scaling = statistics.scaling
-    if scaling is None or raw is None or seen is None or raw.size != seen.size or raw.size % len(scaling.scale):
+    if scaling is None or not (isinstance(raw, np.ndarray) and isinstance(seen, np.ndarray)):
+        return None
+    if raw.size != seen.size or raw.size % len(scaling.scale):
         return None
     return float(np.abs(statistics.normalise(raw).ravel() - seen).max())

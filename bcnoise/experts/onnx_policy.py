@@ -2,8 +2,8 @@
 
 import json
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,78 +12,93 @@ import numpy as np
 from bcnoise.core.errors import InputError, describe, reading, require
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size, check_size
 from bcnoise.core.fingerprints import digest_of
-from bcnoise.core.policy import Memoryless
+from bcnoise.core.notices import warn
+from bcnoise.core.policy import Act, Scene
+from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Images, Spaces
+from bcnoise.experts.onnx_graph import Graph
+from bcnoise.experts.onnx_inputs import constant_inputs, fed_back, observed_by
+from bcnoise.experts.onnx_sampling import Sampling, with_draws_as_inputs
+from bcnoise.experts.teacher import Teacher
+from bcnoise.experts.wiring import Wiring, output_for, output_mark
 from bcnoise.imitator.origin import precautions
 from bcnoise.imitator.planning import Planning
 from bcnoise.imitator.windows import Window
 
 PRECAUTIONS = "bcnoise.precautions"
-_TYPES = {"tensor(float)": "f4", "tensor(double)": "f8", "tensor(float16)": "f2", "tensor(uint8)": "u1"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OnnxPolicy(Memoryless):
+class OnnxPolicy(Teacher):
     """An ONNX policy runs its graph on one observation at a time.
 
     Many graphs take only that, and dynamic quantisation mixes a batch's rows.
     """
 
-    name: str
-    content: bytes
+    graph: Graph
     spaces: Spaces
-    output: str = ""
+    columns: Mapping[str, slice]  # of the observation, for each input that takes some
+    constants: Mapping[str, Array]
+    states: Mapping[str, str]  # for each input of state, the output that is fed back to it
+    sampling: Sampling
+    output: str
+    digest: str
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("session", "inputs")}
+    def begin(self, seeds: Sequence[int]) -> Act:
+        ports = self.graph.inputs
+        run = self.graph.session.run
+        outputs = [self.output, *self.states.values()]
+        draws = self.sampling.draws
+        rngs = [generator(seed, "controller") for seed in seeds] if draws else []
+        first_feed = {**self.constants, **{name: ports[name].zeros() for name in self.states}}
+        feeds = [dict(first_feed) for _ in seeds]
 
-    @cached_property
-    def session(self) -> Any:
-        runtime = require("onnxruntime", "onnx")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        return runtime.InferenceSession(self.content, options, providers=["CPUExecutionProvider"])
+        def answer(row: int) -> Array:
+            feed = feeds[row]
+            for name, draw in draws.items():
+                feed[name] = draw.sample(rngs[row])
+            action, *states = run(outputs, feed)
+            for name, state in zip(self.states, states, strict=True):
+                feed[name] = state.reshape(ports[name].shape)
+            return np.asarray(action)
 
-    @cached_property
-    def inputs(self) -> dict[str, tuple[list[int], str]]:
-        """Return the shape and type of each input for one observation. An axis of any length is that of the batch."""
-        return {
-            one.name: ([size if isinstance(size, int) else 1 for size in one.shape], _TYPES[one.type])
-            for one in self.session.get_inputs()
-        }
+        def act(observations: Array, rows: Array, scene: Scene) -> Array:
+            running = rows.tolist()
+            for name, columns in self.columns.items():
+                shape, dtype = ports[name]
+                batch = np.ascontiguousarray(observations[:, columns], dtype).reshape(len(running), *shape)
+                for at, row in enumerate(running):
+                    feeds[row][name] = batch[at, ...]
+            try:
+                actions = np.array([answer(row) for row in running])
+                return self.spaces.clip(actions.reshape(len(running), self.spaces.action_size))
+            except Exception as error:
+                raise InputError(f"{self.graph.name} failed to act ({describe(error)}).") from error
 
-    def act(self, observations: Array) -> Array:
-        try:
-            actions = [self.answers(row, [self.output])[0].ravel() for row in observations]
-        except Exception as error:
-            raise InputError(f"{self.name} failed to act ({describe(error)}).") from error
-        return self.spaces.clip(np.array(actions))
-
-    def answers(self, observation: Array, outputs: list[str] | None) -> list[Array]:
-        """Run the graph on one observation, and return these outputs, or all of them for None."""
-        by_key = len(self.inputs) > 1
-        values = self.spaces.named(observation[None]) if by_key else dict.fromkeys(self.inputs, observation)
-        feed = {name: values[name].reshape(shape).astype(kind) for name, (shape, kind) in self.inputs.items()}
-        return list(self.session.run(outputs, feed))
+        return act
 
     def with_spaces(self, spaces: Spaces) -> Self:
         return replace(self, spaces=spaces)
 
     @property
+    def recurrent(self) -> bool:
+        return bool(self.states)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.sampling.draws) or self.sampling.unseeded
+
+    @property
     def parameters(self) -> int:
-        """Count all of the graph's stored numbers, since it does not say which were learnt."""
-        graph = require("onnx", "onnx").load_from_string(self.content).graph
-        constants = [field.t for node in graph.node for field in node.attribute if field.HasField("t")]
-        return sum(math.prod(tensor.dims) for tensor in (*graph.initializer, *constants))
+        return self.graph.parameters
 
     @property
     def weight_bytes(self) -> int:
-        return len(self.content)
+        return len(self.graph.content)
 
     @property
     def fingerprint(self) -> str:
-        return digest_of(self.content)
+        return self.digest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,7 +108,7 @@ class OnnxWindowed(Planning):
     The graph plans, and the window is kept here.
     """
 
-    graph: OnnxPolicy
+    graph: Graph
     window: Window
     spaces: Spaces
 
@@ -120,11 +135,11 @@ class OnnxWindowed(Planning):
 
     @property
     def weight_bytes(self) -> int:
-        return self.graph.weight_bytes
+        return len(self.graph.content)
 
     @property
     def fingerprint(self) -> str:
-        return self.graph.fingerprint
+        return digest_of(self.graph.content)
 
 
 def image_input(name: str) -> str:
@@ -151,46 +166,44 @@ def declared_precautions(path: Path) -> Json:
         return precautions(declared)
 
 
-def read_onnx(path: Path, spaces: Spaces) -> OnnxPolicy | OnnxWindowed:
-    """Read an ONNX file as a policy.
-
-    Unless it says otherwise, it takes one input with all of the raw observation, or one for each key of a Dict.
-    """
+def read_onnx(path: Path, spaces: Spaces, wiring: Wiring | None = None) -> OnnxPolicy | OnnxWindowed:
+    """Read an ONNX file as a policy for these spaces, unless bcnoise exported it and it declares its own."""
     onnx = require("onnx", "onnx")
     require("onnxruntime", "onnx")
+    wiring = wiring or Wiring()
     with reading(path, "an ONNX model"):
         model, declared = _load(path)
-        spaces = Spaces.from_json(declared["spaces"]) if declared else spaces
         check_size(path, sum(4 * math.prod(tensor.dims) for tensor in model.graph.initializer), MAX_MODEL_BYTES)
         onnx.load_external_data_for_model(model, str(path.parent))  # refuses a file outside that folder
-        policy = OnnxPolicy(str(path), model.SerializeToString(), spaces)
+        graph = Graph(str(path), model.SerializeToString())
+        if not declared:
+            return _wired(graph, spaces, wiring)
+        if wiring.output not in (None, "actions"):
+            raise InputError(f"{path} was exported by bcnoise, so its output is known. Leave out --expert-output.")
+        own = Spaces.from_json(declared["spaces"])
         if "window" in declared:
-            return OnnxWindowed(policy, Window.model_validate(declared["window"]), spaces)
-        _check_inputs(policy)
-        return replace(policy, output=_output_of_actions(policy))
+            return OnnxWindowed(graph, Window.model_validate(declared["window"]), own)
+        return exported_policy(graph, own)
 
 
-def _check_inputs(policy: OnnxPolicy) -> None:
-    sizes = {name: math.prod(shape) for name, (shape, _) in policy.inputs.items()}
-    spaces = policy.spaces
-    if list(sizes.values()) != [spaces.observation_size] and sizes != {part.name: part.size for part in spaces.parts}:
-        taken = ", ".join(f"{name} {tuple(shape)}" for name, (shape, _) in policy.inputs.items())
-        raise InputError(
-            f"{policy.name} takes {taken}, and an observation has {spaces.observation_size} numbers. It needs one "
-            "input for all of them, or one for each key of a Dict, with a batch of one or of any size."
-        )
+def exported_policy(graph: Graph, spaces: Spaces) -> OnnxPolicy:
+    """Return the policy of a graph that bcnoise exported without a window. `spaces` are those that it declares."""
+    return _wired(graph, spaces, Wiring()).with_spaces(spaces)
 
 
-def _output_of_actions(policy: OnnxPolicy) -> str:
-    names = [output.name for output in policy.session.get_outputs()]
-    answers = policy.answers(np.zeros(policy.spaces.observation_size), None)
-    fitting = [name for name, answer in zip(names, answers, strict=True) if answer.size == policy.spaces.action_size]
-    if not fitting:
-        raise InputError(f"{policy.name} has no output of {policy.spaces.action_size} actions among {names}.")
-    by_name = [name for name in fitting if name.lower() in ("action", "actions")]
-    if len(fitting) > 1 and not by_name:
-        raise InputError(
-            f"{policy.name} has several outputs that could be the actions: {', '.join(fitting)}. Name the right one "
-            '"actions", as torch.onnx.export does with output_names.'
-        )
-    return str((by_name or fitting)[0])
+def _wired(graph: Graph, spaces: Spaces, wiring: Wiring) -> OnnxPolicy:
+    """Find out what each of the graph's inputs and outputs is for."""
+    constants = constant_inputs(graph)
+    answers = graph.tried(constants)
+    states = fed_back(graph, answers, spaces, wiring.output)
+    observing = [name for name in graph.inputs if name not in constants and name not in states]
+    read, columns = observed_by(graph, observing, spaces, wiring.reads)
+
+    sizes = {name: answer.size for name, answer in answers.items() if name not in states.values()}
+    output = output_for(sizes, spaces.action_size, wiring.output, graph.name)
+    digest = digest_of(graph.content, read.mark, output_mark(sizes, spaces.action_size, output))
+
+    seeded, sampling = with_draws_as_inputs(graph, [output, *states.values()], constants)
+    if sampling.unseeded:
+        warn(f"{graph.name} draws random numbers in a way that cannot be seeded, so --seed does not fix its episodes.")
+    return OnnxPolicy(seeded, read.spaces, columns, constants, states, sampling, output, digest)

@@ -1,7 +1,7 @@
 """`eval` takes the settings that the user leaves open from the runs of its candidates."""
 
 from bcnoise.config.conflicts import without_overruled_success
-from bcnoise.config.settings import Assumptions, EvalSettings
+from bcnoise.config.settings import OF_THE_EXPERT, Assumptions, EvalSettings
 from bcnoise.config.trust import check_confirmed
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
@@ -23,7 +23,7 @@ _OF_THE_ENVIRONMENT = (
 _OF_THE_EPISODES = ("sigma", "sigma_scale", "noise", "episodes")
 _INHERITED = (
     *("env", "env_kwargs", "max_episode_steps", "engine", "parallel_episodes"),
-    *("expert", "statistics", "success_key", "success_when", "cost_key", "sigma_scale", "noise", "seed"),
+    *("expert", *OF_THE_EXPERT, "success_key", "success_when", "cost_key", "sigma_scale", "noise", "seed"),
     *("guard", "open_loop", *Assumptions.model_fields),
 )
 
@@ -40,7 +40,7 @@ def settings_from_runs(given: EvalSettings, candidates: list[Candidate]) -> Eval
     if given.env and inherited.get("env") and family(given.env) != family(str(inherited["env"])):
         inherited = {key: value for key, value in inherited.items() if key not in _OF_THE_ENVIRONMENT}
     if given.expert and parse_spec(given.expert).absolute != inherited.get("expert"):
-        inherited.pop("statistics", None)
+        inherited = {key: value for key, value in inherited.items() if key not in OF_THE_EXPERT}
     inherited = without_overruled_success(inherited, explicit)
     on_a_machine = [defaults for defaults in each if defaults.get("parallel_episodes") == 1]
     if on_a_machine:  # whichever of the runs had one, it may be real

@@ -1,4 +1,4 @@
-"""A Stable-Baselines3 agent is read as a dense network, from its weights and the plain text of its archive.
+"""A Stable-Baselines3 agent is read as a network, from its weights and the plain text of its archive.
 
 SB3's own loader unpickles classes, which runs code and, for the zoo's agents, needs the retired `gym`.
 """
@@ -7,7 +7,8 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ import numpy as np
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_size, check_unpacked_size
 from bcnoise.core.notices import warn
-from bcnoise.core.spaces import Array, Spaces
-from bcnoise.experts.normalisation import ACTOR_CRITIC_MODULE, ARS_MODULE, choose_statistics
+from bcnoise.core.spaces import Array, Part, Spaces
+from bcnoise.experts.layered import Cell, Layered, cells_in
+from bcnoise.experts.normalisation import ACTOR_CRITIC_MODULE, ARS_MODULE, RECURRENT_MODULE, choose_statistics
 from bcnoise.experts.statistics import Statistics, read_statistics
+from bcnoise.experts.wiring import reading_for, reading_of_recorded_keys, width_of
 from bcnoise.experts.zoo_folder import UNSET, SavedAgent
 from bcnoise.imitator.activations import ACTIVATIONS
 from bcnoise.imitator.encoders.dense import Dense, Linear
@@ -28,6 +31,7 @@ from bcnoise.sim.environment import Environment, version_that_fits
 # For the module of each policy class: where its actor's layers are, in order, and its default activation.
 _ACTORS = {
     ACTOR_CRITIC_MODULE: (("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh"),
+    RECURRENT_MODULE: (("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh"),
     ARS_MODULE: (("action_net",), "relu"),
     "stable_baselines3.td3.policies": (("actor.mu",), "relu"),
     "stable_baselines3.sac.policies": (("actor.latent_pi", "actor.mu"), "relu"),
@@ -38,31 +42,46 @@ _HARMLESS = {
     *("Monitor", "VecMonitor", "VecCheckNan", "RecordEpisodeStatistics", "TimeLimit", "ClipAction"),
     *("FlattenObservation", "DelayedRewardWrapper", "TruncatedOnSuccessWrapper"),
 }
-RECURRENT = "has a recurrent (LSTM) policy; only MLP policies are supported"
 
 
 class _UnsupportedError(Exception):
     """This error's text completes the sentence "Cannot use AGENT: it ..."."""
 
 
-def read_agent(agent: SavedAgent, spaces: Spaces, env: Environment | None, statistics: str | None = None) -> Imitator:
-    """Read an agent's actor as a policy, or say why it cannot be used. `statistics` is the user's choice, if any."""
+def read_agent(
+    agent: SavedAgent, spaces: Spaces, env: Environment | None, statistics: str | None = None, keys: Sequence[str] = ()
+) -> Imitator | Layered:
+    """Read an agent's actor as a policy, or say why it cannot be used.
+
+    `statistics` and `keys` are the user's --statistics and --expert-reads, if any.
+    """
     with reading(agent.archive, "a Stable-Baselines3 agent"), zipfile.ZipFile(agent.archive) as archive:
         check_unpacked_size(agent.archive, archive, MAX_MODEL_BYTES)
         data = json.loads(archive.read("data"))
         try:
             _check_wrappers(agent.config or {})
             _check_policy_class(data)
-            layers = _actor(data, _read_weights(agent, archive.read("policy.pth")))
-            first_weights, _ = layers[0]
-            last_weights, _ = layers[-1]
-            spaces = _checked_spaces(data, (first_weights.shape[0], last_weights.shape[1]), spaces, env)
+            weights = _read_weights(agent, archive.read("policy.pth"))
+            layers = _actor(data, weights)
+            cells = cells_in(weights, "lstm_actor", f"The agent {agent.name}")
+            first_weights = cells[0].from_input if cells else layers[0][0]
+            sizes = len(first_weights), len(layers[-1][1])
+            spaces = _checked_spaces(data, sizes, _read_by(agent, data, sizes[0], spaces, keys), env)
             if env is not None:
                 _check_arguments(agent, env)
-                _check_observation_box(agent, data, env, statistics)
-            return _network(agent, data, layers, spaces, statistics)
+            if env is not None and not _takes_a_dict(data):
+                _check_observation_box(agent, data, spaces, env, statistics)
+            return _network(agent, data, cells, layers, spaces, statistics)
         except _UnsupportedError as error:
             raise InputError(f"Cannot use the agent {agent.name}: it {error}.") from None
+
+
+def read_dense_agent(agent: SavedAgent, env: Environment) -> Imitator:
+    """Read an agent that is to be saved as a policy file, which holds only a dense network."""
+    policy = read_agent(agent, env.spaces, env)
+    if not isinstance(policy, Imitator):
+        raise InputError(f"The agent {agent.name} is not a plain dense network, so it has no policy file.")
+    return policy
 
 
 def _actor(data: Json, weights: dict[str, Array]) -> list[Linear]:
@@ -70,12 +89,43 @@ def _actor(data: Json, weights: dict[str, Array]) -> list[Linear]:
     return [layer for place in places for layer in _layers(weights, place)]
 
 
-def _network(agent: SavedAgent, data: Json, layers: list[Linear], spaces: Spaces, choice: str | None) -> Imitator:
+def _takes_a_dict(data: Json) -> bool:
+    return bool(data["observation_space"][":type:"].endswith(".Dict'>"))
+
+
+def _read_by(agent: SavedAgent, data: Json, width: int, spaces: Spaces, keys: Sequence[str]) -> Spaces:
+    """Return the spaces with only the keys that the agent reads, in its order."""
+    subject = f"The agent {agent.name}"
+    if _takes_a_dict(data):
+        parts = _saved_keys(str(data["observation_space"]["spaces"]))
+        if width_of(parts) != width:
+            raise _UnsupportedError(f"has {width} inputs, and its observation space has {width_of(parts)} numbers")
+        return reading_of_recorded_keys(parts, spaces, keys, subject)
+    if not data["observation_space"][":type:"].endswith(".Box'>"):
+        kind = data["observation_space"][":type:"]
+        raise _UnsupportedError(f"has the observation_space {kind}; a continuous Box or a Dict of them is needed")
+    if spaces.keyed or keys:
+        return reading_for([width], spaces, keys, subject).spaces
+    return spaces.flat_images()
+
+
+def _saved_keys(text: str) -> list[Part]:
+    """Read the keys of a Dict space from its printed form, whose order is that in which the agent joins them."""
+    for key, kind in re.findall(r"'([^']+)'[:,] (\w+)\(", text):
+        if kind != "Box":
+            raise _UnsupportedError(f"observes a {kind} under the key {key}; a continuous Box is needed")
+    boxes = re.findall(r"'([^']+)'[:,] Box\([^()]*\(([\d, ]*)\)", text)
+    return [Part((key,), tuple(map(int, re.findall(r"\d+", shape)))) for key, shape in boxes]
+
+
+def _network(
+    agent: SavedAgent, data: Json, cells: list[Cell], layers: list[Linear], spaces: Spaces, choice: str | None
+) -> Imitator | Layered:
     module = data["policy_class"]["__module__"]
     options = data.get("policy_kwargs") or {}
     places, default_activation = _ACTORS[module]
     activation = _activation(options.get("activation_fn"), default_activation)
-    if module == ACTOR_CRITIC_MODULE:
+    if module in (ACTOR_CRITIC_MODULE, RECURRENT_MODULE):
         rescale = bool(options.get("squash_output"))
         squash = rescale and bool(data.get("use_sde"))  # only gSDE's distribution applies the tanh
     elif module == ARS_MODULE:
@@ -93,14 +143,27 @@ def _network(agent: SavedAgent, data: Json, layers: list[Linear], spaces: Spaces
 
     file = choose_statistics(agent, data, choice)
     statistics = read_statistics(file) if file else Statistics()
-    inputs = statistics.scaling or Scaling.identity(spaces.observation_size)
-    input_limit = statistics.limit
-    if len(inputs.scale) != spaces.observation_size:
-        raise _UnsupportedError(f"has {spaces.observation_size} observations, and {file} has {len(inputs.scale)}")
-    origin = {"env": agent.env_id, "algo": agent.arguments.get("algo"), "statistics": statistics.scaling and str(file)}
+    inputs, limits = _input_scaling(statistics, file, spaces, _takes_a_dict(data))
+    origin = {"env": agent.env_id, "algo": agent.arguments.get("algo"), "statistics": statistics.scalings and str(file)}
     origin = {key: value for key, value in origin.items() if isinstance(value, str)}
-    dense = Dense(layers, activation, input_limit, output_limit, squash)
+    if cells or len(set(limits)) > 1:
+        dense = Dense(layers, activation, None, output_limit, squash)
+        return Layered(inputs, limits, cells, dense, outputs, spaces, origin)
+    dense = Dense(layers, activation, statistics.limit if statistics.scalings else None, output_limit, squash)
     return Imitator(dense, inputs, outputs, spaces, origin=origin)
+
+
+def _input_scaling(statistics: Statistics, file: Path | None, spaces: Spaces, by_key: bool) -> tuple[Scaling, Array]:
+    """Return how the agent's inputs are scaled, and the limit that each of them is then clipped to."""
+    size = spaces.observation_size
+    sizes = {part.name: part.size for part in spaces.parts}
+    if not by_key and statistics.scaling and len(statistics.scaling.scale) != size:
+        raise _UnsupportedError(f"has {size} observations, and {file} has {len(statistics.scaling.scale)}")
+    if difference := statistics.mismatch(sizes if by_key else size):
+        raise _UnsupportedError(f"does not fit {file}, which {difference}")
+    if by_key:
+        return statistics.side_by_side(sizes)
+    return statistics.scaling or Scaling.identity(size), np.full(size, statistics.limit or np.inf)
 
 
 def _read_weights(agent: SavedAgent, content: bytes) -> dict[str, Array]:
@@ -140,18 +203,14 @@ def _check_policy_class(data: Json) -> None:
     name = _class_name(data)
     extractor = str((data.get("policy_kwargs") or {}).get("features_extractor_class", "FlattenExtractor"))
     observations = data["observation_space"]
-    if "recurrent" in module:
-        raise _UnsupportedError(RECURRENT)
     if "Cnn" in name or (observations.get("dtype") == "uint8" and len(_shape(observations)) == 3):
         raise _UnsupportedError("has an image (CNN) policy; only MLP policies on vectors are supported")
-    if "MultiInput" in name:
-        raise _UnsupportedError("has a MultiInputPolicy; only MlpPolicy is supported")
     if module not in _ACTORS:
         raise _UnsupportedError(
-            f"has the policy class {module}.{name}; only the MLP policies of PPO, A2C, TRPO, ARS, DDPG, TD3, "
-            "SAC and TQC are supported"
+            f"has the policy class {module}.{name}; only the MLP policies of PPO, RecurrentPPO, A2C, TRPO, ARS, "
+            "DDPG, TD3, SAC and TQC are supported"
         )
-    if "FlattenExtractor" not in extractor:
+    if "FlattenExtractor" not in extractor and "torch_layers.CombinedExtractor" not in extractor:
         raise _UnsupportedError(f"has the features extractor {extractor}, which is not supported")
 
 
@@ -186,9 +245,8 @@ def _check_wrappers(config: dict[str, Any]) -> None:
 def _checked_spaces(data: Json, sizes: tuple[int, int], spaces: Spaces, env: Environment | None) -> Spaces:
     """Return the spaces if the agent fits them. Recorded episodes may have no action box, and then take the agent's."""
     owner = env.id if env else "the episodes"
-    for key in ("observation_space", "action_space"):
-        if not data[key][":type:"].endswith(".Box'>"):
-            raise _UnsupportedError(f"has the {key} {data[key][':type:']}; a continuous Box is needed")
+    if not data["action_space"][":type:"].endswith(".Box'>"):
+        raise _UnsupportedError(f"has the action_space {data['action_space'][':type:']}; a continuous Box is needed")
     if difference := Spaces.unbounded(*sizes).mismatch(spaces):
         cause = (env and version_that_fits(env, sizes)) or (
             "It belongs to another environment, or was trained behind a wrapper such as a time feature or a frame stack"
@@ -218,12 +276,16 @@ def _check_arguments(agent: SavedAgent, env: Environment) -> None:
             )
 
 
-def _check_observation_box(agent: SavedAgent, data: Json, env: Environment, choice: str | None) -> None:
+def _check_observation_box(agent: SavedAgent, data: Json, own: Spaces, env: Environment, choice: str | None) -> None:
     """Report another observation box, which often means a wrapper that the agent's archive does not record."""
     saved = data["observation_space"]
     if agent.config is not None and "gymnasium" not in saved[":type:"]:
         return  # the zoo lists the wrappers, and Gymnasium has since given bounds to boxes that had none
-    for key, bound in zip(("low", "high"), env.observation_box, strict=True):
+    box = env.observation_box
+    columns = env.spaces.columns_read_by(own)
+    if columns and len(box[0]) == env.spaces.observation_size:
+        box = box[0][columns], box[1][columns]
+    for key, bound in zip(("low", "high"), box, strict=True):
         text = str(saved.get(key))
         ours = _huge_as_infinite(bound)
         theirs = _huge_as_infinite(_saved_bound(text))

@@ -8,7 +8,7 @@ from typing import Any, Self, get_args
 
 from bcnoise.config.runs import POLICY, policy_file
 from bcnoise.config.settings import Algorithm
-from bcnoise.config.trust import names_c_file, names_code
+from bcnoise.config.trust import names_c_file, names_code, names_torchscript
 from bcnoise.core.errors import InputError, UnconfirmedCodeError
 from bcnoise.core.files import Json
 from bcnoise.core.objects import is_label, label_for, labelled_object, name_of_code, object_named, short_name
@@ -16,7 +16,9 @@ from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import Spaces
 from bcnoise.experts.c_policy import compile_policy, read_description
 from bcnoise.experts.controller import Controller
+from bcnoise.experts.get_action import acts_by_get_action
 from bcnoise.experts.onnx_policy import declared_precautions, declared_spaces, read_onnx
+from bcnoise.experts.rsl_rl import read_checkpoint
 from bcnoise.experts.sb3 import read_agent
 from bcnoise.experts.sb3_objects import (
     BarePolicy,
@@ -26,6 +28,8 @@ from bcnoise.experts.sb3_objects import (
     settles_its_statistics,
     weights_fingerprint,
 )
+from bcnoise.experts.torchscript import read_torchscript
+from bcnoise.experts.wiring import Wiring
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.imitator.files import read_header, read_policy
 from bcnoise.imitator.own_code import Confirmed
@@ -36,7 +40,8 @@ BUNDLED = "bundled"
 _BUNDLED_FOLDER = Path(__file__).parent / "bundled"
 _FORMS = (
     "Give --expert as an RL Zoo agent (ppo, td3, sac, ...), hf:OWNER/REPO, module:name, or the path of a zoo "
-    "folder, an SB3 .zip, an ONNX file, a bcnoise run or a policy file; `bcnoise expert train` makes one."
+    "folder, an SB3 .zip, an ONNX or TorchScript file, an rsl_rl checkpoint, a bcnoise run or a policy file; "
+    "`bcnoise expert train` makes one."
 )
 
 
@@ -50,6 +55,7 @@ class Request:
     statistics: str | None = None
     confirmed: Confirmed = field(default_factory=Confirmed)
     role: str = "expert"
+    wiring: Wiring = field(default_factory=Wiring)
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,11 @@ class PolicySpec(ABC):
         """Say whether --statistics may be meant for it."""
         return self.is_sb3
 
+    @property
+    def has_named_outputs(self) -> bool:
+        """Say whether --expert-output can be meant for it."""
+        return False
+
     def made_for(self) -> str | None:
         """Give the environment that its files say it was made for."""
         return None
@@ -149,7 +160,7 @@ class _Agent(PolicySpec):
 
     def read(self, request: Request) -> Policy:
         agent = find_agent(self.locate(request))
-        return read_agent(agent, request.spaces.flat_images(), request.env, request.statistics)
+        return read_agent(agent, request.spaces, request.env, request.statistics, request.wiring.reads)
 
 
 class ZooAgent(_Agent):
@@ -216,11 +227,12 @@ class Code(PolicySpec):
         if is_label(self.text) and isinstance(given, Policy):
             return given
         owner = sb3_object(given)
+        keys = request.wiring.reads
         if owner is None:
-            return Controller(self.text, request.spaces.without_camera(), request.role)
+            return Controller(self.text, request.spaces.without_camera(), request.role, keys)
         if is_algorithm(owner):
-            return read_algorithm(owner, self.text, request.spaces.flat_images(), request.env, request.statistics)
-        return BarePolicy(self.text, request.spaces.without_camera(), request.role, request.statistics)
+            return read_algorithm(owner, self.text, request.spaces, request.env, request.statistics, keys)
+        return BarePolicy(self.text, request.spaces.without_camera(), request.role, request.statistics, keys)
 
 
 class _OnDisk(PolicySpec):
@@ -272,7 +284,37 @@ class CFile(_OnDisk):
         return compile_policy(path)
 
 
-class OnnxFile(_OnDisk):
+class _Network(_OnDisk):
+    """This spec is the path of a network that may have several outputs."""
+
+    @property
+    def has_named_outputs(self) -> bool:
+        return True
+
+
+class TorchScriptFile(_Network):
+    """This spec is the path of a TorchScript file. It holds code, so config/trust.py has the user name it."""
+
+    @classmethod
+    def matches(cls, text: str) -> bool:
+        return names_torchscript(text)
+
+    def read(self, request: Request) -> Policy:
+        return read_torchscript(self.existing(), request.spaces, request.wiring)
+
+
+class RslRlCheckpoint(_Network):
+    """This spec is the path of a checkpoint that rsl_rl saved while it trained."""
+
+    @classmethod
+    def matches(cls, text: str) -> bool:
+        return text.lower().endswith((".pt", ".pth")) and not Path(text).expanduser().is_dir()
+
+    def read(self, request: Request) -> Policy:
+        return read_checkpoint(self.existing(), request.spaces, request.wiring)
+
+
+class OnnxFile(_Network):
     """This spec is the path of an ONNX file, whichever program wrote it."""
 
     @classmethod
@@ -286,7 +328,7 @@ class OnnxFile(_OnDisk):
         return declared_spaces(self.path)
 
     def read(self, request: Request) -> Policy:
-        return read_onnx(self.existing(), request.spaces.flat_images())
+        return read_onnx(self.existing(), request.spaces, request.wiring)
 
 
 class PolicyFile(_OnDisk):
@@ -341,7 +383,7 @@ class AgentFiles(_OnDisk, _Agent):
 
 # The first kind that matches is taken.
 _BY_NAME = (Bundled, ZooAgent, HubAgent, Code)
-_BY_PATH = (CFile, OnnxFile, PolicyFile, AgentFiles)
+_BY_PATH = (CFile, TorchScriptFile, OnnxFile, RslRlCheckpoint, PolicyFile, AgentFiles)
 
 
 def parse_spec(text: str | None, under_test: bool = False) -> PolicySpec:
@@ -362,12 +404,15 @@ def spec_of(given: Any) -> Any:
     """Give the text for a policy that the Python API was given. What is of no known kind is left to be refused."""
     if isinstance(given, dict) and "path" in given:  # the result of `train`
         return given["path"]
-    if isinstance(given, Controller) and not isinstance(given, BarePolicy):  # that one holds its statistics
-        return name_of_code(given.target) if is_label(given.spec) else given.spec
+    # A bare policy holds its statistics, and a controller may hold its keys, which the code's name would lose.
+    if isinstance(given, Controller) and not (isinstance(given, BarePolicy) or given.reads):
+        return spec_of(given.target) if is_label(given.spec) else given.spec
     if isinstance(given, Policy):
         return label_for(given, given.fingerprint)
     if (owner := sb3_object(given)) is not None:
         return label_for(owner, weights_fingerprint(owner))
+    if acts_by_get_action(given) and not callable(given):
+        return label_for(given)
     return name_of_code(given)
 
 

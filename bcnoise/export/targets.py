@@ -14,7 +14,8 @@ from bcnoise.core.notices import warn
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.experts.c_policy import compile_policy, find_compiler
-from bcnoise.experts.onnx_policy import OnnxPolicy, OnnxWindowed
+from bcnoise.experts.onnx_graph import Graph
+from bcnoise.experts.onnx_policy import OnnxWindowed, exported_policy
 from bcnoise.export.comparing import actions_along, farthest_from_zero
 from bcnoise.export.to_c import to_c
 from bcnoise.export.to_onnx import to_onnx
@@ -61,9 +62,9 @@ def _for_onnx(source: Source) -> Converted:
     when = f"as ONNX. {_TRACING}"
     with policy.encoder.blamed(when), blaming_head(policy.head, when):
         content = to_onnx(policy)
-        graph = OnnxPolicy(source.name, content, unclipped, "actions")
+        graph = Graph(source.name, content)
         spaces = policy.spaces.with_box(unclipped.low, unclipped.high)
-        running = graph if policy.maps_rows else OnnxWindowed(graph, policy.window, spaces)
+        running = exported_policy(graph, unclipped) if policy.maps_rows else OnnxWindowed(graph, policy.window, spaces)
         actions = actions_along(running, source.episodes)
     has_own_code = "model" in policy.encoder.describe() or policy.head.name not in HEADS
     return Converted({source.name: content}, policy, actions, f"{_TRACING}." if has_own_code else _ROUNDING, running)

@@ -1,8 +1,10 @@
 """An adapted policy acts in an environment that has more observations than it reads, or has them in another form."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
+
+import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import Act, Policy, Scene
@@ -67,9 +69,23 @@ class _Adapted(Policy):
         return self.policy.along(replace(episode, observations=rows), seed)
 
     def __call__(self, observations: Any) -> Array:
+        return self.policy(observations if self.spaces.images else self._own(observations))
+
+    def episode(self, seed: int | None = None) -> Callable[[Any], Array]:
         if self.spaces.images:
-            return self.policy(observations)
-        return self.policy(self.spaces.flatten(observations)[..., self.columns])
+            return super().episode(seed)
+        step = self.policy.episode(seed)
+        return lambda observation: step(self._own(observation))
+
+    def _own(self, observations: Any) -> Any:
+        """Return what the policy reads of a user's observations. The keys that it does not read may be left out."""
+        own = self.policy.spaces
+        if own.keyed and self.spaces.keyed:
+            if isinstance(observations, Mapping):
+                return observations
+            if np.shape(observations)[-1:] == (own.observation_size,) != (self.spaces.observation_size,):
+                return observations
+        return self.spaces.flatten(observations)[..., self.columns]
 
     def with_spaces(self, spaces: Spaces) -> Self:
         inner = self.policy.spaces.with_box(spaces.low, spaces.high)
@@ -82,6 +98,18 @@ class _Adapted(Policy):
     @property
     def memoryless(self) -> bool:
         return self.policy.memoryless
+
+    @property
+    def why_it_has_memory(self) -> str | None:
+        return self.policy.why_it_has_memory
+
+    @property
+    def is_random(self) -> bool:
+        return self.policy.is_random
+
+    @property
+    def reads(self) -> tuple[str, ...] | None:
+        return self.policy.reads
 
     @property
     def parameters(self) -> int | None:

@@ -3,18 +3,57 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import TypeVar
 
 import numpy as np
 
-from bcnoise.config.settings import Fitting, Seeing
+from bcnoise.config.settings import Fitting, Seeing, StudySettings, TrainSettings
 from bcnoise.core.column_names import matching
 from bcnoise.core.errors import InputError
 from bcnoise.core.images import with_side
+from bcnoise.core.notices import tell
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.encoders.own import OwnModel
 from bcnoise.imitator.own_code import head_named
 from bcnoise.imitator.windows import Window
+
+S = TypeVar("S", TrainSettings, StudySettings)
+
+# A simulator has these keys for training alone, and a deployed policy would not get them.
+_PRIVILEGED = ("privileged*", "critic", "teacher")
+
+
+def observing_as_its_teacher(given: S, recorded: Spaces, reads: Sequence[str] | None) -> S:
+    """Fill in --observe with the keys that the expert `reads`, or with all if that is unknown, less privileged ones.
+
+    Work that is resumed or repeated keeps what it had, and a camera that the user adds is what the imitator sees.
+    """
+    is_settled = given.observe or given.resume or given.provenance.saw_everything
+    if is_settled or not recorded.keyed or recorded.without_camera().images != recorded.images:
+        return given
+    allowed = [name for name in recorded.names if not _is_privileged(name)]
+    if not allowed:
+        raise InputError(
+            f"Every key of the observation is privileged: {', '.join(recorded.names)}. Say which of them the imitator "
+            "may see with --observe."
+        )
+    shared = [name for name in allowed if name in (reads or ())]
+    chosen = shared or allowed
+    if chosen == recorded.names:
+        return given
+    unseen = ", ".join(name for name in recorded.names if name not in chosen)
+    seen = f"The imitator sees {', '.join(chosen)}"
+    if set(chosen) == set(reads or ()):
+        tell(f"{seen}, as its expert does, and not {unseen}. --observe chooses otherwise.")
+    else:
+        teacher = f" Its expert reads {', '.join(reads)}." if reads else ""
+        tell(f"{seen}, and not {unseen}.{teacher} --observe chooses otherwise.")
+    return given.model_copy(update={"observe": tuple(chosen)})
+
+
+def _is_privileged(name: str) -> bool:
+    return any(fnmatchcase(key, pattern) for key in name.lower().split(".") for pattern in _PRIVILEGED)
 
 
 def blueprint_for(settings: Fitting, recorded: Spaces, column_names: Sequence[str] | None = None) -> Blueprint:

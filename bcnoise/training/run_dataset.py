@@ -9,7 +9,7 @@ from dataclasses import replace
 from bcnoise import migrations
 from bcnoise.config.folders import check_same_expert
 from bcnoise.config.runs import Run, RunRecord
-from bcnoise.config.settings import Provenance
+from bcnoise.config.settings import OF_THE_EXPERT, Provenance
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import Json, library_versions, new_folder, relative_path
 from bcnoise.core.formats import RUN_RECORD
@@ -76,7 +76,7 @@ def check_same_sources(provenance: Provenance, sources: Sources) -> None:
         return
     dataset = sources.stored
     if dataset is None:
-        if stored["digest"] != now["digest"] and not provenance.flags & {"expert", "statistics", "env"}:
+        if stored["digest"] != now["digest"] and not provenance.flags & {"expert", "env", *OF_THE_EXPERT}:
             raise InputError(
                 f"The expert {now['source']} is no longer the one that this run cloned. "
                 "To clone it as it is now, name it with --expert."

@@ -1,12 +1,13 @@
 """A run learns from an expert in an environment or from a stored dataset, and that decides its recipe."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bcnoise.config.conflicts import without_overruled_success
 from bcnoise.config.recipes import JOINTS, recipe_for
-from bcnoise.config.settings import DEFAULT_EPISODES, TrainSettings
+from bcnoise.config.settings import DEFAULT_EPISODES, OF_THE_EXPERT, TrainSettings
 from bcnoise.config.trust import check_confirmed
 from bcnoise.config.validation import validate
 from bcnoise.core.errors import InputError
@@ -21,7 +22,7 @@ from bcnoise.datasets.copies import census
 from bcnoise.datasets.joints import actions_follow_the_joints
 from bcnoise.datasets.manifest import MANIFEST, Manifest, manifest_for
 from bcnoise.datasets.store import Dataset, open_dataset
-from bcnoise.experts.checks import checked_expert
+from bcnoise.experts.checks import checked_expert, opened_expert, tried_expert
 from bcnoise.experts.loading import Expert
 from bcnoise.experts.specs import parse_spec
 from bcnoise.imitator.blueprint import Blueprint
@@ -35,7 +36,7 @@ from bcnoise.sim.loop import Rollout
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.training.devices import device_for
 from bcnoise.training.methods import check_all_are_used, method_for
-from bcnoise.training.observing import blueprint_for, observed_spaces
+from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.queries import Oracle, oracle_for
 
 
@@ -117,9 +118,11 @@ def open_sources(given: TrainSettings) -> Sources:
 def _from_the_expert(given: TrainSettings) -> Sources:
     assert given.env is not None
     env = environment_for(given.env, given, camera=given.camera)
+    expert = opened_expert(parse_spec(given.expert).absolute, env, given)
+    given = observing_as_its_teacher(given, env.spaces, expert.reads)
     settings = given.following(recipe_for(pictures=bool(observed_spaces(given, env.spaces).images), expert=True))
     blueprint = blueprint_for(settings, env.spaces)
-    env, expert = checked_expert(parse_spec(settings.expert).absolute, env, settings)
+    env, expert = tried_expert(env, expert, settings)
     if not settings.resume:
         check_writable(Path("data"), "The demonstrations go there: run the command in another directory.")
     filled = as_opened(env) | {"expert": expert.spec, "episodes": settings.episodes or DEFAULT_EPISODES}
@@ -145,6 +148,7 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
             env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
 
     spaces = replace(env.spaces, images=dataset.spaces.images) if env else dataset.spaces
+    settings = observing_as_its_teacher(settings.with_provenance(given.provenance), spaces, _read_by(dataset, expert))
     settings = _following_its_recipe(settings, dataset, spaces)
     blueprint = blueprint_for(settings, spaces, dataset.observation_columns)
     if env and CAMERA not in blueprint.spaces.names:
@@ -160,6 +164,14 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
     opened = as_opened(env) if env else {"env": None}
     settings = settings.model_copy(update=opened | {"expert": expert and expert.spec})
     return Sources(settings, blueprint, env, expert, dataset, noise)
+
+
+def _read_by(dataset: Dataset, expert: Expert | None) -> Sequence[str] | None:
+    """Return the keys that the dataset's labels were computed from, as it records them or as its expert shows."""
+    recorded = dataset.manifest.expert
+    if recorded and recorded.reads:
+        return recorded.reads
+    return expert.reads if expert else None
 
 
 def _as_recorded(given: TrainSettings, dataset: Dataset, count: int, noise: Noise | None) -> TrainSettings:
@@ -250,6 +262,6 @@ def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
     )
     recorded["expert"] = manifest.expert.spec if manifest.expert else None
     if given.expert is None or parse_spec(given.expert).absolute == recorded["expert"]:
-        recorded["statistics"] = manifest.statistics
+        recorded |= manifest.model_dump(include=set(OF_THE_EXPERT))
     check_confirmed(dataset.folder / MANIFEST, recorded, given.model_dump())
     return without_overruled_success(recorded, given.model_dump())

@@ -16,7 +16,7 @@ from bcnoise.datasets.audit import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, mean_interval
 from bcnoise.evaluation.samples import Returns
 from bcnoise.evaluation.summaries import TrainedExpert
-from bcnoise.experts.sb3 import read_agent
+from bcnoise.experts.sb3 import read_dense_agent
 from bcnoise.experts.zoo_folder import find_agent
 from bcnoise.experts.zoo_training import train_agent
 from bcnoise.imitator.policy import Imitator
@@ -44,7 +44,7 @@ def train_expert(settings: ExpertSettings) -> TrainedExpert:
 
 def keep_best(checkpoints: Sequence[Path], env: Environment, settings: ExpertSettings, folder: Path) -> TrainedExpert:
     """Save the checkpoint that does best. It is seldom the last, since returns go up and down late in training."""
-    networks = [read_agent(find_agent(path), env.spaces.flat_images(), env) for path in checkpoints]
+    networks = [read_dense_agent(find_agent(path), env) for path in checkpoints]
     with Workers(settings.workers) as workers:
         validation = EpisodePlan(env, settings.seed, settings.eval_episodes // 2, "validation")
         scores = [returns.values.mean() for returns in _returns(networks, validation, workers, "Choosing a checkpoint")]

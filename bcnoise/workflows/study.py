@@ -32,7 +32,7 @@ from bcnoise.evaluation.sampling import Sampling
 from bcnoise.evaluation.scores import Scores
 from bcnoise.evaluation.studies import FinishedRun, StudyResults, summarise_study
 from bcnoise.evaluation.summaries import Study
-from bcnoise.experts.checks import checked_expert
+from bcnoise.experts.checks import opened_expert, tried_expert
 from bcnoise.experts.specs import parse_spec
 from bcnoise.imitator.adapting import given_everything
 from bcnoise.imitator.blueprint import Blueprint
@@ -51,7 +51,7 @@ from bcnoise.sim.workers import Workers
 from bcnoise.training.arms import Treatment, treatments_of
 from bcnoise.training.devices import device_for
 from bcnoise.training.methods import check_all_are_used
-from bcnoise.training.observing import blueprint_for, observed_spaces
+from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.origins import origin_of
 from bcnoise.training.selection import COMPARED_EPISODES, selected_checkpoint
 from bcnoise.training.sources import Sources
@@ -59,6 +59,8 @@ from bcnoise.training.sources import Sources
 
 def study(given: StudySettings) -> Study:
     env = environment_for(given.env, given, camera=given.camera)
+    expert = opened_expert(given.expert, env, given)
+    given = observing_as_its_teacher(given, env.spaces, expert.reads)
     # The study's own flags choose its one recipe, so no arm can change another.
     settings = given.following(recipe_for(pictures=bool(observed_spaces(given, env.spaces).images), expert=True))
     settings = with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
@@ -66,7 +68,7 @@ def study(given: StudySettings) -> Study:
     check_all_are_used(given.provenance.named, [one.settings(0, settings) for one in treatments], "--methods")
     blueprints = [_checked_blueprint(treatment.settings(0, settings), env, settings) for treatment in treatments]
 
-    env, expert = checked_expert(given.expert, env, given)
+    env, expert = tried_expert(env, expert, given)
     settings = settings.model_copy(update=as_opened(env) | {"expert": parse_spec(given.expert).absolute})
     env = past_interrupted_starts(env, settings.resume, _most_episodes(settings, treatments))
     plan = EpisodePlan(env, settings.seed, settings.eval_episodes)

@@ -157,3 +157,19 @@ def test_the_readmes_command_runs_and_its_run_can_be_evaluated():
     assert len(bcnoise.load_dataset(*Path("data").iterdir())) == 20
     assert torch.load(run / "last.ckpt", weights_only=True)["bcnoise"]["updates"] == 1000
     assert python(ROOT / "eval.py", run, "--episodes", 2, "--workers", 1, "--json").json["env"] == LANDER
+
+
+@pytest.mark.parametrize("number", range(3), ids=["legged robot", "Meta-World", "batched simulator"])
+def test_the_commands_of_distilling_a_teacher_run(cli, number, request):
+    shutil.copytree(ROOT / "examples", "examples")
+    line = "".join(blocks(ROOT / "docs/distilling.md", "sh")).splitlines()[number]
+    shorter = "--episodes 8 --eval-episodes 4 --snapshots 0 --workers 1 --json"
+    if "go1_policy.onnx" in line:
+        shutil.copy(request.getfixturevalue("reference") / "teachers/go1_policy.onnx", ".")
+        shorter += " --max-episode-steps 100 --steps 100 --parallel-episodes 2"
+    if "MetaWorld" in line:
+        pytest.importorskip("metaworld")
+        shorter += " --max-episode-steps 150 --steps 100"
+    result = cli("", *shlex.split(line)[1:], *shorter.split()).json
+    assert Path(result["path"], "report.html").exists()
+    assert result["held_out"]["rmse"] < result["held_out"]["baselines"]["mean"]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -64,6 +65,11 @@ class Imitator(Planning):
             actions += self.window.origins(seen[:, -1])
         return self.spaces.clip(actions)
 
+    def act(self, observations: Array) -> Array:
+        if self.plain_dense is None:
+            return super().act(observations)
+        return self.spaces.clip(self.outputs.undo(self.plain_dense(self.inputs.apply(observations))))
+
     @property
     def samples(self) -> bool:
         return self.head.samples
@@ -77,7 +83,7 @@ class Imitator(Planning):
         """Return the dense network, if nothing else is needed to compute the standardised actions."""
         return self.encoder.as_dense if self.head.outputs_are_actions else None
 
-    @property
+    @cached_property
     def plain_dense(self) -> Dense | None:
         """Return the dense network, if it alone maps one observation to one action."""
         return self.dense if self.maps_rows else None

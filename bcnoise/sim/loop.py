@@ -83,8 +83,8 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
     label = None if rollout.labeller is None else Cohorts(rollout.labeller, seeds)
     rngs = [generator(rollout.seed, rollout.purpose, index) for index in rollout.indices]
     draws = np.zeros((_DRAWS_AT_ONCE, len(seeds), spaces.action_size), spaces.low.dtype)
+    is_noisy = bool(rollout.noise)
     limit = env.cut_after or env.horizon or MAX_STEPS_WITHOUT_LIMIT
-    ages = np.zeros(len(seeds), int)
     disagreement = np.zeros(len(seeds))
     taken_over = np.zeros(len(seeds), bool)
 
@@ -95,7 +95,8 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
             raise InputError(f"{complaint} NaN or infinity in the episode with seed {seed}.")
         return values
 
-    rows = np.zeros(0, int)
+    rows = np.zeros(0, int)  # the oldest episode first
+    ages = np.zeros(0, int)
     observations = np.zeros((0, spaces.observation_size), env.observation_dtype)
     scene = engine.scene
     while engine.waiting or len(rows):
@@ -104,13 +105,14 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
             if len(begun):
                 scene = _joined(scene, engine.scene) if len(rows) else engine.scene
                 rows = np.concatenate([rows, begun])
+                ages = np.concatenate([ages, np.zeros(len(begun), int)])
                 observations = finite(np.concatenate([observations, starts]), f"{env.id} gave an observation with")
                 act.begin(begun)
                 if label is not None:
                     label.begin(begun)
 
-        draw = ages[rows] % _DRAWS_AT_ONCE
-        if rollout.noise and not draw.all():
+        draw = ages % _DRAWS_AT_ONCE
+        if is_noisy and 0 in draw.tolist():
             for row in rows[draw == 0]:
                 draws[:, row] = rollout.noise.sample(rngs[row], _DRAWS_AT_ONCE, spaces.action_size)
         noise = draws[draw, rows]
@@ -128,15 +130,17 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
         following, rewards, terminated, truncated = engine.step(executed, rows)
         finite(following, f"{env.id} gave an observation with")
         finite(rewards, f"{env.id} gave a reward of")
-        ages[rows] += 1
+        ages += 1
         ended = terminated | truncated
-        cut_off = ages[rows] >= limit
-        if not (env.cut_after or env.horizon) and (cut_off & ~ended).any():
-            raise InputError(
-                f"{env.id} has no time limit, and the episode with seed {seeds[rows[cut_off & ~ended][0]]} has not "
-                f"ended after {limit:,} steps. Set --max-episode-steps."
-            )
-        ended = ended | cut_off
+        if ages[0] >= limit:
+            cut_off = (ages >= limit) & ~ended
+            if cut_off.any() and not (env.cut_after or env.horizon):
+                raise InputError(
+                    f"{env.id} has no time limit, and the episode with seed {seeds[rows[cut_off][0]]} has not "
+                    f"ended after {limit:,} steps. Set --max-episode-steps."
+                )
+            ended = ended | cut_off
+        (over,) = ended.nonzero()
         yield _Step(
             rows,
             observations,
@@ -146,14 +150,15 @@ def _steps(rollout: Rollout, engine: Engine, seeds: Sequence[int], films: _Films
             rewards,
             terminated,
             taken_over[rows],
-            following[ended],
-            rows[ended],
+            following.take(over, axis=0),
+            rows[over],
         )
 
         observations = following
         scene = engine.scene
-        if ended.any():
+        if len(over):
             rows = rows[~ended]
+            ages = ages[~ended]
             observations = following[~ended]
             scene = replace(scene, images={name: frames[~ended] for name, frames in scene.images.items()})
 

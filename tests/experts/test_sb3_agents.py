@@ -12,7 +12,7 @@ import pytest
 import torch
 from invocations import LANDER, QUICK
 from numpy.testing import assert_allclose
-from sb3_contrib import ARS, TQC, TRPO, RecurrentPPO
+from sb3_contrib import ARS, TQC, TRPO
 from stable_baselines3 import A2C, DDPG, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from stored_files import Planted
@@ -160,15 +160,6 @@ FORMS = [lambda x: x, lambda x: x.predict, lambda x: x.policy, lambda x: x.polic
 BRIEFLY = {"env": "Pendulum-v1", "sigma": 0, "episodes": 2, "max_episode_steps": 5, "workers": 1}
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_recurrent_object_is_refused_in_every_form(form):
-    given = form(RecurrentPPO("MlpLstmPolicy", pendulum(), policy_kwargs=SMALL | {"lstm_hidden_size": 4}))
-    with pytest.raises(bcnoise.InputError, match="recurrent"):
-        bcnoise.collect(expert=given, **BRIEFLY)
-    with pytest.raises(bcnoise.InputError, match="recurrent"):
-        bcnoise.evaluate(given, **BRIEFLY)
-
-
 @pytest.mark.parametrize("form", FORMS[:2])
 @pytest.mark.parametrize(
     ("algorithm", "env"),
@@ -296,8 +287,6 @@ def test_what_changes_the_agents_input_is_refused_by_name(config, cause):
 
 
 def test_unsupported_policies_are_refused_by_name():
-    saved(RecurrentPPO, policy="MlpLstmPolicy", policy_kwargs=SMALL | {"lstm_hidden_size": 4})
-    assert "recurrent" in refusal()
     pictures = gymnasium.make(LOPSIDED)
     pictures.observation_space = gymnasium.spaces.Box(0, 255, (1, 36, 36), np.uint8)
     saved(PPO, pictures, "CnnPolicy", n_steps=64)

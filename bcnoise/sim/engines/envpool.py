@@ -33,7 +33,7 @@ class _Sizes(NamedTuple):
 
 
 # By the module of the family. A Playground robot takes up to 200 MB, and as long to make as to run an episode.
-_SIZES = {"playground": _Sizes(4, episodes_per_slot=12), "myosuite": _Sizes(10)}
+_SIZES = {"playground": _Sizes(8, episodes_per_slot=6), "myosuite": _Sizes(10)}
 _USUAL_SIZES = _Sizes(25)
 
 

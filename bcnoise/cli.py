@@ -99,7 +99,9 @@ def _run_command(words: list[str], own_process: bool) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what is left in the buffer would fail again at exit
         return _fail(f"Error: the result is saved, and cannot be printed: {error}.", error, 1)
     requirement = getattr(result, "requirement", None)
-    return _NOT_GUARANTEED if requirement and not requirement.met else 0
+    until = getattr(result, "until", None)
+    falls_short = (requirement and not requirement.met) or (until and not until.reached)
+    return _NOT_GUARANTEED if falls_short else 0
 
 
 def _print_result(command: str, result: Result, as_json: bool) -> None:

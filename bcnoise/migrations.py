@@ -33,7 +33,14 @@ if TYPE_CHECKING:
 _IN_EVERY_STORED_CONFIG = {"seed", "workers", "engine", "noise", "env_kwargs", "max_episode_steps"}
 _IN_EVERY_STORED_TRAINING = {"accelerator", "threads", "memory_budget", "clean_fraction", "dart_prior", "rounds"}
 # It leaves out these settings of a training where they have these values.
-_UNWRITTEN = {"optimizer": "adam", "select": "last", "relative_to": [], "weight_decay": 0.0, "gradient_clip": None}
+_UNWRITTEN = {
+    "optimizer": "adam",
+    "head": "mse",
+    "select": "last",
+    "relative_to": [],
+    "weight_decay": 0.0,
+    "gradient_clip": None,
+}
 
 
 def config(values: Json) -> Json:

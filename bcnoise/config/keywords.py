@@ -106,6 +106,12 @@ class Demonstrating(Settings, total=False):
     query_scale: float | None
 
 
+class Aiming(Settings, total=False):
+    until_success: float | None
+    until_score: float | None
+    remedies: str | Sequence[str] | None
+
+
 class OwnCode(Settings, total=False):
     model: Code | Sequence[Code] | None
     head: Code | Sequence[Code] | None
@@ -133,7 +139,7 @@ class CollectSettings(Simulation, Filming, total=False):
     resume: Location | None
 
 
-class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fitting, total=False):
+class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstrating, Fitting, total=False):
     env: Env | None
     expert: AnyPolicy | None
     sigma: float | None

@@ -33,6 +33,7 @@ class RunRecord(Record):
     used_starts: Json | None = None
     held_out: list[int] | None = None  # for each round, the validation episodes, if they do not follow the usual rule
     history: list[CurvePoint] = []
+    course: Json | None = None  # of a run with a target
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,18 @@ class Run:
     @property
     def checkpoint(self) -> Path:
         return self.folder / "last.ckpt"
+
+    @property
+    def rounds(self) -> Path:
+        """Return the folder in which a run with a target keeps each round's checkpoint, until it has finished."""
+        return self.folder / "rounds"
+
+    def checkpoint_of(self, round_: int) -> Path:
+        return self.rounds / f"round-{round_:04}.ckpt"
+
+    @property
+    def latest_checkpoint(self) -> Path | None:
+        return self.checkpoint if self.checkpoint.exists() else max(self.rounds.glob("round-*.ckpt"), default=None)
 
     @property
     def record(self) -> Path:

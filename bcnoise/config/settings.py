@@ -117,6 +117,7 @@ Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_from_words)]
 Name = Annotated[str, _any_case]
 SuccessWhen = Annotated[When, _any_case]
 Law = Annotated[Literal["gaussian", "uniform"], _any_case]
+Remedy = Literal["queries", "own-states", "noise", "width"]
 Algorithm = Literal["ppo", "a2c", "trpo", "ars", "ddpg", "td3", "sac", "tqc"]
 
 _ENV = "an id of Gymnasium or EnvPool, or module:Id-v0"
@@ -297,7 +298,7 @@ class Seeing(Settings):
         _BY_RECIPE["relative_to"], description="predict actions as offsets from these keys or column numbers, or none"
     )
     head: Name = Field(
-        "mse",
+        _BY_RECIPE["head"],
         description="predict the mean action (mse) or the median (l1), sample one (flow), or use your own module:Class",
     )
     image_size: Side | None = Field(None, description="resize the images that it sees to this many pixels a side")
@@ -388,7 +389,9 @@ class Demonstrating(Settings):
 
     section = "rounds and noise"
 
-    rounds: Count = Field(4, ge=1, le=1000, description="rounds of collecting and fitting in dart and dagger")
+    rounds: Count = Field(
+        4, ge=1, le=1000, description="rounds of collecting and fitting in dart and dagger; with a target, the most"
+    )
     clean_fraction: Number = Field(0, ge=0, le=1, description="share of episodes collected without noise")
     dart_prior: Number | None = Field(
         None, gt=0, description="expected total squared error per episode, to which dart scales its noise"
@@ -396,9 +399,41 @@ class Demonstrating(Settings):
     queries: Count = Field(
         0, ge=0, le=10**8, description="further labels from the expert, at observations near the demonstrated ones"
     )
-    query_scale: Number = Field(
-        0.2, gt=0, le=100, description="how far a query lies from a demonstration, in each column's standard deviations"
+    query_scale: Number | None = Field(
+        None,
+        gt=0,
+        le=100,
+        description="how far a query lies from a demonstration, in each column's standard deviations; "
+        "if omitted, at several distances",
     )
+
+
+class Aiming(Settings):
+    """With a target, a run goes on in rounds until a test shows it."""
+
+    section = "training until a target is shown"
+
+    until_success: Share | None = Field(None, description="go on in rounds until this success rate is guaranteed")
+    until_score: Number | None = Field(
+        None, gt=0, le=100, description="likewise for a score, on which random actions get 0 and the expert 1"
+    )
+    remedies: Annotated[Several[Remedy], AfterValidator(_distinct)] | None = Field(
+        None,
+        description="what the rounds may use, of queries, own-states, noise and width; "
+        "if omitted, all that the expert and the other flags allow",
+    )
+
+    @property
+    def has_target(self) -> bool:
+        return self.until_success is not None or self.until_score is not None
+
+    @model_validator(mode="after")
+    def _has_one_target(self) -> Self:
+        if self.until_success is not None and self.until_score is not None:
+            raise ValueError("give only one of --until-success and --until-score")
+        if self.remedies is not None and not self.has_target:
+            raise ValueError("--remedies changes nothing without --until-success or --until-score")
+        return self
 
 
 VARIABLE = {*Fitting.model_fields, *Demonstrating.model_fields} - {"model_kwargs", "recipe"}  # by a study
@@ -456,10 +491,22 @@ class CollectSettings(Simulation, Filming):
     resume: Location | None = Field(None, description=_RESUME)
 
 
-class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fitting):
+class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstrating, Fitting):
     """These settings describe a run: where its demonstrations come from, and how it is fitted and evaluated."""
 
-    common = ("env", "expert", "data", "sigma", "episodes", "method", "recipe", "model", "seed", "resume", "out")
+    common = (
+        "env",
+        "expert",
+        "data",
+        "until_success",
+        "until_score",
+        "sigma",
+        "episodes",
+        "model",
+        "seed",
+        "resume",
+        "out",
+    )
 
     env: str | None = Field(None, description=_ENV)
     expert: Spec | None = Field(None, description=_EXPERT)
@@ -489,6 +536,10 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Demonstrating, Fi
             raise ValueError("give --env to collect demonstrations, or --data to use stored ones")
         if self.data is not None and self.clean_fraction:
             raise ValueError("--clean-fraction is for collecting: leave out --data")
+        if self.has_target and self.data is not None:
+            raise ValueError("a run with a target collects its own episodes: give --env and --expert, and not --data")
+        if self.has_target and self.select == "best":
+            raise ValueError("a run with a target keeps the policy that acts best: leave out --select")
         if self.monitor_episodes == 1:
             raise ValueError("--monitor-episodes should be 0, or at least 2 for an interval")
         return self

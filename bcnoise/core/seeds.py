@@ -15,6 +15,8 @@ Purpose = Literal[
     "gate",
     "joint gate",
     "confirmation",
+    "screening",
+    "target",
 ]
 Use = Literal[
     "weights",
@@ -53,6 +55,8 @@ _STREAMS: dict[Purpose | Use, int] = {
     "joint gate": 18,
     "confirmation": 19,
     "slots": 20,
+    "screening": 21,
+    "target": 22,
 }
 
 

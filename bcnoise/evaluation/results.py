@@ -9,6 +9,7 @@ from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, RecipeRecord,
 from bcnoise.core.success import When
 from bcnoise.imitator.origin import Training
 from bcnoise.sim.conditions import Conditions
+from bcnoise.training.course import Estimate, Round, Test
 
 _SMALL_ALPHA = 0.2
 
@@ -284,9 +285,34 @@ class PolicyMetrics(Metrics, Heading):
     recipe: RecipeRecord | None = None
 
 
+Limit = Literal["expert", "data", "observations", "training", "margin", "episodes"]
+
+
+class Until(Record):
+    """This record says whether a run showed its target, what that took, and otherwise what limits it."""
+
+    reached: bool
+    success: float | None  # the target, which is one of these two
+    score: float | None
+    rounds: int
+    episodes: int  # that were used to train or to screen
+    steps: int  # of those
+    labels: int  # the queries among them
+    tests: int
+    test_episodes: int  # the imitator's
+    kept_round: int  # from 1 up
+    last_test: Test  # of that round's policy, which is the run's evaluation
+    tested_score: Interval | None  # in that test, with an interval that allows for every test and look
+    expert: Estimate | None  # its own success rate, if that was tested
+    limit: Limit | None
+    unseen: list[str]  # what the expert goes by and the imitator does not get
+    history: list[Round]
+
+
 class RunResult(Result, PolicyMetrics):
     """A run's result is what `train` returns, and `eval` on one policy."""
 
+    until: Until | None = None
     varied: list[Variation] | None = None
     requirement: Requirement | None = None
     python_objects: list[str] = []  # the settings that the stored files cannot rebuild

@@ -17,6 +17,7 @@ from bcnoise.reporting.study_text import study_brief
 from bcnoise.reporting.sweep_text import sweep_brief
 from bcnoise.reporting.theory_text import theory_finding, theory_tables
 from bcnoise.reporting.trials_text import describe_trials
+from bcnoise.reporting.until_text import until_text
 from bcnoise.reporting.variation_text import variation_tables, weak_spots
 
 
@@ -36,7 +37,7 @@ def _run(result: RunResult) -> list[Block]:
         if not (requirement.met or result.varied):
             sentences.append(episodes_to_pass_the_gate(result, requirement.success))
         blocks.append(paragraph(*sentences))
-    return [*blocks, *_python_objects(result.python_objects)]
+    return [*until_text(result.until), *blocks, *_python_objects(result.python_objects)]
 
 
 def _comparison(result: Comparison) -> list[Block]:

@@ -21,9 +21,11 @@ from bcnoise.reporting.outcome_text import requirement_text
 from bcnoise.reporting.page import Sections, Video, write_page
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.table_files import write_csv
+from bcnoise.reporting.until_text import rounds_table, until_text
 from bcnoise.reporting.variation_text import variation_tables, weak_spots
 
 _OF_THE_EVALUATION = "Settings of this evaluation"
+_NOT_IN_A_ROW: Json = {"varied": True, "until": {"history", "last_test"}}
 _VIDEOS = [
     Video("typical.mp4", "The expert and the imitator from the same start, in the imitator's median episode."),
     Video("worst.mp4", "The same, in the imitator's worst episode."),
@@ -51,12 +53,17 @@ def write_run_report(
     `evaluation` has the settings of an evaluation that was made apart from the training.
     """
     alone = [replace(policy, name="imitator")]
-    write_csv(folder, [{"name": policy.name} | result.model_dump(mode="json", by_alias=True, exclude={"varied"})])
+    write_csv(folder, [{"name": policy.name} | result.model_dump(mode="json", by_alias=True, exclude=_NOT_IN_A_ROW)])
     _write_episodes(folder, alone)
     if result.varied:
         rows = [{"name": one.name} | row.to_json() for one in result.varied for row in one.rows]
         write_csv(folder, rows, "varied.csv")
-    finding = [*run_text.finding(result), *weak_spots(result.varied), *requirement_text(result.requirement)]
+    finding = [
+        *until_text(result.until),
+        *run_text.finding(result),
+        *weak_spots(result.varied),
+        *requirement_text(result.requirement),
+    ]
     tables = _Tables(
         run_text.results(result), run_text.further_results(result), [*ladder(result), *certificate(result)]
     )
@@ -67,6 +74,7 @@ def write_run_report(
     with house_style():
         sections: Sections = {
             "Videos": _VIDEOS if filmed else [],
+            "Rounds": rounds_table(result.until),
             "Under other conditions": [*variation_tables(result.varied), *run_charts.variations(result.varied)],
             **_sections(alone, tables, worst=5),
         }

@@ -25,14 +25,19 @@ class EpisodePlan:
     expert_is_random: bool = False  # whether it has randomness of its own
     guard: float | None = None  # the disagreement at which the expert takes over from an imitator
     nudged: bool = False  # whether the expert's episodes are also replayed with a nudge, to estimate α
+    first: int = 0  # the index of its first episode among those of its purpose
+
+    @property
+    def indices(self) -> range:
+        return range(self.first, self.first + self.episodes)
 
     def rollout(self, actor: Actor, role: str) -> Rollout:
         """Give the episodes without noise."""
-        return Rollout(self.env, actor, self.seed, self.purpose, range(self.episodes), role=role)
+        return Rollout(self.env, actor, self.seed, self.purpose, self.indices, role=role)
 
     def noisy_rollout(self, actor: Actor, role: str) -> Rollout:
         """Give the episodes with noise, of which there are none if the plan has no noise."""
-        return replace(self.rollout(actor, role), noise=self.noise, indices=range(self.episodes if self.noise else 0))
+        return replace(self.rollout(actor, role), noise=self.noise, indices=self.indices if self.noise else ())
 
     def guarded_rollout(self, imitator: Policy) -> Rollout:
         """Give an imitator's episodes without noise, with the expert standing by if the plan has a guard."""

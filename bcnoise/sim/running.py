@@ -26,14 +26,20 @@ from bcnoise.sim.workers import Workers
 _STEPS_FOR_SCATTER = 5000
 
 
-def run_expert(plan: EpisodePlan, workers: Workers) -> ExpertRuns:
-    """Run the expert's episodes and, where actions may be taken open loop, the random ones and the nudged replays."""
+def run_expert(plan: EpisodePlan, workers: Workers, known: ExpertRuns | None = None) -> ExpertRuns:
+    """Run the expert's episodes and, where actions may be taken open loop, the random ones and the nudged replays.
+
+    The episodes without noise and the random ones are not run again if they are `known`.
+    """
+    known = known or ExpertRuns()
     expert = plan.expert
     if expert is None:
         return ExpertRuns()
     env = plan.env
     rollout = plan.rollout(expert, "expert")
-    clean, noisy = gather([rollout, plan.noisy_rollout(expert, "expert")], workers, "Running the expert")
+    without_noise = replace(rollout, indices=()) if known.clean else rollout
+    clean, noisy = gather([without_noise, plan.noisy_rollout(expert, "expert")], workers, "Running the expert")
+    clean = list(known.clean) or clean
     check_info_keys(env, [*clean, *noisy])
     can_be_asked = plan.expert_is_random and expert.replayable
     can_be_nudged = plan.nudged and env.open_loop and env.seeded and not env.spaces.images
@@ -42,7 +48,7 @@ def run_expert(plan: EpisodePlan, workers: Workers) -> ExpertRuns:
         noisy,
         clean_scatter=_scatter_along(expert, clean) if can_be_asked else None,
         noisy_scatter=_scatter_along(expert, noisy) if can_be_asked and noisy else None,
-        random_returns=random_returns(plan, workers),
+        random_returns=random_returns(plan, workers) if known.random_returns is None else known.random_returns,
         nudged=nudged_replays(rollout, clean, workers) if can_be_nudged else (),
     )
 
@@ -86,28 +92,29 @@ def run_imitator(
 
 
 def run_until_decided(
-    plan: EpisodePlan,
-    imitators: Sequence[Policy],
+    rollouts: Sequence[Rollout],
     deciding_count: Callable[[Sequence[Sequence[Episode]]], int | None],
     workers: Workers,
+    stops: Sequence[int] = (),
 ) -> list[list[Episode]]:
-    """Run the imitators without noise until some first episodes of theirs decide a gate, or the plan has no more.
+    """Run the rollouts side by side until some first episodes of theirs decide a question, or they have no more.
 
-    Episodes that ran beside the deciding one are dropped, so that the result does not depend on the workers.
+    The question is asked after each of `stops` episodes, or else whenever all workers have run a block. Episodes that
+    ran beside the deciding one are dropped, so that the result does not depend on the workers.
     """
-    groups: list[list[Episode]] = [[] for _ in imitators]
-    at_once = plan.env.block_size * (1 if plan.env.in_this_process else workers.count)
-    count = None
-    with progress("Running the gate", plan.episodes, "episodes") as advance:
-        while count is None and len(groups[0]) < plan.episodes:
-            done = len(groups[0])
-            indices = range(done, min(done + at_once, plan.episodes))
-            rollouts = [replace(plan.guarded_rollout(imitator), indices=indices) for imitator in imitators]
-            for group, episodes in zip(groups, gather(rollouts, workers, "Running the gate"), strict=True):
+    env = rollouts[0].env
+    total = len(rollouts[0].indices)
+    at_once = env.block_size * (1 if env.in_this_process else workers.count)
+    groups: list[list[Episode]] = [[] for _ in rollouts]
+    with progress("Running the gate", total, "episodes") as advance:
+        for start, stop in itertools.pairwise([0, *(stops or range(at_once, total, at_once)), total]):
+            parts = [replace(rollout, indices=rollout.indices[start:stop]) for rollout in rollouts]
+            for group, episodes in zip(groups, gather(parts, workers, "Running the gate"), strict=True):
                 group += episodes
-            count = deciding_count(groups)
-            advance(len(indices))
-    return [group[:count] for group in groups]
+            advance(stop - start)
+            if count := deciding_count(groups):
+                return [group[:count] for group in groups]
+    return groups
 
 
 def episodes_of(rollout: Rollout) -> Iterator[Episode]:

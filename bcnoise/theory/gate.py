@@ -43,10 +43,15 @@ def is_refuted(succeeded: Array, required: float, delta: float) -> Array:
     return np.asarray(wealth(failed / (1 - required) - 1) >= 1 / delta)
 
 
+def would_show(successes: Array, failures: Array, required: float, delta: float) -> Array:
+    """Say, for each pair of counts, whether a gate that ended with them would have shown the required rate."""
+    return _log_wealth(successes, failures, required) >= -math.log(delta)
+
+
 def episodes_to_pass(required: float, rate: float, delta: float) -> int | None:
     """Return the fewest episodes that show `required` if the share `rate` succeeds, or None if too many are needed."""
     counts = np.arange(1, _MOST_EPISODES + 1)
-    enough = _log_wealth(rate * counts, (1 - rate) * counts, required) >= -math.log(delta)
+    enough = would_show(rate * counts, (1 - rate) * counts, required, delta)
     return int(counts[np.argmax(enough)]) if rate > required and enough.any() else None
 
 

@@ -24,6 +24,7 @@ from bcnoise.training.fit import Fit, fit
 from bcnoise.training.job import Job
 from bcnoise.training.methods import Method, method_for
 from bcnoise.training.monitor import Monitor
+from bcnoise.training.origins import Share
 from bcnoise.training.rounds import Round, Slot, plan_rounds
 from bcnoise.training.sources import Sources
 
@@ -35,6 +36,7 @@ class Clone:
     fit: Fit
     noise: Noise
     data: TrainingData
+    share: Share | None = None  # if the settings do not say what it has learnt from
 
 
 def clone(
@@ -104,7 +106,7 @@ def _collect_round(
     *earlier, current = rounds
 
     def first_episode() -> Episode:
-        _collect(episodes, demonstration, current.slots[len(episodes) : 1], workers)
+        collect(episodes, demonstration, current.slots[len(episodes) : 1], workers)
         return episodes[0]
 
     if not earlier:
@@ -113,11 +115,11 @@ def _collect_round(
         raise InputError("The run's dataset has lost episodes that it had trained on. Start anew with --config.")
     else:
         rollout = method.later_round(demonstration, given_everything(previous.policy), earlier[-1].unseen(episodes))
-    _collect(episodes, rollout, current.slots[len(episodes) - current.positions.start :], workers)
+    collect(episodes, rollout, current.slots[len(episodes) - current.positions.start :], workers)
     return rollout.noise
 
 
-def _collect(episodes: Dataset | list[Episode], template: Rollout, slots: Iterable[Slot], workers: Workers) -> None:
+def collect(episodes: Dataset | list[Episode], template: Rollout, slots: Iterable[Slot], workers: Workers) -> None:
     for block in stream(_rollouts(template, slots), workers, "Collecting"):
         episodes.extend(block)
 

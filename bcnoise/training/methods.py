@@ -117,7 +117,8 @@ METHODS: dict[str, type[Method]] = {method.name: method for method in (BC, DART,
 def method_for(settings: TrainSettings) -> Method:
     """Return the method that the settings name, once it has checked them."""
     method = chosen_from(METHODS, "method", settings.method)(settings)
-    method.check()
+    if not settings.has_target:  # whose rounds are only a limit
+        method.check()
     return method
 
 

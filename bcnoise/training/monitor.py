@@ -15,7 +15,7 @@ from bcnoise.imitator.adapting import given_everything
 from bcnoise.imitator.policy import Imitator
 from bcnoise.training.batches import snapshot_updates
 from bcnoise.training.fit import Observer
-from bcnoise.training.origins import origin_of
+from bcnoise.training.origins import Share, origin_of
 from bcnoise.training.sources import Sources
 
 Values = dict[str, float]  # by their tags in TensorBoard
@@ -53,9 +53,12 @@ class Monitor:
             self._on_losses, partial(self._on_snapshot, noise), snapshots, self._run.checkpoint, round_, noise
         )
 
-    def _on_snapshot(self, noise: Noise, update: int, imitator: Imitator) -> None:
-        origin = origin_of(imitator, self._sources, self._dataset, noise, update)
+    def save_snapshot(self, noise: Noise, update: int, imitator: Imitator, share: Share | None = None) -> None:
+        origin = origin_of(imitator, self._sources, self._dataset, noise, update, share)
         replace(imitator, origin=origin.to_json()).save(self._run.snapshot(update))
+
+    def _on_snapshot(self, noise: Noise, update: int, imitator: Imitator) -> None:
+        self.save_snapshot(noise, update, imitator)
         if self._score is None:
             return
         try:

@@ -12,6 +12,7 @@ from bcnoise.core.column_names import matching
 from bcnoise.core.errors import InputError
 from bcnoise.core.images import with_side
 from bcnoise.core.notices import tell
+from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.encoders.own import OwnModel
@@ -164,3 +165,25 @@ def _anchors(finder: _Finder, words: Sequence[str], observed: list[int]) -> tupl
             f"--relative-to names column {unseen[0]}, which the imitator does not see. Add it to --observe."
         )
     return tuple(observed.index(at) for at in columns)
+
+
+def unseen_by_the_imitator(
+    blueprint: Blueprint, recorded: Spaces, expert: Policy, reads: Sequence[str] | None
+) -> list[str]:
+    """Name what the expert may go by and the imitator does not get. `reads` are the expert's keys, if known."""
+    own = blueprint.spaces
+    seen = set(own.columns) if own.whole else set(range(own.observation_size))
+    unseen = []
+    for name, positions in recorded.named(np.arange(recorded.observation_size)[None]).items():
+        missing = [at for at in positions.ravel().tolist() if at not in seen]
+        if not missing or (reads and name not in reads):
+            continue
+        whole_key = name and len(missing) == positions.size
+        unseen.append(f"the key {name}" if whole_key else f"the columns {', '.join(map(str, missing))}")
+    read_images = [part.name for part in recorded.without_camera().images if not reads or part.name in reads]
+    unseen += [f"the image {name}" for name in read_images if name not in own.names]
+    if not expert.replayable:
+        unseen.append("the simulator's info")
+    elif expert.why_it_has_memory:
+        unseen.append("earlier steps")
+    return unseen

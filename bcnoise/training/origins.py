@@ -1,7 +1,9 @@
 """A trained policy records how it was made, so that its file is all that `eval` needs."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from bcnoise.config.settings import TrainSettings
 from bcnoise.config.yaml_files import stored_settings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
@@ -16,14 +18,29 @@ from bcnoise.training.rounds import plan_rounds
 from bcnoise.training.sources import Sources
 
 
-def origin_of(imitator: Imitator, sources: Sources, episodes: Sequence[Episode], noise: Noise, updates: int) -> Origin:
-    """Record how an imitator was made. `episodes` are the run's dataset, or a study's run's, which are not stored."""
+class Share(NamedTuple):
+    """A share is how many of a run's first episodes, and of its queries, one policy has learnt from."""
+
+    episodes: int
+    queries: int
+
+
+def origin_of(
+    imitator: Imitator,
+    sources: Sources,
+    episodes: Sequence[Episode],
+    noise: Noise,
+    updates: int,
+    share: Share | None = None,
+) -> Origin:
+    """Record how an imitator was made. `episodes` are the run's dataset, or a study's run's, which are not stored.
+
+    Without a `share`, it has learnt from what the settings plan for so many `updates`.
+    """
     settings = sources.settings
     dataset = episodes if isinstance(episodes, Dataset) else None
-    count = min(len(episodes), settings.episodes or 0)
+    count, queries = share or _planned_share(settings, len(episodes), updates)
     counted = census_of(episodes, count) if dataset is None else census(dataset, count)
-    rounds = plan_rounds(method_for(settings)) if settings.queries else []
-    queries = sum(round_.queries for round_ in rounds if round_.updates.start < updates)
     training = Training(
         method=settings.method,
         noise=noise if sources.stored is None else sources.stored_noise,
@@ -50,3 +67,9 @@ def origin_of(imitator: Imitator, sources: Sources, episodes: Sequence[Episode],
         used_starts=sources.env.used_starts if sources.env else None,
         validated_on=sorted({digest for episode in held_out for digest in (episode.identity, episode.content_digest)}),
     )
+
+
+def _planned_share(settings: TrainSettings, collected: int, updates: int) -> Share:
+    rounds = plan_rounds(method_for(settings)) if settings.queries else []
+    queries = sum(round_.queries for round_ in rounds if round_.updates.start < updates)
+    return Share(min(collected, settings.episodes or 0), queries)

@@ -14,6 +14,7 @@ from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.sim.environment import Environment
+from bcnoise.training.neighbourhood import Neighbourhood
 
 _AT_ONCE = 1000
 
@@ -26,14 +27,19 @@ class Oracle:
     expert: Actor
 
     def labelled_near(
-        self, episodes: Sequence[Episode], positions: Sequence[int], count: int, scale: float, rng: np.random.Generator
+        self,
+        episodes: Sequence[Episode],
+        positions: Sequence[int],
+        count: int,
+        scale: float | None,
+        rng: np.random.Generator,
     ) -> Episode:
-        """Label `count` steps from `positions`, each moved by Gaussian noise of `scale` times its column's spread.
+        """Label `count` observations near the episodes at `positions`, at one `scale` or else at several.
 
         The result has the form of an episode, but its steps do not follow one another.
         """
-        observations, spread = _drawn_from(episodes, positions, count, rng)
-        observations = observations + scale * spread * rng.standard_normal(observations.shape)
+        near = Neighbourhood(episodes, positions)
+        observations = near.at_several_scales(count, rng) if scale is None else near.at_one_scale(count, scale, rng)
         if self.env.observation_dtype.kind != "f":
             observations = observations.round()
         box = _bounds_that_hold(self.env.observation_box, (episodes[at] for at in positions))
@@ -54,7 +60,7 @@ class Oracle:
                 raise InputError("The expert returned NaN or infinity.")
         except InputError as error:
             error.add_note(
-                "That was at an observation that --queries made up, which the system may never reach. Lower "
+                "That was at an observation that --queries made up, which the system may never reach. Give a small "
                 "--query-scale, or narrow the environment's observation box to what the expert can answer."
             )
             raise
@@ -72,24 +78,6 @@ def _bounds_that_hold(box: tuple[Array, Array], episodes: Iterable[Episode]) -> 
     return low, high
 
 
-def _drawn_from(
-    episodes: Sequence[Episode], positions: Sequence[int], count: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Draw the observations of equally likely steps, and measure each column's spread, one episode at a time."""
-    lengths = np.array([len(episodes[at]) for at in positions])
-    shares = lengths / lengths.sum()
-    drawn = []
-    means = []
-    variances = []
-    for at, size in zip(positions, rng.multinomial(count, shares), strict=True):
-        observations = episodes[at].observations
-        drawn.append(observations[rng.integers(len(observations), size=size)])
-        means.append(observations.mean(axis=0, dtype=float))
-        variances.append(observations.var(axis=0, dtype=float))
-    between = np.square(means - shares @ np.array(means))
-    return np.concatenate(drawn), np.sqrt(shares @ (variances + between))
-
-
 def oracle_for(
     settings: TrainSettings, blueprint: Blueprint, env: Environment | None, expert: Policy | None
 ) -> Oracle | None:
@@ -98,17 +86,28 @@ def oracle_for(
         return None
     if env is None or expert is None:
         raise InputError("--queries asks the expert for further labels, and there is none. Give --env and --expert.")
-    if reason := _why_it_cannot_answer(env, expert):
-        raise InputError(f"--queries needs an expert that can label an observation by itself, and this one {reason}.")
-    if blueprint.spaces.images or blueprint.window.history > 1 or blueprint.window.chunk > 1:
-        raise InputError(
-            "A query is one made-up observation, with no picture and no steps before or after it. So --queries "
-            "cannot teach an imitator with images, --history or --chunk. Use --sigma or --method dagger."
-        )
-    needed = settings.queries * 8 * sum(env.spaces.sizes) / MIB
+    if refusal := why_no_queries(blueprint, env, expert):
+        raise InputError(refusal)
+    needed = settings.queries * query_bytes(env) / MIB
     if needed > settings.memory_budget:
         raise InputError(f"{settings.queries:,} queries need --memory-budget {int(needed) + 1} or more.")
     return Oracle(env, expert)
+
+
+def query_bytes(env: Environment) -> int:
+    return 8 * sum(env.spaces.sizes)
+
+
+def why_no_queries(blueprint: Blueprint, env: Environment, expert: Policy) -> str | None:
+    """Say why queries could not be asked or learnt from, if they could not."""
+    if reason := _why_it_cannot_answer(env, expert):
+        return f"--queries needs an expert that can label an observation by itself, and this one {reason}."
+    if blueprint.spaces.images or blueprint.window.history > 1 or blueprint.window.chunk > 1:
+        return (
+            "A query is one made-up observation, with no picture and no steps before or after it. So --queries "
+            "cannot teach an imitator with images, --history or --chunk. Use --sigma or --method dagger."
+        )
+    return None
 
 
 def _why_it_cannot_answer(env: Environment, expert: Policy) -> str | None:

@@ -88,8 +88,11 @@ def check_same_sources(provenance: Provenance, sources: Sources) -> None:
         )
 
 
-def with_starts_reserved(run: Run, sources: Sources, dataset: Dataset) -> Sources:
-    """Go past the starts that the dataset or an interrupted attempt took, and reserve those of the run."""
+def with_starts_reserved(run: Run, sources: Sources, dataset: Dataset, tested: int = 0) -> Sources:
+    """Go past the starts that the dataset or an interrupted attempt took, and reserve those of the run.
+
+    `tested` is the most episodes that the tests of a target can take.
+    """
     if sources.env is None or sources.env.used_starts is None:
         return sources
     settings = sources.settings
@@ -101,7 +104,7 @@ def with_starts_reserved(run: Run, sources: Sources, dataset: Dataset) -> Source
     monitored = (3 + 2 * settings.snapshots) * settings.monitor_episodes
     evaluated = 5 * settings.eval_episodes + 1
     env = sources.env.passing_over([attempted, dataset.manifest.used_starts])
-    env = env.reserving(collected + monitored + 2 * COMPARED_EPISODES + evaluated)
+    env = env.reserving(collected + monitored + 2 * COMPARED_EPISODES + evaluated + tested)
     assert env.used_starts is not None
     run.update_record(used_starts=env.used_starts.to_json())
     if sources.stored is None:
@@ -118,7 +121,7 @@ def _own_dataset(run: Run, record: RunRecord, sources: Sources, checkpoint: Chec
         if dataset.manifest.id == record.dataset_id and (dataset.manifest.id or _fits(run, dataset, sources)):
             return dataset
     fault = f"{folder} is now another run's dataset" if found else f"{folder} is missing"
-    if checkpoint and (checkpoint.round > 0 or not sources.repeatable):
+    if record.course or (checkpoint and (checkpoint.round > 0 or not sources.repeatable)):
         raise _refusal(f"{fault}, and the episodes that {run.folder} has trained on cannot be collected again.")
     warn(f"{fault}, so the episodes of {run.folder} are collected again.")
     return None

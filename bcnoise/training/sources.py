@@ -35,6 +35,7 @@ from bcnoise.sim.ids import family
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.training.devices import device_for
+from bcnoise.training.limits import limits_for
 from bcnoise.training.methods import check_all_are_used, method_for
 from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.queries import Oracle, oracle_for
@@ -62,6 +63,8 @@ class Sources:
     @property
     def name(self) -> str:
         """Return what the run's folder and its dataset are named after."""
+        if self.env and self.settings.has_target:
+            return f"{self.env.name}-until"
         return f"{self.env.name if self.env else 'data'}-{self.settings.method}-sigma{self.settings.sigma:g}"
 
     @property
@@ -104,7 +107,8 @@ class Sources:
 def open_sources(given: TrainSettings) -> Sources:
     """Open what a run learns from, and refuse whatever would stop the training before any episode is collected."""
     method_for(given)
-    check_all_are_used(given.provenance.named, [given], "--method")
+    if not given.has_target:
+        check_all_are_used(given.provenance.named, [given], "--method")
     sources = _from_dataset(given, open_dataset(given.data)) if given.data else _from_the_expert(given)
     device_for(given.accelerator)
     sources.oracle()
@@ -120,12 +124,17 @@ def _from_the_expert(given: TrainSettings) -> Sources:
     env = environment_for(given.env, given, camera=given.camera)
     expert = opened_expert(parse_spec(given.expert).absolute, env, given)
     given = observing_as_its_teacher(given, env.spaces, expert.reads)
-    settings = given.following(recipe_for(pictures=bool(observed_spaces(given, env.spaces).images), expert=True))
+    pictures = bool(observed_spaces(given, env.spaces).images)
+    settings = given.following(
+        recipe_for(pictures=pictures, expert=True, queries=bool(given.queries), target=given.has_target)
+    )
     blueprint = blueprint_for(settings, env.spaces)
     env, expert = tried_expert(env, expert, settings)
     if not settings.resume:
         check_writable(Path("data"), "The demonstrations go there: run the command in another directory.")
     filled = as_opened(env) | {"expert": expert.spec, "episodes": settings.episodes or DEFAULT_EPISODES}
+    if given.has_target:
+        filled |= limits_for(given, blueprint, env, expert.policy)
     return Sources(settings.model_copy(update=filled), blueprint, env, expert)
 
 
@@ -225,7 +234,8 @@ def _following_its_recipe(settings: TrainSettings, dataset: Dataset, spaces: Spa
     by_an_expert = dataset.manifest.expert is not None
     joints = not by_an_expert and JOINTS in seen.names and actions_follow_the_joints(dataset, spaces)
     labels = census(dataset, settings.episodes or 0).labels
-    followed = settings.following(recipe_for(pictures=bool(seen.images), expert=by_an_expert, joints=joints), labels)
+    recipe = recipe_for(pictures=bool(seen.images), expert=by_an_expert, joints=joints, queries=bool(settings.queries))
+    followed = settings.following(recipe, labels)
     if joints and followed.relative_to and "relative_to" not in settings.model_fields_set:
         tell(f"The actions follow {JOINTS}, so they are learnt as offsets from it. --relative-to none turns that off.")
     return followed

@@ -143,7 +143,8 @@ def _run(
     """Run the expert and each policy. A gate for a `required` success rate comes first, and may shorten the plan."""
     gated: list[list[Episode]] = [[] for _ in policies]
     if required is not None:
-        gated = run_until_decided(plan, policies, partial(reference.deciding_count, required), workers)
+        rollouts = [plan.guarded_rollout(policy) for policy in policies]
+        gated = run_until_decided(rollouts, partial(reference.deciding_count, required), workers)
         plan = replace(plan, episodes=len(gated[0]))
         reference = reference.after_a_gate()
     reference = reference.with_expert(run_expert(plan, workers))

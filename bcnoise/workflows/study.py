@@ -62,7 +62,8 @@ def study(given: StudySettings) -> Study:
     expert = opened_expert(given.expert, env, given)
     given = observing_as_its_teacher(given, env.spaces, expert.reads)
     # The study's own flags choose its one recipe, so no arm can change another.
-    settings = given.following(recipe_for(pictures=bool(observed_spaces(given, env.spaces).images), expert=True))
+    pictures = bool(observed_spaces(given, env.spaces).images)
+    settings = given.following(recipe_for(pictures=pictures, expert=True, queries=bool(given.queries)))
     settings = with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
     treatments = treatments_of(settings)
     check_all_are_used(given.provenance.named, [one.settings(0, settings) for one in treatments], "--methods")

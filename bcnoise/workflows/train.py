@@ -1,6 +1,7 @@
 """`bcnoise train` collects demonstrations, fits an imitator, evaluates it and reports."""
 
 import shlex
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -41,11 +42,13 @@ from bcnoise.training.checkpoints import read_checkpoint
 from bcnoise.training.cloning import Clone, clone
 from bcnoise.training.data import TrainingData
 from bcnoise.training.job import check_callbacks
+from bcnoise.training.learner import Learner
 from bcnoise.training.monitor import Monitor, Values
 from bcnoise.training.origins import origin_of
 from bcnoise.training.run_dataset import check_same_sources, dataset_of, fingerprints_of, with_starts_reserved
 from bcnoise.training.selection import selected_checkpoint
 from bcnoise.training.sources import Sources, open_sources
+from bcnoise.workflows.until import Pursuit, Tested, most_tested
 
 
 def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult:
@@ -63,15 +66,21 @@ def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult
     ):
         # Find out how far an interrupted run had come.
         run = Run(folder)
-        checkpoint = read_checkpoint(run.checkpoint) if run.checkpoint.exists() else None
+        checkpoint = read_checkpoint(run.latest_checkpoint) if run.latest_checkpoint else None
         dataset = dataset_of(run, sources, checkpoint)
-        sources = with_starts_reserved(run, sources, dataset)
+        sources = with_starts_reserved(run, sources, dataset, most_tested(settings))
 
         # Collect and fit.
         score = _scorer_of_snapshots(sources, workers, resumed=checkpoint is not None)
         board.arrange()
         monitor = Monitor(run, sources, dataset, checkpoint.updates if checkpoint else 0, score, board.add_scalars)
-        cloned = clone(sources, dataset, workers, callbacks, monitor, checkpoint, run.read_record().held_out)
+        tested = None
+        until = None
+        if settings.has_target:
+            learner = Learner(run, sources, dataset, workers, callbacks, monitor)
+            cloned, tested, until = Pursuit(learner, board.add_scalars).run()
+        else:
+            cloned = clone(sources, dataset, workers, callbacks, monitor, checkpoint, run.read_record().held_out)
         if sources.stored is None:
             dataset.finish()
 
@@ -85,14 +94,15 @@ def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult
         imitator.save(run.policy)
 
         # Evaluate and report.
-        reported = _evaluate(run, imitator, held_out, cloned.data, sources, workers)
+        reported = _evaluate(run, imitator, held_out, cloned.data, sources, workers, tested)
         objects = python_objects(reported.settings) + (["callbacks"] if callbacks else [])
         result = RunResult(
-            **dict(reported.metrics), warnings=warnings_so_far(), python_objects=objects, path=str(folder)
+            **dict(reported.metrics), until=until, warnings=warnings_so_far(), python_objects=objects, path=str(folder)
         )
         board.add_run(reported.settings, result)
         write_run_report(folder, result, reported, repeating_command("train", folder, settings))
         write_json(folder / METRICS, result.to_json())  # last, so that it marks a finished run
+        shutil.rmtree(run.rounds, ignore_errors=True)
     return result
 
 
@@ -105,7 +115,7 @@ def _scorer_of_snapshots(sources: Sources, workers: Workers, resumed: bool) -> C
     """Run the expert on the monitoring episodes, and give the function that holds a snapshot against it."""
     settings = sources.settings
     plan = sources.plan("monitoring", settings.monitor_episodes)
-    if not (plan and settings.monitor_episodes and settings.snapshots):
+    if settings.has_target or not (plan and settings.monitor_episodes and settings.snapshots):
         return None
     try:
         with hidden_progress():
@@ -127,7 +137,7 @@ def _scorer_of_snapshots(sources: Sources, workers: Workers, resumed: bool) -> C
 def _described(which: str, cloned: Clone, sources: Sources, dataset: Dataset) -> tuple[Imitator, HeldOut | None]:
     """Return the "last" or the "best" checkpoint with its origin, and its error on the validation episodes."""
     imitator, updates = cloned.fit.checkpoints[which]
-    origin = origin_of(imitator, sources, dataset, cloned.noise, updates)
+    origin = origin_of(imitator, sources, dataset, cloned.noise, updates, cloned.share)
     held_out = None
     if errors := action_errors(given_everything(imitator), cloned.data.held_out()):
         labels = [episode.labels for episode in cloned.data.held_out()]
@@ -144,22 +154,32 @@ def _described(which: str, cloned: Clone, sources: Sources, dataset: Dataset) ->
 
 
 def _evaluate(
-    run: Run, imitator: Imitator, held_out: HeldOut | None, data: TrainingData, sources: Sources, workers: Workers
+    run: Run,
+    imitator: Imitator,
+    held_out: HeldOut | None,
+    data: TrainingData,
+    sources: Sources,
+    workers: Workers,
+    tested: Tested | None,
 ) -> ReportedPolicy:
+    """Evaluate the policy on new episodes, or on those of its last test, and so within that test's confidence."""
     settings = sources.settings
     origin = Origin.model_validate(imitator.origin)
-    plan = sources.plan("evaluation", settings.eval_episodes)
+    plan = tested.plan if tested else sources.plan("evaluation", settings.eval_episodes)
     acting = given_everything(imitator)
     sample = next(iter(data.episodes_of(0)))
     try:
         reference = Reference.for_errors(settings, sources.evaluation_noise)
-        if plan:
+        if tested:
+            reference = tested.reference.with_expert(run_expert(tested.plan, workers, tested.experts))
+        elif plan:
             reference = Reference.on(plan, settings, trained_on=[origin.starts]).with_expert(run_expert(plan, workers))
         # The end of a single episode is no episode, and ε is about whole ones.
         if sources.stored is not None and sources.expert is None and settings.episodes != 1:
             floor = sources.stored.manifest.expert_scatter
             reference = reference.with_validation(list(data.held_out()), sources.stored_noise, floor)
-        measurement = measure(acting, reference, run_imitator(plan, acting, workers))
+        runs = run_imitator(plan, acting, workers, already_run=tested.own if tested else ())
+        measurement = measure(acting, reference, runs)
         timed_on = reference.episodes or [sample]
         found = footprint(acting, microseconds(acting, timed_on), experts_microseconds(plan, timed_on))
     except InputError as error:

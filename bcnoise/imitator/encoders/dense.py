@@ -136,6 +136,16 @@ class Dense(Encoder):
         linears[-1] = weights * old_outputs.scale / outputs.scale, outputs.apply(old_outputs.undo(biases))
         return replace(self, linears=[(w.astype(np.float32), b.astype(np.float32)) for w, b in linears])
 
+    def widened(self, hidden: Sequence[int], seed: int) -> Self:
+        """Return the network that computes the same function with wider layers. No old unit reads a new one yet."""
+        wide = self.untrained([self.widths[0], *hidden, self.widths[-1]], self.activation, seed)
+        for (weights, biases), (old_weights, old_biases) in zip(wide.linears, self.linears, strict=True):
+            inputs, outputs = old_weights.shape
+            weights[:, :outputs] = 0
+            weights[:inputs, :outputs] = old_weights
+            biases[:outputs] = old_biases
+        return wide
+
     @classmethod
     def untrained(cls, widths: Sequence[int], activation: str, seed: int) -> Self:
         """Draw the weights by torch's default law for a Linear, without its global generator."""

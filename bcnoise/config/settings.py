@@ -413,7 +413,9 @@ class Aiming(Settings):
 
     section = "training until a target is shown"
 
-    until_success: Share | None = Field(None, description="go on in rounds until this success rate is guaranteed")
+    until_success: Number | None = Field(
+        None, gt=0, le=0.999, description="go on in rounds until this success rate is guaranteed"
+    )
     until_score: Number | None = Field(
         None, gt=0, le=100, description="likewise for a score, on which random actions get 0 and the expert 1"
     )

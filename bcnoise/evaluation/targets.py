@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -31,6 +32,7 @@ def shares_of(test: int) -> int:
     return test * (test + 1)
 
 
+@cache
 def most_test_episodes(success: float | None) -> int:
     """Return the most episodes that a test for this success rate takes, or without one a test for a score."""
     if success is None:

@@ -72,7 +72,8 @@ def until_text(until: Until | None) -> list[str]:
     target = f"a score of {until.score:g}" if until.success is None else f"a success rate of {100 * until.success:g}%"
     spent = (
         f"Training and screening took {plural(until.episodes, 'episode')} with {until.steps:,} steps, and "
-        f"{until.labels:,} of the expert's labels. Tests took {plural(until.test_episodes, 'more episode')} of the imitator."
+        f"{until.labels:,} of the expert's labels. "
+        f"Tests took {plural(until.test_episodes, 'more episode')} of the imitator."
     )
     estimate = None
     if until.tested_score:
@@ -100,9 +101,7 @@ def _limit_in_words(until: Until) -> str:
         case "episodes":
             return f"No test can show it, since {until.last_test.no_guarantee}."
         case "margin":
-            return (
-                "It did about as well as the target, but a test needs a margin. Lower the target, or raise --rounds."
-            )
+            return "It did about as well as the target, but a test needs a margin. Lower the target, or raise --rounds."
         case "observations":
             return (
                 f"The likely limit is what the imitator cannot see, since the expert also has {_listed(until.unseen)}: "

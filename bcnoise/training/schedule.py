@@ -103,7 +103,7 @@ class Schedule:
         if last.plan.trial or (asks and (has_gained or len(course.rounds) < _ROUNDS_BEFORE_A_TRIAL)):
             return None
         trials: list[Trial] = []
-        if asks and max(reached, *estimates) < self.target / 2 and last.underfits:
+        if asks and max([reached, *estimates]) < self.target / 2 and last.underfits:
             trials.append("no queries")
         if self._may("width") and last.underfits and not has_gained and 2 * max(last.plan.hidden) <= _WIDEST:
             trials.append("width")

@@ -186,7 +186,7 @@ class Pursuit:
     def _try_the_expert(self, target: Target) -> None:
         """Find out whether the target lies above what the expert itself does."""
         if isinstance(target, SuccessTarget):
-            plan = self._plan(0, most_test_episodes(target.level) // 2)
+            plan = self._plan(0, most_test_episodes(target.level) // 4)
             assert plan.expert is not None
             rollout = plan.rollout(plan.expert, "expert").unfilmed()
             (episodes,) = run_until_decided([rollout], target.experts_deciding_count, self._learner.workers)

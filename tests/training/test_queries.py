@@ -128,3 +128,31 @@ def test_queries_keep_only_the_bounds_that_the_demonstrations_keep(asked):
     bcnoise.train(data=episodes, queries=2000, **BRIEF | flags | {"episodes": 3, "steps": 1})
     observations = asked[0][0].observations
     assert observations[:, 0].mean() == approx(3, abs=0.02) and np.abs(observations[:, 2]).max() == 8
+
+
+def test_without_a_scale_queries_lie_near_and_far_and_most_keep_the_columns_relation():
+    """The second column is twice the first, and the third never changes."""
+    from bcnoise.core.episodes import Episode
+    from bcnoise.training.neighbourhood import Neighbourhood
+
+    line = np.linspace(-1, 1, 200)[:, None]
+    episodes = [Episode(line * [1, 2, 0] + [0, 0, 7], line)] * 2
+    queries = Neighbourhood(episodes, [0, 1]).at_several_scales(20_000, np.random.default_rng(0))
+    off_the_line = np.abs(queries[:, 1] / 2 - queries[:, 0]) / line.std()
+    assert (queries[:, 2] == 7).all()
+    assert np.median(off_the_line) < 0.05 < 0.5 < np.quantile(off_the_line, 0.97)
+    assert 0.02 < np.mean(np.abs(queries[:, 0]) > 1.2) < 0.1  # beyond the demonstrations' ends
+
+
+def test_queries_gather_where_something_moves():
+    from bcnoise.core.episodes import Episode
+    from bcnoise.training.neighbourhood import Neighbourhood
+
+    steps = np.concatenate([np.linspace(-10, -5, 100), np.zeros(400)])[:, None]
+    queries = Neighbourhood([Episode(steps, steps)], [0]).at_several_scales(5000, np.random.default_rng(0))
+    assert np.mean(queries < -2.5) > 0.6  # where a fifth of the steps lie
+
+
+def test_queries_need_no_other_flag():
+    result = bcnoise.train(**BRIEF | {"env": "Pendulum-v1", "queries": 100, "episodes": 2, "steps": 5})
+    assert (result["recipe"]["name"], result["recipe"]["values"]["head"]) == ("queries", "l1")

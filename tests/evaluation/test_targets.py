@@ -1,0 +1,80 @@
+"""The tests of a target, on made-up episodes whose true level is known."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+
+from bcnoise.core.episodes import Episode
+from bcnoise.evaluation.outcomes import DELTA, SuccessRule
+from bcnoise.evaluation.targets import ScoreTarget, SuccessTarget, most_test_episodes, shares_of
+
+TESTS = 13  # the default rounds, each with a test, and the closing one
+
+
+class Ran(Episode):
+    """An episode with only a return and a start, which is quick to make by the thousand."""
+
+    def __init__(self, total, start):
+        vars(self).update(total=total, start=str(start), takeover=None)
+
+    total_reward = property(lambda self: self.total)
+    start_digest = course_digest = property(lambda self: self.start)
+
+
+def episodes(returns):
+    return [Ran(float(total), start) for start, total in enumerate(returns)]
+
+
+def passes_a_rate(target, rate, test, rng):
+    ran = episodes(rng.random(most_test_episodes(target.level)) < rate)
+    delta = DELTA / shares_of(test)
+    return target.is_shown([ran[: target.deciding_count([ran], delta)]], delta)
+
+
+def passes_a_score(target, own, experts, test):
+    delta = DELTA / shares_of(test)
+    for count in (*target.stops, len(own)):
+        groups = [episodes(own[:count]), episodes(experts[:count])]
+        if target.deciding_count(groups, delta):
+            break
+    return target.is_shown(groups, delta)
+
+
+def test_the_tests_shares_add_up_to_the_whole_confidence():
+    assert sum(1 / shares_of(test) for test in range(1, 1000)) == approx(0.999)
+
+
+@pytest.mark.parametrize(("rate", "fewest", "most"), [(0.799, 0, 0.05), (0.95, 0.99, 1)])
+def test_a_learner_just_under_the_rate_is_seldom_said_to_reach_it_and_a_good_one_is(rate, fewest, most):
+    rng = np.random.default_rng(0)
+    target = SuccessTarget(0.8, SuccessRule(least_return=1))
+    reached = [any(passes_a_rate(target, rate, test, rng) for test in range(1, TESTS + 1)) for _ in range(200)]
+    assert fewest <= np.mean(reached) <= most
+
+
+@pytest.mark.parametrize(("score", "fewest", "most"), [(0.949, 0, 0.05), (1.0, 0.99, 1)])
+def test_the_same_holds_of_a_score_whose_differences_are_normal(score, fewest, most):
+    rng = np.random.default_rng(0)
+    target = ScoreTarget(0.95, 0.0, np.ones(4))
+
+    def passes(test):
+        experts = rng.normal(100, 20, 256)
+        return passes_a_score(target, score * experts + rng.normal(0, 10, 256), experts, test)
+
+    assert fewest <= np.mean([any(map(passes, range(1, TESTS + 1))) for _ in range(200)]) <= most
+
+
+def test_a_scores_interval_is_students_with_a_quarter_of_the_tests_share():
+    """The expert always returns 110 and random actions 10, so the score is (return - 10) / 100."""
+    own = [100, 110] * 16
+    interval = ScoreTarget(0.9, 10.0, np.ones(4)).interval([episodes(own), episodes([110] * 32)], 0.02)
+    half = stats.t.ppf(0.995, 31) * 0.05 / np.sqrt(31)
+    assert (interval.low, interval.mean, interval.high) == approx((0.95 - half, 0.95, 0.95 + half))
+
+
+def test_a_hopeless_test_is_given_up_after_ten_episodes_unless_it_is_the_evaluation():
+    target = SuccessTarget(0.9, SuccessRule(least_return=1))
+    ran = [episodes([0, 1] * 40)]
+    assert (target.deciding_count(ran, 0.025), target.deciding_count(ran, 0.025, least=50)) == (10, 50)
+    assert [episode.start for episode in target.worst(ran)] == ["0", "2", "4", "6"]

@@ -68,11 +68,12 @@ def meta_world(task: str, seed: int) -> Row:
     """Run to the target, then within ten episodes, and then clone ten demonstrations plainly."""
     env = f"MetaWorld/{task}-v3"
     flags: Row = {"env": env, "expert": f"metaworld.policies:{scripted_experts()[task]}", "seed": seed, "workers": 1}
+    flags["alpha"] = 1  # which spares the replays that estimate it, and changes no policy or test
     free = bcnoise.train(**flags, until_success=0.9)
     # A run that needed no more is the same with the limit.
     is_within = free["until"]["episodes"] <= _DEMONSTRATIONS
     limited = free if is_within else bcnoise.train(**flags, until_success=0.9, episodes=_DEMONSTRATIONS)
-    plain = bcnoise.train(**flags, episodes=_DEMONSTRATIONS, snapshots=0, eval_episodes=2, alpha=1)
+    plain = bcnoise.train(**flags, episodes=_DEMONSTRATIONS, snapshots=0, eval_episodes=2)
     expert = free["outcomes"]["expert"]
     return (
         {"task": task, "seed": seed, "expert": [expert["successes"], expert["episodes"]]}

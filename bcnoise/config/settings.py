@@ -426,8 +426,13 @@ class Aiming(Settings):
     )
 
     @property
+    def target(self) -> float:
+        """Return the success rate or the score to reach, or 0 if there is none."""
+        return self.until_success or self.until_score or 0
+
+    @property
     def has_target(self) -> bool:
-        return self.until_success is not None or self.until_score is not None
+        return self.target > 0
 
     @model_validator(mode="after")
     def _has_one_target(self) -> Self:

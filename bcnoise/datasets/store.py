@@ -161,6 +161,12 @@ class Dataset(Sequence[Episode]):
         self.manifest.episodes = len(self)
         self._write_manifest()
 
+    def reopen(self) -> None:
+        """Mark the dataset as one that may still grow."""
+        if self.complete:
+            self.manifest.episodes = None
+            self._write_manifest()
+
     def _write_manifest(self) -> None:
         write_json(self.folder / MANIFEST, self.manifest.model_dump())
 

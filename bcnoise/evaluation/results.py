@@ -302,7 +302,7 @@ class Until(Record):
     test_episodes: int  # the imitator's
     kept_round: int  # from 1 up
     last_test: Test  # of that round's policy, which is the run's evaluation
-    tested_score: Interval | None  # in that test, with an interval that allows for every test and look
+    tested_score: Interval | None  # in that test, with an interval that allows for a rare failure
     expert: Estimate | None  # its own success rate, if that was tested
     limit: Limit | None
     unseen: list[str]  # what the expert goes by and the imitator does not get

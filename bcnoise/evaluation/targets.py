@@ -15,16 +15,14 @@ from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
 from bcnoise.evaluation import gate
 from bcnoise.evaluation.outcomes import DELTA, SuccessRule, returns_of, unaided_successes
-from bcnoise.theory.gate import episodes_to_pass, is_refuted, would_show
+from bcnoise.theory.gate import episodes_to_pass, is_refuted, mean_at_least_at_any_time, would_show, would_show_a_mean
 from bcnoise.training.course import Estimate
 
 Groups = Sequence[Sequence[Episode]]  # the imitator's episodes of a test, and for a score then the expert's
 
 _LIKELY = 0.8  # the confidence with which a test is given up, which costs only time if it is wrong
-_LONGEST_TEST = 8  # times the fewest episodes that could pass the first one
 _MOST_RETRIED = 4
-_LOOKS = (32, 64, 128, 256)  # the numbers of episodes at which a score can be shown
-_FIRST_GLANCE = 16  # at which it can only be given up
+_SCORED_AT_ONCE = 16
 
 
 def shares_of(test: int) -> int:
@@ -33,12 +31,10 @@ def shares_of(test: int) -> int:
 
 
 @cache
-def most_test_episodes(success: float | None) -> int:
-    """Return the most episodes that a test for this success rate takes, or without one a test for a score."""
-    if success is None:
-        return _LOOKS[-1]
-    fewest = episodes_to_pass(success, 1, DELTA / shares_of(1))
-    return _LONGEST_TEST * max(fewest or 0, gate.FEWEST_TO_PASS)
+def most_test_episodes(level: float, is_a_rate: bool) -> int:
+    """Return the most episodes that a test takes: several times the fewest that a flawless imitator would need."""
+    fewest = episodes_to_pass(min(level, 0.999 if is_a_rate else 0.99), 1, DELTA / shares_of(1)) or 0
+    return 8 * max(fewest, gate.FEWEST_TO_PASS) if is_a_rate else max(3 * fewest, 128)
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,14 @@ class Target(ABC):
 
     level: float
     runs_the_expert: ClassVar[bool] = False  # whether a test needs the expert's episodes from the same starts
-    stops: ClassVar[tuple[int, ...]] = ()  # the numbers of episodes at which a test is judged, if not at all
+
+    @property
+    def most_episodes(self) -> int:
+        return most_test_episodes(self.level, not self.runs_the_expert)
+
+    def stops(self, most: int) -> Sequence[int]:
+        """Give the numbers of episodes at which a test is judged, unless it is after each one."""
+        return ()
 
     @abstractmethod
     def screened(self, episodes: Sequence[Episode]) -> Estimate:
@@ -91,7 +94,7 @@ class SuccessTarget(Target):
         (episodes,) = groups
         counts = np.arange(1, len(episodes) + 1)
         successes = np.cumsum(unaided_successes(episodes, self.rule))
-        most = max(most_test_episodes(self.level), least)
+        most = max(self.most_episodes, least)
         hoped_for = successes + (most - counts) * (1 - _rate_at_least(counts - successes, counts))
         is_hopeless = ~would_show(hoped_for, most - hoped_for, self.level, delta)
         is_hopeless |= counts <= gate.identical_at_first(episodes)
@@ -131,12 +134,14 @@ def _first(decided: Array) -> int | None:
 
 @dataclass(frozen=True)
 class ScoreTarget(Target):
-    """A score has no known range, so it is shown only as an estimate: by the lower end of Student's interval."""
+    """A score has no known range, so the gate's bound must assume one, and gives only an estimate."""
 
     random_return: float
-    demonstrated: Array  # the returns of the first demonstrations, which screening goes by
+    demonstrated: Array  # the returns of a few episodes of the expert without noise, which screening goes by
     runs_the_expert = True
-    stops = (_FIRST_GLANCE, *_LOOKS[:-1])
+
+    def stops(self, most: int) -> Sequence[int]:
+        return range(_SCORED_AT_ONCE, most, _SCORED_AT_ONCE)
 
     def screened(self, episodes: Sequence[Episode]) -> Estimate:
         return self._estimate(returns_of(episodes).values, self.demonstrated, paired=False)
@@ -150,19 +155,35 @@ class ScoreTarget(Target):
 
     def deciding_count(self, groups: Groups, delta: float, least: int = 0) -> int | None:
         estimate = self.tested(groups)
-        count = estimate.episodes
-        margin_at_the_end = _quantile(_LOOKS[-1], delta) * estimate.error * math.sqrt(count / _LOOKS[-1])
-        is_hopeless = estimate.value + estimate.error - margin_at_the_end < self.level
-        return count if self.is_shown(groups, delta) or (is_hopeless and count >= least) else None
+        scores, floor = self._scores(groups)
+        hoped_for = scores - floor + estimate.error
+        is_hopeless = not would_show_a_mean(hoped_for, max(self.most_episodes, least), self.level - floor, delta)
+        given_up = is_hopeless and estimate.episodes >= least
+        return estimate.episodes if given_up or self.is_shown(groups, delta) else None
 
     def is_shown(self, groups: Groups, delta: float) -> bool:
-        return len(groups[0]) in _LOOKS and self.interval(groups, delta).limits[0] >= self.level
+        return self.interval(groups, delta).limits[0] >= self.level
 
     def interval(self, groups: Groups, delta: float) -> Interval:
-        """Return the score's interval, which is widened for this test's share of δ and for each of its looks."""
+        """Return the score's interval. Its lower end allows for a failure that is too rare to have appeared."""
         estimate = self.tested(groups)
-        half = _quantile(estimate.episodes, delta) * estimate.error
-        return Interval(mean=estimate.value, low=estimate.value - half, high=estimate.value + half)
+        scores, floor = self._scores(groups)
+        low = min(floor + mean_at_least_at_any_time(scores - floor, delta), estimate.value)
+        high = estimate.value + stats.t.isf(delta, estimate.episodes - 1) * estimate.error
+        return Interval(mean=estimate.value, low=low, high=high)
+
+    def _scores(self, groups: Groups) -> tuple[Array, float]:
+        """Score each episode, less what its start gives the expert too, and say how low such a score is taken to go.
+
+        Their mean reaches the level exactly where the score does. The floor is an episode that returns as little as
+        random actions from the expert's best start, or a worse one if that was seen.
+        """
+        own, experts = (returns_of(group).values - self.random_return for group in groups)
+        if experts.mean() <= 0:
+            return np.zeros(len(own)), 0
+        luck = self.level * (experts / experts.mean() - 1)
+        scores = own / experts.mean() - luck
+        return scores, min(float(-luck.max()), float(scores.min()), 0)
 
     def tested(self, groups: Groups) -> Estimate:
         own, experts = map(returns_of, groups)
@@ -187,7 +208,3 @@ class ScoreTarget(Target):
 
 def _error(values: Array) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
-
-
-def _quantile(count: int, delta: float) -> float:
-    return float(stats.t.isf(delta / len(_LOOKS), count - 1))

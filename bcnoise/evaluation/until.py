@@ -39,7 +39,7 @@ def sum_up(
 
 
 def _limit(course: Course, kept: int, last: Test, settings: TrainSettings, sees_less: bool) -> Limit:
-    level = settings.until_success or settings.until_score or 0
+    level = settings.target
     round_ = course.rounds[kept]
     if last.no_guarantee:
         return "episodes"

@@ -7,7 +7,7 @@ from bcnoise.evaluation.results import Until
 from bcnoise.reporting.document import Block, filled_table, paragraph
 from bcnoise.training.course import Estimate, Round
 
-_TRIALS = {"noise": "noise", "width": "a wider network", "no queries": "going without queries", "queries": "queries"}
+_TRIALS = {"noise": "noise", "width": "a wider network", "no queries": "going without queries"}
 
 
 def _level(estimate: Estimate | None, is_a_rate: bool) -> str:
@@ -41,7 +41,7 @@ def round_in_words(number: int, rounds: Sequence[Round], is_a_rate: bool) -> str
     if test := round_.test:
         outcome = "shows" if test.shown else "does not show"
         sentences.append(f"In a test it {_sentence_of(test.estimate, is_a_rate)}, which {outcome} the target.")
-    if round_.dropped and round_.dropped == plan.trial:
+    if round_.is_undone:
         sentences.append("That did not help, and is undone.")
     return paragraph(*sentences)
 
@@ -83,8 +83,8 @@ def until_text(until: Until | None) -> list[str]:
     if until.reached:
         return [paragraph(f"The target, {target}, is reached after {plural(until.rounds, 'round')}.", estimate, spent)]
     opening = (
-        f"The target, {target}, is not reached after {plural(until.rounds, 'round')}. The best policy is kept, which "
-        f"is that of round {until.kept_round}."
+        f"The target, {target}, is not reached after {plural(until.rounds, 'round')}. The policy of round "
+        f"{until.kept_round} is kept."
     )
     return [paragraph(opening, estimate, _limit_in_words(until), spent)]
 
@@ -101,16 +101,20 @@ def _limit_in_words(until: Until) -> str:
         case "episodes":
             return f"No test can show it, since {until.last_test.no_guarantee}."
         case "margin":
-            return "It did about as well as the target, but a test needs a margin. Lower the target, or raise --rounds."
+            return (
+                "It did about as well as the target, but a test needs a margin. Lower the target, or raise the limits."
+            )
         case "observations":
             return (
                 f"The likely limit is what the imitator cannot see, since the expert also has {_listed(until.unseen)}: "
                 f"{errors}. Give it more with --observe or --history."
             )
         case "training":
-            return f"The likely limit is the network or its training: {errors}. Raise --rounds, --steps or --hidden."
+            return (
+                f"The likely limit is the network or its training: {errors}. Raise --rounds and --steps, or --hidden."
+            )
         case _:
-            return f"The likely limit is too little data: {errors}. Raise --episodes and --rounds."
+            return f"The likely limit is too little data: {errors}. Raise --episodes, --rounds and --steps."
 
 
 def rounds_table(until: Until | None) -> list[Block]:
@@ -122,7 +126,8 @@ def rounds_table(until: Until | None) -> list[Block]:
     for at, round_ in enumerate(until.history, 1):
         plan = round_.plan
         remarks = [f"tries {_TRIALS[plan.trial]}"] if plan.trial else []
-        remarks += ["undone" if round_.dropped == plan.trial else "drops queries"] if round_.dropped else []
+        remarks += ["undone"] if round_.is_undone else []
+        remarks += ["the expert failed at a query"] if round_.query_failed else []
         remarks += ["kept"] if at == until.kept_round else []
         counts = [f"{count:,}" for count in (round_.episodes, round_.steps, plan.queries, plan.updates)]
         errors = [number(round_.trained_rmse), number(round_.new_rmse)]
@@ -145,4 +150,6 @@ def rounds_table(until: Until | None) -> list[Block]:
         f"The columns screened and tested {measure}. Screening only chooses what to try and to test, and proves "
         "nothing. The errors are root mean squares, on episodes that the round trained on and on others."
     )
+    if until.last_test != until.history[until.kept_round - 1].test:
+        note += f" In a last test, the kept policy {_sentence_of(until.last_test.estimate, is_a_rate)}."
     return [filled_table(header, rows, (0, len(header) - 1)), note]

@@ -32,6 +32,28 @@ def success_at_least_at_any_time(succeeded: Array, delta: float) -> float:
     return float(brentq(excess, _LEAST_RATE, 1.0))
 
 
+def mean_at_least_at_any_time(values: Array, delta: float) -> float:
+    """Return the same bound for the mean of values that cannot be negative, whatever their largest may be."""
+
+    def excess(mean: float) -> float:
+        log_wealth = np.logaddexp.reduce(np.log(_WEIGHTS) + _log_gains(values, mean).cumsum(axis=0), axis=1)
+        return float(log_wealth.max()) + math.log(delta)
+
+    least = _LEAST_RATE * values.max()
+    return float(brentq(excess, least, values.max())) if least and excess(least) > 0 else 0.0
+
+
+def would_show_a_mean(values: Array, count: int, required: float, delta: float) -> bool:
+    """Say whether `count` values like these would show that their mean is at least the required one."""
+    log_wealth = np.logaddexp.reduce(np.log(_WEIGHTS) + count * _log_gains(values, required).mean(axis=0))
+    return bool(log_wealth >= -math.log(delta))
+
+
+def _log_gains(values: Array, mean: float) -> Array:
+    with np.errstate(divide="ignore"):  # the largest bet loses everything on a zero
+        return np.asarray(np.log1p(np.outer(values / mean - 1, _BETS)))
+
+
 def is_shown(succeeded: Array, required: float, delta: float) -> Array:
     """Say, after each episode, whether the bound has reached the required rate."""
     return np.logical_or.accumulate(_log_wealth_along(succeeded, required) >= -math.log(delta))

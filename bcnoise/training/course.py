@@ -60,7 +60,8 @@ class Round(Record):
     mean_action_rmse: float  # of always giving the mean action, on the first of those two
     screened: Estimate | None = None
     test: Test | None = None
-    dropped: Trial | Literal["queries"] | None = None  # what is not used again after it
+    is_undone: bool = False  # whether its trial made things worse
+    query_failed: bool = False  # whether the expert failed at one, and is not asked again
 
     @property
     def estimate(self) -> Estimate | None:
@@ -78,6 +79,7 @@ class Course(Record):
     rounds: list[Round] = []
     tests: int = 0  # that have spent their share of the confidence
     random_returns: list[float] | None = None
+    expert_returns: list[float] = []  # of a few episodes without noise
     expert: Estimate | None = None  # its own success rate, once that has been tested
     expert_falls_short: bool = False  # whether the target is shown to lie above what the expert does
 
@@ -93,11 +95,9 @@ class Course(Record):
 
     @property
     def best(self) -> int:
-        """Return the latest round that is not below the best one before it. Later ones have learnt from more."""
-        best = 0
-        for number, round_ in enumerate(self.rounds):
-            ours = round_.estimate
-            theirs = self.rounds[best].estimate
-            if theirs is None or (ours is not None and not ours.is_below(theirs)):
-                best = number
-        return best
+        """Return the latest round that reaches what the best is fairly sure to. Later ones have learnt from more."""
+        known = {at: one.estimate for at, one in enumerate(self.rounds) if one.estimate and not one.is_undone}
+        if not known:
+            return len(self.rounds) - 1
+        bar = max(estimate.value - estimate.error for estimate in known.values())
+        return max(at for at, estimate in known.items() if estimate.value >= bar)

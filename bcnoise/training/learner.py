@@ -63,13 +63,14 @@ class Learner:
         """Take up the rounds that an interrupted run had finished."""
         if course.rounds and len(self.dataset) < course.rounds[-1].stored:
             raise InputError("The run's dataset has lost episodes that it had trained on. Start anew with --config.")
+        self.dataset.reopen()
         self.lessons = [Lesson(round_.plan, round_.noise, round_.trained_on) for round_ in course.rounds]
 
     def gather_for(self, plan: Plan, start: int) -> Lesson:
         """Collect a new round's episodes from the position `start` on, unless they are there, and ask its queries."""
         settings = self.sources.settings
         demonstration = self._demonstration
-        if plan.noisy and plan.after is not None:
+        if plan.noisy and plan.demonstrations and plan.after is not None:
             errors = action_errors(self.policy(plan.after), self._data(plan.after).held_out())
             demonstration = replace(demonstration, noise=fit_dart(errors, settings.dart_prior))
         slots = self._slots(start, plan.demonstrations)

@@ -18,6 +18,8 @@ def limits_for(settings: TrainSettings, blueprint: Blueprint, env: Environment, 
     """Return the settings that a run with a target fills in, so that its config.yaml holds all that it may do."""
     if settings.until_score is not None:
         _check_has_a_score(settings, env)
+    if settings.method == "dart" and settings.noise != "gaussian":
+        raise InputError("DART fits Gaussian noise: leave out --noise.")
     if "monitor_episodes" in settings.provenance.named and settings.monitor_episodes:
         tell("--monitor-episodes is not used with a target, since each round's policy is screened.")
     # Beside a list of remedies, as in a stored run, a setting rules nothing out unless it is given anew.
@@ -26,7 +28,7 @@ def limits_for(settings: TrainSettings, blueprint: Blueprint, env: Environment, 
     refuses_queries = ("queries" in given and not settings.queries) or why_no_queries(blueprint, env, expert)
     has_own_noise = ("sigma" in given and method != "dart") or settings.noise != "gaussian"
     # A system that may not take random actions gets no noise that its user has not asked for.
-    bears_noise = method == "dart" or (env.open_loop and settings.guard is None)
+    bears_noise = settings.method == "dart" or (env.open_loop and settings.guard is None)
     possible: dict[Remedy, bool] = {
         "queries": not refuses_queries,
         "own-states": method in (None, "dagger"),
@@ -35,6 +37,8 @@ def limits_for(settings: TrainSettings, blueprint: Blueprint, env: Environment, 
     }
     asked = possible if settings.remedies is None else settings.remedies
     remedies = tuple(remedy for remedy in asked if possible[remedy])
+    if "remedies" in settings.provenance.flags and (left_out := [one for one in asked if one not in remedies]):
+        raise InputError(f"The expert or another flag rules out --remedies {' '.join(left_out)}. Leave that out.")
 
     filled: Json = {"remedies": remedies}
     defaults = {

@@ -26,7 +26,6 @@ class Schedule:
     """A schedule keeps to the limits and the remedies in `settings`, on its way to a success rate or a score."""
 
     settings: TrainSettings
-    target: float
 
     def next_plan(self, course: Course) -> Plan | None:
         """Plan the next round, or return None if there is to be none."""
@@ -67,17 +66,17 @@ class Schedule:
         """Go on from the last round that was not undone: with more updates if it underfits, and else more labels."""
         rounds = course.rounds
         last = rounds[-1]
-        after = last.plan.after if last.plan.trial and last.dropped == last.plan.trial else len(rounds) - 1
+        after = last.plan.after if last.is_undone else len(rounds) - 1
         assert after is not None
         base = rounds[after].plan
         underfits = rounds[after].underfits
-        dropped = {round_.dropped for round_ in rounds}
-        asks = base.with_queries and "queries" not in dropped
+        asks = base.with_queries and not any(round_.query_failed for round_ in rounds)
         trial = self._trial(course, asks)
         asks = asks and trial != "no queries"
 
         # Rare failures take more episodes to meet, and without queries episodes are all that there is to learn from.
-        screening = _FEWEST_SCREENED + course.tests if asks else math.ceil(_GROWTH * max(base.screening, 1))
+        failed_tests = sum(round_.test is not None for round_ in rounds)
+        screening = _FEWEST_SCREENED + failed_tests if asks else math.ceil(_GROWTH * max(base.screening, 1))
         screening = min(screening, _MOST_SCREENED)
         noisy = trial == "noise" or base.noisy or (self.settings.method == "dart" and self._may("noise"))
         demonstrates = noisy or not (asks and self._may("own-states"))
@@ -103,7 +102,7 @@ class Schedule:
         if last.plan.trial or (asks and (has_gained or len(course.rounds) < _ROUNDS_BEFORE_A_TRIAL)):
             return None
         trials: list[Trial] = []
-        if asks and max([reached, *estimates]) < self.target / 2 and last.underfits:
+        if asks and max([reached, *estimates]) < self.settings.target / 2 and last.underfits:
             trials.append("no queries")
         if self._may("width") and last.underfits and not has_gained and 2 * max(last.plan.hidden) <= _WIDEST:
             trials.append("width")

@@ -23,6 +23,7 @@ from bcnoise.evaluation.samples import rmse
 from bcnoise.evaluation.targets import ScoreTarget, SuccessTarget, Target, most_test_episodes, shares_of
 from bcnoise.evaluation.until import sum_up
 from bcnoise.reporting.until_text import round_in_words, round_values, weak_expert
+from bcnoise.sim.parallel import gather
 from bcnoise.sim.plan import EpisodePlan, ExpertRuns
 from bcnoise.sim.running import random_returns, run_until_decided
 from bcnoise.training.cloning import Clone
@@ -59,8 +60,7 @@ def most_tested(settings: TrainSettings) -> int:
 
 
 def _longest_test(settings: TrainSettings) -> int:
-    longest = most_test_episodes(settings.until_success)
-    return min(max(longest, settings.eval_episodes) if settings.until_success else longest, MAX_EVALUATION_EPISODES)
+    return max(most_test_episodes(settings.target, settings.until_success is not None), settings.eval_episodes)
 
 
 class Pursuit:
@@ -73,7 +73,7 @@ class Pursuit:
         self._settings = learner.sources.settings
         with reading(learner.run.record, RUN_RECORD.what):
             self._course = Course.model_validate(learner.run.read_record().course or {})
-        self._schedule = Schedule(self._settings, self._settings.until_success or self._settings.until_score or 0)
+        self._schedule = Schedule(self._settings)
         self._settled: Target | None = None
         learner.recall(self._course)
 
@@ -86,17 +86,26 @@ class Pursuit:
             while last is None and (plan := self._schedule.next_plan(self._course)):
                 last = self._round(plan)
         kept = len(self._course.rounds) - 1 if last else self._course.best
-        last = last or self._test(kept, least=self._settings.eval_episodes)
+        last = last or self._closing_test(kept)
         cloned = self._learner.clone(kept)
         warn_of_all(cloned.data.warnings)
         if self._course.expert_falls_short and not last.record.shown:
-            warn(weak_expert(self._course.expert, self._schedule.target))
+            warn(weak_expert(self._course.expert, self._settings.target))
         sources = self._sources
         assert sources.env is not None and sources.expert is not None
         unseen = unseen_by_the_imitator(
             sources.blueprint, sources.env.spaces, sources.expert.policy, sources.expert.reads
         )
         return cloned, last, sum_up(self._course, kept, last.record, last.score, self._settings, unseen)
+
+    def _closing_test(self, number: int) -> Tested:
+        try:
+            return self._test(number, least=self._settings.eval_episodes)
+        except InputError as error:
+            run = self._learner.run
+            self._learner.clone(number).fit.policy.save(run.kept("last"))
+            error.add_note(f"That was in the last test. The best policy is saved as {run.kept('last')}.")
+            raise
 
     def _round(self, plan: Plan) -> Tested | None:
         """Carry out one round, and return its test if that ends the run."""
@@ -107,16 +116,20 @@ class Pursuit:
         target = self._target
         round_ = self._screened(number, start)
         if plan.with_queries and not lesson.plan.with_queries:
-            round_ = round_.replace(dropped="queries")
+            round_ = round_.replace(query_failed=True)
 
         tested = None
         looks_ready = target.is_worth_a_test(round_.screened) if round_.screened else not plan.screening
         if looks_ready and not self._course.expert_falls_short:
-            tested = self._test(number)
-            round_ = round_.replace(test=tested.record)
+            try:
+                tested = self._test(number)
+                round_ = round_.replace(test=tested.record)
+            except InputError as error:
+                warn(f"The test of round {number + 1} could not be finished. {error}")
+                round_ = round_.replace(screened=None)
         is_last = tested is not None and (tested.record.shown or tested.record.no_guarantee is not None)
         if not is_last and is_to_be_undone(round_, self._course):
-            round_ = round_.replace(dropped=plan.trial)
+            round_ = round_.replace(is_undone=True)
         self._course = self._course.replace(rounds=[*rounds, round_])
         self._announce(number)
         if is_last:  # which is not recorded, so that a resumed run has its test's episodes again
@@ -176,17 +189,27 @@ class Pursuit:
         """Settle what the target means, once the first demonstrations show the task's flag and the expert's return."""
         if self._settled is None:
             plan = self._plan(0, _RANDOM_EPISODES)
-            if not self._course.rounds:
-                found = random_returns(plan, self._learner.workers)
-                self._course = self._course.replace(random_returns=None if found is None else found.tolist())
             demonstrations = self._learner.dataset[: self._learner.lessons[0].episodes]
-            self._settled = _target_of(self._settings, plan, demonstrations, self._course.random_returns)
+            if not self._course.rounds:
+                self._measure_the_scale(plan, demonstrations)
+            self._settled = _target_of(self._settings, plan, demonstrations, self._course)
         return self._settled
+
+    def _measure_the_scale(self, plan: EpisodePlan, demonstrations: Sequence[Episode]) -> None:
+        workers = self._learner.workers
+        clean = demonstrations
+        if self._settings.until_score and self._settings.sigma:
+            assert plan.expert is not None
+            (clean,) = gather([plan.rollout(plan.expert, "expert")], workers, "Running the expert")
+        found = random_returns(plan, workers)
+        self._course = self._course.replace(
+            random_returns=None if found is None else found.tolist(), expert_returns=returns_of(clean).values.tolist()
+        )
 
     def _try_the_expert(self, target: Target) -> None:
         """Find out whether the target lies above what the expert itself does."""
         if isinstance(target, SuccessTarget):
-            plan = self._plan(0, most_test_episodes(target.level) // 4)
+            plan = self._plan(0, target.most_episodes // 4)
             assert plan.expert is not None
             rollout = plan.rollout(plan.expert, "expert").unfilmed()
             (episodes,) = run_until_decided([rollout], target.experts_deciding_count, self._learner.workers)
@@ -217,7 +240,7 @@ class Pursuit:
             assert isinstance(plan.expert, Policy)
             rollouts.append(plan.rollout(plan.expert, "expert"))
         deciding_count = partial(target.deciding_count, delta=delta, least=least)
-        groups = run_until_decided(rollouts, deciding_count, learner.workers, target.stops)
+        groups = run_until_decided(rollouts, deciding_count, learner.workers, target.stops(plan.episodes))
 
         own = groups[0]
         fault = next(filter(None, map(reference.sampling.fault, groups)), None)
@@ -239,9 +262,7 @@ class Pursuit:
         return Tested(record, replace(plan, episodes=len(own)), reference, own, experts, score)
 
 
-def _target_of(
-    settings: TrainSettings, plan: EpisodePlan, demonstrations: Sequence[Episode], random: Sequence[float] | None
-) -> Target:
+def _target_of(settings: TrainSettings, plan: EpisodePlan, demonstrations: Sequence[Episode], course: Course) -> Target:
     if settings.until_success is not None:
         if rule := SuccessChoice.of(plan.env, settings.success_return).rule_for(demonstrations):
             return SuccessTarget(settings.until_success, rule)
@@ -250,11 +271,12 @@ def _target_of(
             "threshold. Give --success-key, --success-return or --success-when survival, or else --until-score."
         )
     assert settings.until_score is not None
-    returns = returns_of(demonstrations).values
+    returns = np.array(course.expert_returns)
+    random = course.random_returns
     if random is None:
         raise _refusal(f"A score needs random actions, which {plan.env.id} cannot take. Give --until-success.")
     if returns.mean() <= np.mean(random):
-        raise _refusal("There is no score, since random actions return as much as the expert's demonstrations.")
+        raise _refusal("There is no score, since random actions return as much as the expert.")
     return ScoreTarget(settings.until_score, float(np.mean(random)), returns)
 
 

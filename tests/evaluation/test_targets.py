@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
 
 from bcnoise.core.episodes import Episode
 from bcnoise.evaluation.outcomes import DELTA, SuccessRule
-from bcnoise.evaluation.targets import ScoreTarget, SuccessTarget, most_test_episodes, shares_of
+from bcnoise.evaluation.targets import ScoreTarget, SuccessTarget, shares_of
 
 TESTS = 13  # the default rounds, each with a test, and the closing one
 
@@ -27,14 +26,14 @@ def episodes(returns):
 
 
 def passes_a_rate(target, rate, test, rng):
-    ran = episodes(rng.random(most_test_episodes(target.level)) < rate)
+    ran = episodes(rng.random(target.most_episodes) < rate)
     delta = DELTA / shares_of(test)
     return target.is_shown([ran[: target.deciding_count([ran], delta)]], delta)
 
 
 def passes_a_score(target, own, experts, test):
     delta = DELTA / shares_of(test)
-    for count in (*target.stops, len(own)):
+    for count in (*target.stops(len(own)), len(own)):
         groups = [episodes(own[:count]), episodes(experts[:count])]
         if target.deciding_count(groups, delta):
             break
@@ -53,24 +52,28 @@ def test_a_learner_just_under_the_rate_is_seldom_said_to_reach_it_and_a_good_one
     assert fewest <= np.mean(reached) <= most
 
 
-@pytest.mark.parametrize(("score", "fewest", "most"), [(0.949, 0, 0.05), (1.0, 0.99, 1)])
-def test_the_same_holds_of_a_score_whose_differences_are_normal(score, fewest, most):
+@pytest.mark.parametrize(
+    ("score", "falls", "fewest", "most"), [(0.899, 0, 0, 0.05), (1, 0.105, 0, 0.05), (0.98, 0.01, 0.99, 1)]
+)
+def test_the_same_holds_of_a_score_even_if_only_rare_falls_lower_it(score, falls, fewest, most):
     rng = np.random.default_rng(0)
-    target = ScoreTarget(0.95, 0.0, np.ones(4))
+    target = ScoreTarget(0.9, 0.0, np.ones(4))
 
     def passes(test):
-        experts = rng.normal(100, 20, 256)
-        return passes_a_score(target, score * experts + rng.normal(0, 10, 256), experts, test)
+        experts = rng.normal(100, 10, target.most_episodes)
+        own = (score * experts + rng.normal(0, 3, len(experts))) * (rng.random(len(experts)) >= falls)
+        return passes_a_score(target, own, experts, test)
 
-    assert fewest <= np.mean([any(map(passes, range(1, TESTS + 1))) for _ in range(200)]) <= most
+    assert fewest <= np.mean([any(map(passes, range(1, TESTS + 1))) for _ in range(100)]) <= most
 
 
-def test_a_scores_interval_is_students_with_a_quarter_of_the_tests_share():
-    """The expert always returns 110 and random actions 10, so the score is (return - 10) / 100."""
-    own = [100, 110] * 16
-    interval = ScoreTarget(0.9, 10.0, np.ones(4)).interval([episodes(own), episodes([110] * 32)], 0.02)
-    half = stats.t.ppf(0.995, 31) * 0.05 / np.sqrt(31)
-    assert (interval.low, interval.mean, interval.high) == approx((0.95 - half, 0.95, 0.95 + half))
+def test_a_flawless_imitators_score_is_bounded_as_a_gate_bounds_a_rate():
+    """Any of its episodes might have returned what random actions do, so 40 of them show 0.9 and no more."""
+    flawless = episodes([110] * 40)
+    interval = ScoreTarget(0.9, 10.0, np.ones(4)).interval([flawless, flawless], 0.025)
+    bets, weights = np.array([1, 0.9, 0.75, 0.5, 0.25, 0.1]), np.array([0.4, 0.2, 0.15, 0.12, 0.08, 0.05])
+    assert weights @ (1 - bets + bets / interval.low) ** 40 == approx(40)
+    assert 0.9 < interval.low < 0.903 and interval.mean == interval.high == 1
 
 
 def test_a_hopeless_test_is_given_up_after_ten_episodes_unless_it_is_the_evaluation():

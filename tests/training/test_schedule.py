@@ -11,7 +11,7 @@ from bcnoise.training.schedule import Schedule, is_to_be_undone
 
 ALL = ("queries", "own-states", "noise", "width")
 SETTINGS = TrainSettings(env="x", until_success=0.9, remedies=ALL, queries=10**6, rounds=12, steps=60_000)
-SCHEDULE = Schedule(SETTINGS, 0.9)
+SCHEDULE = Schedule(SETTINGS)
 
 
 def after(levels, trained_rmse=1.0):
@@ -23,7 +23,7 @@ def after(levels, trained_rmse=1.0):
         errors = {"trained_rmse": trained_rmse, "new_rmse": 1.0, "mean_action_rmse": 2.0}
         round_ = Round(plan=plan, screened=Estimate(value=level, error=0.05, episodes=3), **counts, **errors)
         if is_to_be_undone(round_, course):
-            round_ = round_.replace(dropped=plan.trial)
+            round_ = round_.replace(is_undone=True)
         course = course.replace(rounds=[*course.rounds, round_])
     return course
 
@@ -56,6 +56,7 @@ def test_a_trial_that_made_things_worse_is_undone_and_not_tried_again():
 
 def test_the_best_round_is_the_latest_that_is_not_clearly_worse():
     assert (after([0.3, 0.8, 0.78]).best, after([0.3, 0.8, 0.5]).best) == (2, 1)
+    assert after([0.8, 0.76, 0.72, 0.68]).best == 1  # small losses do not add up
 
 
 def test_the_failures_of_a_test_are_run_again_for_the_expert_to_label():

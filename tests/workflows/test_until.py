@@ -121,7 +121,8 @@ def test_rounds_episodes_updates_and_queries_are_upper_limits():
         ({"history": 2}, "own-states noise"),
         ({"guard": 0.5}, "queries own-states width"),
         ({"parallel_episodes": 1}, "queries own-states width"),
-        ({"remedies": ["noise", "queries"], "chunk": 2}, "noise"),
+        ({"remedies": ["noise"], "chunk": 2}, "noise"),
+        ({"method": "dart", "guard": 0.5, "episodes": 1}, "queries noise width"),
     ],
 )
 def test_the_expert_and_the_flags_rule_remedies_out(given, remedies):
@@ -145,7 +146,7 @@ def test_queries_that_mislead_are_dropped(monkeypatch):
 def test_an_expert_that_fails_at_a_query_is_not_asked_again():
     given = SMALL | {"env": "goals:Twice-v0", "expert": "goals:refuses"}
     until = bcnoise.train(**given, until_success=0.8)["until"]
-    assert until["reached"] and until["history"][0]["dropped"] == "queries" and until["labels"] == until["steps"]
+    assert until["reached"] and until["history"][0]["query_failed"] and until["labels"] == until["steps"]
 
 
 def test_a_model_of_ones_own_goes_on_from_its_last_weights_after_an_interruption():
@@ -166,6 +167,7 @@ def test_a_model_of_ones_own_goes_on_from_its_last_weights_after_an_interruption
         ({"until_success": 0.9, "success_key": "none"}, "needs to know what success is"),
         ({"until_score": 0.9, "guard": 0.1}, "never acts alone"),
         ({"until_score": 0.9, "parallel_episodes": 1}, "--open-loop"),
+        ({"until_success": 0.9, "remedies": "queries", "chunk": 2}, "rules out --remedies queries"),
         ({"remedies": "noise"}, "changes nothing without"),
     ],
 )

@@ -159,6 +159,12 @@ def test_the_readmes_command_runs_and_its_run_can_be_evaluated():
     assert python(ROOT / "eval.py", run, "--episodes", 2, "--workers", 1, "--json").json["env"] == LANDER
 
 
+def test_the_manuals_command_with_a_target_reaches_it(cli):
+    line = "".join(blocks(ROOT / "docs/targets.md", "sh")).splitlines()[-1]
+    result = cli("", *shlex.split(line)[1:], "--workers", "1", "--json").json
+    assert result["until"]["reached"] and result["clean"]["normalized_score"] > 0.9
+
+
 @pytest.mark.parametrize("number", range(3), ids=["legged robot", "Meta-World", "batched simulator"])
 def test_the_commands_of_distilling_a_teacher_run(cli, number, request):
     shutil.copytree(ROOT / "examples", "examples")

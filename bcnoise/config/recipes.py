@@ -22,8 +22,8 @@ _USUAL: dict[str, Any] = {
 }
 # SOAP gains where a label is an exact function of the input. It did not on people's recordings.
 _FROM_AN_EXPERT = {"optimizer": "soap", "steps": 4000}
-# Queries ask about states in which the expert jumps or flails. A squared error would spend the network on those.
-_FROM_QUERIES = _FROM_AN_EXPERT | {"head": "l1", "hidden": (128, 128, 128), "lr": 0.007, "steps": 8000}
+# An imitator strays to states in which the expert jumps or flails. A squared error would spend the network on those.
+_FROM_ITS_OWN_STATES = _FROM_AN_EXPERT | {"head": "l1", "hidden": (128, 128, 128), "lr": 0.007}
 # With a target, the updates are an upper limit, and the evaluation's episodes are those of the last test.
 _TO_A_TARGET = {"steps": 60_000, "eval_episodes": 50}
 # An update, and a step of the environment, each cost about ten times as much with images.
@@ -60,21 +60,18 @@ class Recipe:
 
 _ROWS = (
     Recipe("expert", "a controller or an agent", _USUAL | _FROM_AN_EXPERT),
-    Recipe("queries", "an expert that also answers queries", _USUAL | _FROM_QUERIES),
-    Recipe("target", "rounds until a target is shown", _USUAL | _FROM_QUERIES | _TO_A_TARGET),
     Recipe("recordings", "imported recordings", _USUAL),
     # At the usual rate and length, a few demonstrations are memorised before the first validation.
     Recipe("joints", "recordings whose actions follow the joints", _USUAL | _FROM_JOINTS | {"lr": 0.001}, passes=100),
     Recipe("pictures", "an imitator that sees images", _USUAL | _FROM_PICTURES),
-    Recipe("target-pictures", "rounds until a target is shown, with images", _USUAL | _FROM_PICTURES | _TO_A_TARGET),
     Recipe("joints-pictures", "such recordings with images", _USUAL | _FROM_PICTURES | _FROM_JOINTS),
+    Recipe("target", "rounds until a target is shown", _USUAL | _FROM_ITS_OWN_STATES | _TO_A_TARGET),
+    Recipe("target-pictures", "such rounds with images", _USUAL | _FROM_PICTURES | _TO_A_TARGET),
 )
 RECIPES = {recipe.name: recipe for recipe in _ROWS}
 
 
-def recipe_for(
-    *, pictures: bool, expert: bool, joints: bool = False, queries: bool = False, target: bool = False
-) -> Recipe:
+def recipe_for(*, pictures: bool, expert: bool, joints: bool = False, target: bool = False) -> Recipe:
     """Choose by whether the imitator sees images, the actions follow the joints, and how the labels come about."""
     if target:
         return RECIPES["target-pictures" if pictures else "target"]
@@ -82,6 +79,4 @@ def recipe_for(
         return RECIPES["joints-pictures" if joints else "pictures"]
     if joints:
         return RECIPES["joints"]
-    if queries:
-        return RECIPES["queries"]
     return RECIPES["expert" if expert else "recordings"]

@@ -416,9 +416,7 @@ class Aiming(Settings):
     until_success: Number | None = Field(
         None, gt=0, le=0.999, description="go on in rounds until this success rate is guaranteed"
     )
-    until_score: Number | None = Field(
-        None, gt=0, le=100, description="likewise for a score, on which random actions get 0 and the expert 1"
-    )
+    until_score: Number | None = Field(None, gt=0, le=100, description="or this score, where the expert has 1")
     remedies: Annotated[Several[Remedy], AfterValidator(_distinct)] | None = Field(
         None,
         description="what the rounds may use, of queries, own-states, noise and width; "

@@ -125,9 +125,7 @@ def _from_the_expert(given: TrainSettings) -> Sources:
     expert = opened_expert(parse_spec(given.expert).absolute, env, given)
     given = observing_as_its_teacher(given, env.spaces, expert.reads)
     pictures = bool(observed_spaces(given, env.spaces).images)
-    settings = given.following(
-        recipe_for(pictures=pictures, expert=True, queries=bool(given.queries), target=given.has_target)
-    )
+    settings = given.following(recipe_for(pictures=pictures, expert=True, target=given.has_target))
     blueprint = blueprint_for(settings, env.spaces)
     env, expert = tried_expert(env, expert, settings)
     if not settings.resume:
@@ -234,7 +232,7 @@ def _following_its_recipe(settings: TrainSettings, dataset: Dataset, spaces: Spa
     by_an_expert = dataset.manifest.expert is not None
     joints = not by_an_expert and JOINTS in seen.names and actions_follow_the_joints(dataset, spaces)
     labels = census(dataset, settings.episodes or 0).labels
-    recipe = recipe_for(pictures=bool(seen.images), expert=by_an_expert, joints=joints, queries=bool(settings.queries))
+    recipe = recipe_for(pictures=bool(seen.images), expert=by_an_expert, joints=joints)
     followed = settings.following(recipe, labels)
     if joints and followed.relative_to and "relative_to" not in settings.model_fields_set:
         tell(f"The actions follow {JOINTS}, so they are learnt as offsets from it. --relative-to none turns that off.")

@@ -63,7 +63,7 @@ def study(given: StudySettings) -> Study:
     given = observing_as_its_teacher(given, env.spaces, expert.reads)
     # The study's own flags choose its one recipe, so no arm can change another.
     pictures = bool(observed_spaces(given, env.spaces).images)
-    settings = given.following(recipe_for(pictures=pictures, expert=True, queries=bool(given.queries)))
+    settings = given.following(recipe_for(pictures=pictures, expert=True))
     settings = with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
     treatments = treatments_of(settings)
     check_all_are_used(given.provenance.named, [one.settings(0, settings) for one in treatments], "--methods")

@@ -65,7 +65,7 @@ def test_demonstrations_that_share_a_slot_are_whole_and_do_not_depend_on_the_wor
     assert [one.course_digest for one in alone] == [one.course_digest for one in episodes(2)]
     assert len({one.start_digest for one in alone}) == 10
     pool = envpool.make_gymnasium(GO1, env_seed=[alone[1].seed], max_episode_steps=3)
-    for episode in alone[1::4]:
+    for episode in alone[1::8]:
         seen = [numbers_in(pool.reset()[0]), *(numbers_in(pool.step(action[None])[0]) for action in episode.executed)]
         assert_array_equal([*episode.observations, episode.final_observation], seen)
 

@@ -151,8 +151,3 @@ def test_queries_gather_where_something_moves():
     steps = np.concatenate([np.linspace(-10, -5, 100), np.zeros(400)])[:, None]
     queries = Neighbourhood([Episode(steps, steps)], [0]).at_several_scales(5000, np.random.default_rng(0))
     assert np.mean(queries < -2.5) > 0.6  # where a fifth of the steps lie
-
-
-def test_queries_need_no_other_flag():
-    result = bcnoise.train(**BRIEF | {"env": "Pendulum-v1", "queries": 100, "episodes": 2, "steps": 5})
-    assert (result["recipe"]["name"], result["recipe"]["values"]["head"]) == ("queries", "l1")

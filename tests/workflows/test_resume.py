@@ -26,7 +26,7 @@ LEVEL = {"env": "rigs:Level-v0", "expert": "rigs:halve", "workers": 1, "sigma": 
 TINY = QUICK | LEVEL | {"steps": 5, "snapshots": 0, "eval_episodes": 2, "alpha": 1, "success_return": -9}
 
 
-@pytest.mark.parametrize("name", ["collect", "dart", "sweep"])
+@pytest.mark.parametrize("name", ["collect", "dart", "sweep", "target"])
 def test_killed_commands_resume_to_the_same_result(name):
     kill_and_resume(name, 1, random.Random(0))
 

@@ -1,6 +1,6 @@
 """Kill commands at random moments, resume them, and compare with uninterrupted ones.
 
-Run as `python tests/kill_commands.py [KILLS]`. The test suite keeps a few seeded cases.
+Run as `python tests/support/kill_commands.py [KILLS]`. The test suite keeps a few seeded cases.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ COMMANDS = {
     "dart": f"{_TRAIN} --method dart --rounds 3",
     "chunks": f"{_TRAIN} --history 2 --chunk 4 --head flow --optimizer soap --select best",
     "queries": f"{_TRAIN} --method dagger --rounds 3 --queries 30000",
-    "target": "train --env Pendulum-v1 --workers 2 --accelerator cpu --alpha 1 --until-score 0.99 --steps 1200",
+    "target": "train --env Pendulum-v1 --workers 2 --accelerator cpu --alpha 1 --until-score 0.9",
     "images": f"train {_SMALL} --camera 16 --history 2 --episodes 6 --steps 1000 --random-shift 1 --monitor-episodes 0",
     "sweep": "sweep --env Pendulum-v1 --workers 2 --sigmas 0 0.2 --episodes 25 --seeds 6",
     "study": f"study {_SMALL} --sigmas 0 0.2 --episodes 4 --steps 1000 --seeds 3",

@@ -65,6 +65,8 @@ def convert(recordings: Recordings, settings: ImportSettings) -> Conversion:
     order = _column_order(recordings, recorded_spaces, spaces)
     if names := recordings.observation_columns:
         manifest.observation_columns = [names[at] for at in order] if order else names
+    if family(manifest.env or "") == family(recordings.conditions.env or ""):
+        manifest.evaluated_in = recordings.evaluated_in
     manifest.action_names = recordings.action_columns
     manifest.success_when = settings.success_when
     if recordings.taken.fields.get("success") == [_LEROBOT_SUCCESS]:

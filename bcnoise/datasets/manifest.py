@@ -27,6 +27,7 @@ class Manifest(BaseModel):
     env_kwargs: dict[str, JsonValue] = {}
     max_episode_steps: int | None = None
     engine: str | None = None
+    evaluated_in: Conditions | None = None  # if the source declares others for evaluation
     reward_threshold: float | None = None
     expert: ExpertRecord | None = None
     expert_scatter: float | None = None  # if the expert has randomness of its own

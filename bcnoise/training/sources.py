@@ -268,6 +268,8 @@ def _recorded_sources(given: TrainSettings, dataset: Dataset) -> Json:
         },
         exclude_none=True,
     )
+    if manifest.evaluated_in:
+        recorded |= manifest.evaluated_in.model_dump(include={"env_kwargs", "max_episode_steps"}, exclude_none=True)
     recorded["expert"] = manifest.expert.spec if manifest.expert else None
     if given.expert is None or parse_spec(given.expert).absolute == recorded["expert"]:
         recorded |= manifest.model_dump(include=set(OF_THE_EXPERT))

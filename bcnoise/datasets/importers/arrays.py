@@ -15,9 +15,11 @@ from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import MAX_DATA_BYTES, check_size, check_unpacked_size
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.chosen_keys import ChosenKeys, side_by_side
-from bcnoise.datasets.importers.episode_ends import Ends, ends_from_marks, terminations, with_jumps
+from bcnoise.datasets.importers.episode_ends import Ends, ends_from_marks, marked_last_steps, terminations, with_jumps
+from bcnoise.datasets.importers.episode_groups import episode_groups, read_groups
 from bcnoise.datasets.importers.grids import as_rows, is_by_episode
 from bcnoise.datasets.importers.keys import FIELDS, Key, choose_keys, listing, usual_actions, usual_observations
+from bcnoise.datasets.importers.pictures import EncodedFrames
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
     Recordings,
@@ -25,7 +27,6 @@ from bcnoise.datasets.importers.recordings import (
     cut_episodes,
     usable_outcome,
 )
-from bcnoise.datasets.importers.robomimic import demonstrations, read_robomimic
 from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_bytes
 from bcnoise.datasets.importers.source_files import arrays_in, check_hdf5, open_hdf5
 
@@ -67,16 +68,19 @@ def _header(archive: zipfile.ZipFile, name: str) -> Declared:
 
 
 def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
-    """Read flat arrays, or robomimic's layout if the file has that."""
+    """Read flat arrays, or a group for each episode if the file has those."""
     with open_hdf5(path) as file:
-        if "episode_0" in file:
+        if "episode_0" in file and path.name == "main_data.hdf5":
             raise InputError(f"{path} is part of a Minari dataset: give the dataset's folder.")
         check_hdf5(path, file)
-        if demonstrations(file):
-            return read_robomimic(path, file, settings)
-        headers = {name: Declared(array.shape or (), array.dtype) for name, array in arrays_in(file).items()}
+        if groups := episode_groups(file, settings):
+            return read_groups(path, file, groups, settings)
+        arrays = {name: EncodedFrames.in_place_of(array) for name, array in arrays_in(file).items()}
+        # In HDF5, an object is text or a list of any length, and no pickle.
+        dtypes = {name: np.dtype("S8") if array.dtype.hasobject else array.dtype for name, array in arrays.items()}
+        headers = {name: Declared(array.shape or (), dtypes[name]) for name, array in arrays.items()}
         check_size(path, sum(map(declared_bytes, headers.values())), MAX_DATA_BYTES)
-        return _from_arrays(path, headers, lambda name: file[name][()], settings)
+        return _from_arrays(path, headers, lambda name: arrays[name][()], settings)
 
 
 def _usual_names(names: Sequence[str]) -> dict[str, str]:
@@ -187,9 +191,25 @@ def _with_marks(path: Path, ends: Ends, arrays: dict[str, Array], names: dict[st
         per_episode = marks["terminals"]
         marks["terminals"] = np.zeros(len(ends.last_steps))
         marks["terminals"][ends.last_steps] = per_episode
-    marked = ends_from_marks(path, marks, names, len(arrays["labels"]))
-    all_ends = Ends(ends.last_steps | marked.last_steps, ends.found_by + marked.found_by)
-    return all_ends, terminations(marks)
+    if len(marks.get("starts", ends.last_steps)) < len(ends.last_steps):
+        marks["starts"] = _flags_at_rows(path, names["starts"], marks["starts"], ends)
+    marked = ends_from_marks(path, marks, names, ends.last_steps)
+    return Ends(marked.last_steps, ends.found_by + marked.found_by), terminations(marks)
+
+
+def _flags_at_rows(path: Path, name: str, rows: Array, known: Ends) -> Array:
+    """Turn the number of each episode's first row into a flag for each step."""
+    steps = len(known.last_steps)
+    if rows[0] != 0 or (np.diff(rows) <= 0).any() or rows[-1] >= steps or (rows % 1).any():
+        raise InputError(
+            f"{path}: there are {len(rows)} values of {name} for {steps} actions. Give a flag for each step, or the "
+            "rising numbers of the episodes' first rows, counted from 0."
+        )
+    flags = np.zeros(steps)
+    flags[rows.astype(int)] = 1
+    if known.found_by and (marked_last_steps("starts", flags) != known.last_steps).any():
+        raise InputError(f"{path}: {name} and {known.in_words} divide the steps into different episodes.")
+    return flags
 
 
 def _episodes(

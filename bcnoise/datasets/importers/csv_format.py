@@ -14,7 +14,15 @@ import numpy as np
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.files import MAX_DATA_BYTES
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.episode_ends import Ends, marked_last_steps, restarts, terminations, with_jumps
+from bcnoise.datasets.importers.episode_ends import (
+    Ends,
+    last_steps_of,
+    marked_last_steps,
+    restarts,
+    terminations,
+    with_jumps,
+)
+from bcnoise.datasets.importers.named_pictures import NamedPictures
 from bcnoise.datasets.importers.recordings import (
     OUTCOMES,
     Recordings,
@@ -37,7 +45,9 @@ def read_csv(path: Path, settings: ImportSettings) -> Recordings:
     with reading_sheet(path, settings.encoding, MAX_DATA_BYTES) as file:
         rows, header, columns = _find_header(file, settings)
         check_columns(header, columns, settings)
-        return _episodes(path, rows, header, columns, settings)
+        pictures = NamedPictures(path, header, columns["observations"])
+        recordings = _episodes(path, pictures.numbered(rows), header, columns, settings)
+    return pictures.added_to(recordings, settings.image_size)
 
 
 def _find_header(file: TextIO, settings: ImportSettings) -> tuple[Iterator[Row], list[str], Columns]:
@@ -250,9 +260,8 @@ def _episode_name(cell: str) -> str:
 
 def _ends(sheet: _Sheet, marks: Mapping[str, Array], names: Mapping[str, list[str]]) -> Ends:
     """An episode ends where its name changes, a flag is set or, without names, the step count starts over."""
-    last_steps = marked_last_steps("starts", sheet.starts)
-    for role in marks.keys() - {"step"}:
-        last_steps |= marked_last_steps(role, marks[role])
+    flags = {role: values for role, values in marks.items() if role != "step"}
+    last_steps = last_steps_of(flags, marked_last_steps("starts", sheet.starts))
     if "step" in marks:
         goes_back, disordered = restarts(marks["step"], last_steps, has_episode_names="episode" in names)
         if disordered is not None:

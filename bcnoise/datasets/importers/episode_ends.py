@@ -11,6 +11,7 @@ from bcnoise.core.spaces import Array
 
 END_OF_FILE = "the end of each file"
 NO_ENDS = "no marks were found, so the file is one episode"
+_OUTCOMES = ("terminals", "dones", "timeouts")
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,37 @@ class Ends:
         return ", ".join(self.found_by) or NO_ENDS
 
 
-def ends_from_marks(source: object, marks: Mapping[str, Array], names: Mapping[str, str], steps: int) -> Ends:
-    """Join the ends that `marks` show, each with a value for each step. `names` are the file's own, by role."""
-    ends = np.zeros(steps, bool)
+def ends_from_marks(source: object, marks: Mapping[str, Array], names: Mapping[str, str], known: Array) -> Ends:
+    """Add the ends that `marks` show to the `known` ones. Each has a value for each step, and a name by its role."""
+    steps = len(known)
     found_by = []
     for role, values in marks.items():
         if len(values) != steps:
             raise InputError(f"{source}: there are {len(values)} values of {names[role]} for {steps} actions.")
-        marked = marked_last_steps(role, values)
-        if marked.any():
+        if marked_last_steps(role, values).any():
             found_by.append(names[role])
-        ends |= marked
-    return Ends(ends, found_by)
+    return Ends(last_steps_of(marks, known), found_by)
+
+
+def last_steps_of(marks: Mapping[str, Array], known: Array) -> Array:
+    """Join the ends. A flag of an outcome that is set on an episode's last few steps ends it only once.
+
+    That is so where such a run of flags leads to an end that is marked as one, or where every flag comes in a run.
+    """
+    stated = known.copy()
+    flagged = np.zeros(len(known), bool)
+    for role, values in marks.items():
+        (flagged if role in _OUTCOMES else stated)[marked_last_steps(role, values)] = True
+    is_followed = flagged & ~stated & np.append((flagged | stated)[1:], False)
+    (candidates,) = np.nonzero((flagged | stated) & ~is_followed)
+    (doubled,) = np.nonzero(is_followed)
+    run_ends = candidates[np.searchsorted(candidates, doubled)]
+    all_come_in_runs = len(set(run_ends.tolist())) == flagged[candidates].sum() > 1 and flagged.mean() < 0.5
+    if not all_come_in_runs:
+        has_stated_ends = stated[:-1].any()
+        doubled = doubled[stated[run_ends] & has_stated_ends]
+    flagged[doubled] = False
+    return np.asarray(flagged | stated)
 
 
 def marked_last_steps(role: str, values: Array) -> Array:

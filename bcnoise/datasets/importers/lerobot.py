@@ -1,6 +1,8 @@
 """A LeRobot dataset keeps its steps as rows of Parquet files, and has a video for each camera."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,17 @@ from bcnoise.datasets.importers.parquet_columns import tables_of, values_of, who
 from bcnoise.datasets.importers.pictures import frames_in_video, video_frames
 from bcnoise.datasets.importers.recordings import Recordings, as_floats
 from bcnoise.datasets.importers.source_files import check_downloaded
+from bcnoise.sim.environment import open_environment
 
 _EPISODE = "episode_index"
 _STEP = "frame_index"
 _TIME = "timestamp"
 _FURTHER_FIELDS = {"rewards": "next.reward", "success": "next.success"}
+_IN_A_SIMULATOR = {
+    "observation.state": "agent_pos",
+    "observation.environment_state": "environment_state",
+    "observation.image": "pixels",
+}
 
 
 def find_lerobot(folder: Path) -> Path | None:
@@ -38,7 +46,8 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
     require("pyarrow", "recordings")
     meta = Metadata(folder)
     usual = with_all_images(usual_observations(meta.keys), meta.keys)
-    chosen = ChosenKeys(*choose_keys(folder, meta.keys, settings, usual, usual_actions(meta.keys)), settings.image_size)
+    observations, actions = choose_keys(folder, meta.keys, settings, usual, usual_actions(meta.keys))
+    chosen = ChosenKeys(_named_as_in_the_environment(observations, settings), actions, settings.image_size)
     names = [key.name for key in meta.keys]
     further = {role: name for role, name in _FURTHER_FIELDS.items() if name in names}
     if settings.reward_column:
@@ -53,7 +62,7 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
             _downloaded(folder, [clip.path for clip in clips[key].values()], f"videos of {key.name}", advice)
 
     columns = [key.name for key in chosen.keys if key not in videos] + list(further.values())
-    bookkeeping = [_STEP, _TIME] if videos else [_STEP]
+    bookkeeping = [name for name, is_read in ((_STEP, _STEP in names), (_TIME, videos)) if is_read]
 
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a LeRobot dataset"):
@@ -64,6 +73,19 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
     fields = {role: [name] for role, name in further.items()}
     ends = f"{_EPISODE} of LeRobot {meta.version}, at {meta.fps:g} steps a second"
     return chosen.recordings(episodes(), len(meta.lengths), meta.keys, ends, fields, [_EPISODE, *bookkeeping])
+
+
+def _named_as_in_the_environment(keys: Sequence[Key], settings: ImportSettings) -> list[Key]:
+    """Undo the names that LeRobot gives to a simulator's keys, wherever --env has the simulator's own."""
+    if settings.env is None:
+        return list(keys)
+    own_names = open_environment(settings.env, settings.env_kwargs).spaces.names
+    named = []
+    for key in keys:
+        original = _IN_A_SIMULATOR.get(key.name) or key.name.replace("observation.images.", "pixels.")
+        is_meant = original in own_names and key.name not in own_names
+        named.append(replace(key, renamed=tuple(original.split("."))) if is_meant else key)
+    return named
 
 
 def _downloaded(folder: Path, paths: Sequence[Path], what: str, advice: str) -> list[Path]:
@@ -85,7 +107,9 @@ def _listed_episodes(
     """Yield each episode's file, number and rows, checked against the dataset's list."""
     awaited = dict(meta.lengths)
     unlisted = []
-    for path in files:
+    # Some of LeRobot's converters list an episode under the file before its own.
+    unnamed = (path for path in meta.all_data_files() if awaited and path not in files)
+    for path in itertools.chain(files, unnamed):
         indices, lengths = _episodes_in(path)
         for index, length, table in zip(indices, lengths, tables_of([path], columns, lengths), strict=True):
             if index not in meta.lengths:
@@ -132,7 +156,7 @@ def _episode(
         times = as_floats(where, _TIME, column(_TIME)).ravel().astype(float)
         return _frames(meta.folder, key, clips[key], times, meta.fps)
 
-    strides = np.diff(column(_STEP).ravel().astype(float))
+    strides = np.diff(column(_STEP).ravel().astype(float)) if _STEP in table else np.ones(1)
     if (strides <= 0).any():
         raise InputError(f"{where}: {_STEP} goes back in time in row {np.argmax(strides <= 0) + 1}.")
     if (strides > 1).any():

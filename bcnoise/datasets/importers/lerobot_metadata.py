@@ -92,6 +92,10 @@ class Metadata:
     def data_file(self, episode: int) -> Path:
         return self._path(self._info.data_path, self._numbers(episode, "data"))
 
+    def all_data_files(self) -> list[Path]:
+        """Return the files that several episodes share, whether or not the list of episodes names them."""
+        return sorted(self.folder.glob("data/*/[!.]*.parquet")) if self._shares_files else []
+
     def clips(self, key: Key) -> dict[int, Clip]:
         """Return one camera's clips, by episode."""
         prefix = f"videos/{key.name}"

@@ -76,6 +76,7 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
         spec = spec if _describes_the_task(folder, spec, settings.env) else {}
         threshold = spec.get("reward_threshold") and float(spec["reward_threshold"])
         conditions = _conditions(spec)
+        evaluated_in = _evaluated_in(folder, json.loads(metadata.get("eval_env_spec") or "{}"), conditions)
 
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a Minari dataset"):
@@ -88,7 +89,7 @@ def read_minari(folder: Path, settings: ImportSettings) -> Recordings:
     fields = {name: [f"infos.{key}"] for key, name in infos.items() if key in (first["infos"] or {})}
     fields |= {name: [key] for name, key in _REQUIRED.items() if name not in filled}
     recordings = chosen.recordings(episodes(), storage.total_episodes, keys, "Minari's episodes", fields)
-    return replace(recordings, spaces=own, conditions=conditions, reward_threshold=threshold)
+    return replace(recordings, spaces=own, conditions=conditions, reward_threshold=threshold, evaluated_in=evaluated_in)
 
 
 def _open_storage(folder: Path) -> tuple[Any, Json]:
@@ -171,6 +172,19 @@ def _conditions(spec: Json) -> Conditions:
         return Conditions()
     arguments = own_arguments(spec["id"], spec.get("kwargs") or {})
     return Conditions(env=spec["id"], env_kwargs=arguments, max_episode_steps=spec.get("max_episode_steps"))
+
+
+def _evaluated_in(folder: Path, spec: Json, recorded: Conditions) -> Conditions | None:
+    """Return the conditions that the dataset declares for evaluation, if they are others of the same task."""
+    declared = _conditions(spec)
+    if not (declared.env and recorded.env) or declared == recorded:
+        return None
+    wrappers = [wrapper for wrapper in spec.get("additional_wrappers") or () if wrapper["name"] not in _HARMLESS]
+    if wrappers or family(declared.env) != family(recorded.env):
+        warn(f"{folder} declares another task for evaluation, in {declared.env}. Give that to train as --env.")
+        return None
+    tell(f"{folder} declares other conditions for evaluation than it was recorded in, and train will use those.")
+    return declared
 
 
 def _check_sizes(folder: Path, data_format: str, count: int, keys: Sequence[Key]) -> None:

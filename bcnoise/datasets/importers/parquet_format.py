@@ -103,7 +103,7 @@ def _episode(where: str, table: Mapping[str, Any], chosen: ChosenKeys, further: 
         role: read(keys[0]) if role in OUTCOMES else side_by_side(where, keys, read) for role, keys in further.items()
     }
     terminals = terminations({role: side_by_side(where, keys, read)[:, 0] for role, keys in flags.items()})
-    return chosen.episode(where, read, others, None if terminals is None else bool(terminals[-1]))
+    return chosen.episode(where, read, others, None if terminals is None else bool(terminals.any()))
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _ends_of(path: Path, roles: Roles) -> _FileEnds | None:
     episodes = columns[names["episode"]].ravel() if "episode" in names else None
     if episodes is not None:
         marks["episode"] = _numbered(path, names["episode"], episodes)
-    ends = ends_from_marks(path, marks, names, rows)
+    ends = ends_from_marks(path, marks, names, np.zeros(rows, bool))
     steps = None
     if "step" in names:
         steps = as_floats(path, names["step"], columns[names["step"]]).ravel()

@@ -14,6 +14,7 @@ from bcnoise.core.spaces import Array
 
 _BLOCK_VALUES = 2**23  # that are read from an array at once
 _PICTURE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP")  # Pillow runs other programs for some of the rest
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
 _OFF_TIME = 0.25  # of the time between frames, by which a frame may miss its step
 
 
@@ -43,6 +44,44 @@ class ArrayFrames:
                 "to 255, or else lie between 0 and 1 throughout. Save it as uint8, or leave it out."
             )
         return np.asarray(rounded, np.uint8)
+
+
+class EncodedFrames:
+    """This stands in for an HDF5 array that has a picture file in each row. A slice is decoded when it is used."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, rows: Any, wanted: range, frame_shape: Shape) -> None:
+        self._rows = rows
+        self._wanted = wanted
+        self.shape = (len(wanted), *frame_shape)
+
+    @classmethod
+    def in_place_of(cls, array: Any) -> Any:
+        """Wrap the array if its first row of bytes starts as a JPEG or PNG file does, and else return it as it is."""
+        is_padded = array.dtype == np.uint8 and array.ndim == 2
+        is_ragged = array.dtype.kind in "OS" and array.ndim == 1
+        if not ((is_padded or is_ragged) and array.size) or array.size // len(array) > MOST_VALUES:
+            return array
+        first = array[0]
+        if not isinstance(first, bytes | np.ndarray) or not bytes(first).startswith(_SIGNATURES):
+            return array
+        return cls(array, range(len(array)), declared_shape(bytes(first)))
+
+    def __len__(self) -> int:
+        return len(self._wanted)
+
+    def __getitem__(self, rows: slice | tuple[()]) -> "EncodedFrames":
+        return EncodedFrames(self._rows, self._wanted[rows], self.shape[1:]) if isinstance(rows, slice) else self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Pixels:
+        frames = np.empty(self.shape, np.uint8)
+        for place, row in enumerate(self._wanted):
+            frame = decoded(bytes(self._rows[row]))
+            if frame.shape != self.shape[1:]:
+                raise ValueError(f"row {row} of {self._rows.name} has a picture of another size than the first")
+            frames[place] = frame
+        return frames
 
 
 def declared_shape(content: bytes) -> Shape:

@@ -38,6 +38,7 @@ class Recordings:
     # If the source describes them:
     spaces: Spaces | None = None
     conditions: Conditions = field(default_factory=Conditions)
+    evaluated_in: Conditions | None = None  # where those are not the conditions to evaluate in
     reward_threshold: float | None = None
     count: int | None = None
     observation_names: list[str] | None = None  # one for each number
@@ -166,6 +167,6 @@ def cut_episodes(source: object, columns: Mapping[str, Array], ends: Array, term
             arrays["observations"] = columns["observations"][start + number : stop + number + 1]
         elif "final_observation" in arrays:
             arrays["final_observation"] = arrays["final_observation"][-1:]
-        terminated = None if terminals is None else bool(terminals[stop - 1])
+        terminated = None if terminals is None else bool(terminals[start:stop].any())
         episodes.append(one_episode(source, arrays, terminated))
     return episodes

@@ -110,7 +110,7 @@ def _print_result(command: str, result: Result, as_json: bool) -> None:
     else:
         from bcnoise.reporting.terminal import show
 
-        show(result, saved=command not in ("data info", "trials"))
+        show(result, saved=command not in ("data info", "runs", "trials"))
 
 
 def _fail(message: str, error: BaseException, status: int) -> int:

@@ -51,6 +51,15 @@ def test_the_examples_of_your_own_expert_and_data_run(cli):
     assert names["torque"][0] == pytest.approx(-1, abs=0.2)
 
 
+def test_the_readmes_recordings_give_a_policy_that_works(cli):
+    shutil.copytree(ROOT / "examples", "examples")
+    (commands,) = [block for block in blocks(ROOT / "README.md", "sh") if "recordings.csv" in block]
+    *_, trained = [cli("", *shlex.split(line)[1:], "--json").json for line in commands.splitlines()]
+    assert trained["verdict"]["is"] == "better"
+    beside_its_expert = "--env Pendulum-v1 --expert examples.swing_up:controller --episodes 30 --workers 1 --json"
+    assert cli(f"eval {beside_its_expert} --", trained["path"]).json["clean"]["normalized_score"] > 0.9
+
+
 def test_the_python_example_runs(capsys):
     exec(*blocks(ROOT / "docs/commands.md", "python"), {})
     assert "'mean':" in capsys.readouterr().out

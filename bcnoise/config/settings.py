@@ -689,6 +689,12 @@ class DatasetInfoSettings(Settings):
     dataset: Location = Field(description="a dataset folder")
 
 
+class RunsSettings(Settings):
+    """This setting names the folder whose runs to list."""
+
+    folder: Location = Field(Path("checkpoints"), description="the folder that holds the runs")
+
+
 class DatasetExportSettings(Output, DatasetInfoSettings):
     """These settings say which dataset to write in another program's format."""
 

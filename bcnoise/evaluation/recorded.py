@@ -15,7 +15,7 @@ from bcnoise.core.success import judged
 from bcnoise.datasets.store import Dataset, open_dataset
 from bcnoise.evaluation.bounds import premises_for
 from bcnoise.evaluation.certifiable import certifiable_noise, is_among
-from bcnoise.evaluation.held_out import held_out_error
+from bcnoise.evaluation.held_out import beside_holding_still, held_out_error
 from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.outcomes import SuccessChoice
 from bcnoise.evaluation.recorded_conditions import conditions_of_episodes
@@ -79,6 +79,8 @@ def with_error_on(recorded: Recorded, candidate: Candidate, measurement: Measure
     errors = measurement.clean.errors or measurement.noisy.errors
     labels = [episode.labels for episode in episodes]
     held_out = held_out_error(errors, labels, origin.mean_action, recorded.dataset.manifest.action_names)
+    if candidate.imitator:
+        held_out = beside_holding_still(held_out, candidate.imitator, episodes)
     was_chosen = origin.train is not None and origin.train.selected == "best"
     chose = was_chosen and any(is_among(episode, origin.validated_on) for episode in episodes)
     return replace(

@@ -38,7 +38,7 @@ class Clean(Measured):
 class Verdict(Record):
     """A verdict says how an imitator stands beside what it is held against, as a word and in sentences."""
 
-    against: Literal["expert", "the mean action"]
+    against: Literal["expert", "holding still", "the mean action"]
     # `is` is a keyword of Python, and is the name in JSON.
     is_: Annotated[
         Literal["better", "close", "worse", "undecided"], Field(validation_alias="is", serialization_alias="is")
@@ -160,10 +160,11 @@ class Variation(Record):
 
 
 class Baselines(Record):
-    """The baselines are the errors of always predicting the mean action, and of repeating the previous one recorded."""
+    """The baselines are the errors of the mean action, of the previous one recorded, and of holding still."""
 
     mean: float
     previous: float | None
+    still: float | None = None  # of keeping the joints where they are, over whole chunks
 
 
 class BaselinesByAction(Record):
@@ -181,6 +182,8 @@ class HeldOut(Record):
     baselines: Baselines
     baselines_by_action: BaselinesByAction
     gain_over_mean: Interval | None = None  # the mean action's squared error less the imitator's, across episodes
+    chunk_rmse: float | None = None  # the imitator's over whole chunks, beside that of holding still
+    gain_over_still: Interval | None = None  # likewise, as the gain over the mean is
     names: list[str] | None  # of the actions, if the recording has them
     episodes: int
     chose_the_checkpoint: bool = False  # and so flatter it a little

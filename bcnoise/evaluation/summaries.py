@@ -1,11 +1,11 @@
-"""`sweep`, `study`, `theory`, `trials`, `expert train` and the exports return these records."""
+"""`sweep`, `study`, `theory`, `trials`, `runs`, `expert train` and the exports return these records."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
 from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, RecipeRecord, Record, Requirement, Result
-from bcnoise.evaluation.results import Footprint
+from bcnoise.evaluation.results import Footprint, Verdict
 from bcnoise.sim.conditions import Conditions
 
 # `return` is a keyword of Python, and is the name in JSON.
@@ -265,3 +265,22 @@ class DatasetExport(Result):
 
     target: str
     episodes: int
+
+
+class ListedRun(Record):
+    """A listed run has what tells it from the others. What its files do not say is None."""
+
+    name: str
+    state: Literal["finished", "unfinished", "unreadable"]
+    env: str | None = None
+    data: str | None = None
+    episodes: int | None = None
+    recipe: str | None = None
+    held_out_rmse: float | None = None
+    verdict: Verdict | None = None
+
+
+class RunList(Result):
+    """This is the result of `runs`, in the order of the runs' names."""
+
+    runs: list[ListedRun]

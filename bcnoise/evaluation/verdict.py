@@ -222,7 +222,7 @@ def with_held_out(metrics: Metrics, held_out: HeldOut | None) -> Metrics:
     has_acted = metrics.guarded or (metrics.clean and metrics.clean.imitator)
     if held_out is None or has_acted:
         return metrics.replace(held_out=held_out)
-    return metrics.replace(held_out=held_out, verdict=_against_the_mean_action(held_out))
+    return metrics.replace(held_out=held_out, verdict=_against_a_baseline(held_out))
 
 
 def error_beside_baselines(held_out: HeldOut) -> str:
@@ -234,12 +234,22 @@ def error_beside_baselines(held_out: HeldOut) -> str:
     return text
 
 
-def _against_the_mean_action(held_out: HeldOut) -> Verdict:
-    gains = held_out.gain_over_mean
+def _against_a_baseline(held_out: HeldOut) -> Verdict:
+    """Hold the imitator against the better of the two baselines that a robot could run."""
+    still = held_out.baselines.still
     errors = f"Its root mean squared error on held-out episodes is {error_beside_baselines(held_out)}."
+    against: Literal["holding still", "the mean action"] = "the mean action"
+    gains = held_out.gain_over_mean
+    if still is not None and still < held_out.baselines.mean:
+        against = "holding still"
+        gains = held_out.gain_over_still
+        errors = (
+            f"Over all the actions that it plans, its root mean squared error on held-out episodes is "
+            f"{number(held_out.chunk_rmse)}, against {number(still)} for keeping the joints where they are."
+        )
     if gains is None or not gains.excludes_zero:
-        text = f"These episodes do not decide whether the imitator predicts better than the mean action. {errors}"
-        return Verdict(against="the mean action", is_="undecided", text=text)
+        text = f"These episodes do not decide whether the imitator predicts better than {against}. {errors}"
+        return Verdict(against=against, is_="undecided", text=text)
     standing: Judgement = "better" if gains.mean > 0 else "worse"
-    text = f"The imitator predicts the recordings {standing} than the mean action does. {errors}"
-    return Verdict(against="the mean action", is_=standing, text=text)
+    text = f"The imitator predicts the recordings {standing} than {against} does. {errors}"
+    return Verdict(against=against, is_=standing, text=text)

@@ -4,14 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from bcnoise.config.yaml_files import cannot_rebuild
-from bcnoise.core.numbers import interval, number, plural
+from bcnoise.core.numbers import MISSING, interval, number, plural
 from bcnoise.core.records import Result
 from bcnoise.datasets.summary import DatasetSummary, ImportSummary
 from bcnoise.evaluation.results import Comparison, RunResult
-from bcnoise.evaluation.summaries import DatasetExport, PolicyExport, Study, Sweep, Theory, TrainedExpert, Trials
+from bcnoise.evaluation.summaries import (
+    DatasetExport,
+    PolicyExport,
+    RunList,
+    Study,
+    Sweep,
+    Theory,
+    TrainedExpert,
+    Trials,
+)
 from bcnoise.reporting import comparison_text, run_text
 from bcnoise.reporting.dataset_text import describe_dataset, describe_import
-from bcnoise.reporting.document import Block, paragraph, recipe_note
+from bcnoise.reporting.document import Block, Table, paragraph, recipe_note, setting
 from bcnoise.reporting.outcome_text import episodes_to_pass_the_gate, requirement_text
 from bcnoise.reporting.study_text import study_brief
 from bcnoise.reporting.sweep_text import sweep_brief
@@ -71,6 +80,16 @@ def _policy_export(result: PolicyExport) -> list[Block]:
     return [check, *run_text.footprint_text(result.policy)]
 
 
+def _run_list(result: RunList) -> list[Block]:
+    rows = []
+    for run in result.runs:
+        verdict = f"{run.verdict.is_}, against {run.verdict.against}" if run.verdict else MISSING
+        about = [run.data or MISSING, setting(run.episodes), run.recipe or MISSING, number(run.held_out_rmse)]
+        rows.append([run.name, *about, verdict if run.state == "finished" else run.state])
+    header = ["Run", "data", "episodes", "recipe", "held-out error", "verdict"]
+    return [Table(header, rows, (0, 1, 3, 5))] if rows else [f"There are no runs in {result.path}."]
+
+
 def _dataset_export(result: DatasetExport) -> list[Block]:
     return [f"Wrote {plural(result.episodes, 'episode')} for Minari."]
 
@@ -78,6 +97,7 @@ def _dataset_export(result: DatasetExport) -> list[Block]:
 _DESCRIPTIONS: dict[type[Result], Callable[[Any], list[Block]]] = {
     RunResult: _run,
     Comparison: _comparison,
+    RunList: _run_list,
     ImportSummary: describe_import,
     DatasetSummary: describe_dataset,
     Trials: describe_trials,

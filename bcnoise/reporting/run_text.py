@@ -27,12 +27,13 @@ def finding(metrics: PolicyMetrics) -> list[str]:
 
 
 def _headline(metrics: PolicyMetrics) -> list[str]:
-    """Put the guarantee first, unless the imitator is worse than what it is held against."""
+    """Put the guarantee first, unless the imitator is worse than its expert or has not acted."""
     guarantee = guarantee_text(metrics) or _without_acting(metrics)
     verdict = metrics.verdict
     if verdict is None:
         return [guarantee]
-    return [verdict.text, guarantee] if verdict.is_ == "worse" else [guarantee, verdict.text]
+    leads = verdict.is_ == "worse" or (verdict.against != "expert" and not metrics.certificate)
+    return [verdict.text, guarantee] if leads else [guarantee, verdict.text]
 
 
 def _without_acting(metrics: PolicyMetrics) -> str:

@@ -47,6 +47,7 @@ COMMANDS = {
         settings.EvalSettings,
         "evaluate:evaluate",
     ),
+    "runs": Command("List runs, with their data, recipe and verdict.", settings.RunsSettings, "runs:list_runs"),
     "collect": Command(
         "Write a dataset of the expert's episodes.", settings.CollectSettings, "collect:collect", "data"
     ),

@@ -21,7 +21,7 @@ from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.policy import Policy, action_errors
 from bcnoise.core.progress import hidden_progress
 from bcnoise.datasets.store import Dataset
-from bcnoise.evaluation.held_out import held_out_error
+from bcnoise.evaluation.held_out import beside_holding_still, held_out_error
 from bcnoise.evaluation.measurement import footprint, is_ahead, measure
 from bcnoise.evaluation.outcomes import SuccessChoice
 from bcnoise.evaluation.reference import Reference
@@ -142,6 +142,8 @@ def _described(which: str, cloned: Clone, sources: Sources, dataset: Dataset) ->
     if errors := action_errors(given_everything(imitator), cloned.data.held_out()):
         labels = [episode.labels for episode in cloned.data.held_out()]
         held_out = held_out_error(errors, labels, origin.mean_action, dataset.manifest.action_names)
+        if dataset.manifest.expert is None or imitator.window.anchors:
+            held_out = beside_holding_still(held_out, imitator, list(cloned.data.held_out()))
         held_out = held_out.replace(chose_the_checkpoint=which == "best")
     assert origin.train is not None
     training = origin.train.replace(

@@ -1,10 +1,16 @@
 """`train` and `eval` on recordings, with no expert."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import pytest
 from invocations import QUICK
 
 import bcnoise
+from bcnoise.core.noise import Noise
+from bcnoise.datasets.importers.in_memory import store_episodes
 
 
 def as_csv(path, episodes):
@@ -36,3 +42,39 @@ def test_with_an_environment_and_no_expert_only_the_imitator_is_run(imported, bl
     clean = result["clean"]
     assert clean["imitator"]["mean"] < 0 < clean["rmse"]
     assert result["expert"] is clean["expert"] is clean["gap"] is clean["normalized_score"] is None
+
+
+def arm(speeds):
+    """Each episode's joint moves at its own speed, and its target is where it will be next."""
+    paths = [100 * at + speed * np.arange(13.0)[:, None] for at, speed in enumerate(speeds)]
+    return [{"observations": {"observation.state": path[:-1]}, "actions": path[1:]} for path in paths]
+
+
+@pytest.mark.parametrize(("chunk", "still"), [(1, 2), (4, 2 * np.sqrt((1 + 4 + 9 + 16) / 4))])
+def test_joint_targets_are_held_against_holding_still_over_whole_chunks(blank_figures, chunk, still):
+    result = bcnoise.train(data=arm([2] * 30), chunk=chunk, **QUICK | {"episodes": 30})
+    assert result["held_out"]["baselines"]["still"] == pytest.approx(still)
+    assert (result["verdict"]["against"], result["verdict"]["is"]) == ("holding still", "better")
+
+
+def test_a_policy_that_is_worse_than_holding_still_is_called_so_first(blank_figures, cli, imported):
+    bcnoise.train(data=arm([2] * 10), out="run", **QUICK | {"episodes": 10})
+    backwards = store_episodes(arm([-1, -1.1, -0.9]), Noise(), keyed=True)
+    assert cli("eval run --data", backwards).text.startswith("The imitator predicts the recordings worse than holding")
+
+
+def test_runs_are_listed_with_their_data_recipe_and_verdict(blank_figures, cli):
+    first = bcnoise.train(data=arm([2] * 30), out="all/a", **QUICK | {"episodes": 30})
+    for name in "bc":
+        shutil.copytree("all/a", f"all/{name}")
+    Path("all/b/metrics.json").unlink()
+    Path("all/c/metrics.json").write_text("{")
+    listed = cli("runs all --json").json["runs"]
+    assert [(run["name"], run["state"]) for run in listed] == [
+        ("a", "finished"),
+        ("b", "unfinished"),
+        ("c", "unreadable"),
+    ]
+    assert (listed[0]["recipe"], listed[0]["verdict"]) == ("joints", first["verdict"])
+    assert len(bcnoise.load_dataset(listed[0]["data"])) == 30
+    assert "better, against holding still" in cli("runs all").text and cli("runs nowhere").status == 2

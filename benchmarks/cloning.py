@@ -34,7 +34,14 @@ _WITHOUT_EXTRAS = "--accelerator cpu --snapshots 0 --eval-episodes 2 --alpha 1 -
 # For each tool, the quickest recipe found that reached the score on seed 100.
 ON_THE_LANDER: dict[str, Recipe] = {tool: {"episodes": 20, "steps": 125} for tool in ("bcnoise", "imitation", "d3rlpy")}
 ON_HALFCHEETAH: dict[str, Recipe] = {
-    "bcnoise": {"episodes": 6, "sigma": 0.2, "clean-fraction": 0.5, "queries": 30_000, "steps": 1500},
+    "bcnoise": {
+        "episodes": 6,
+        "sigma": 0.2,
+        "clean-fraction": 0.5,
+        "queries": 30_000,
+        "query-scale": 0.2,
+        "steps": 1500,
+    },
     "imitation": {"episodes": 20, "rounds": 4, "steps": 4000, "width": 256, "lr": 0.001},
     "d3rlpy": {"episodes": 50, "steps": 7000, "width": 256},
 }

@@ -179,6 +179,7 @@ def _as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
         "expert": spec_of,
         "runs": spec_of,
         "run": spec_of,
+        "init": spec_of,
         "model": name_of_code,
         "head": name_of_code,
     }
@@ -205,13 +206,18 @@ def _data_as_a_path(command: str, flags: Mapping[str, Any]) -> Any:
     from bcnoise.datasets.importers.in_memory import store_episodes
     from bcnoise.datasets.store import Dataset
 
+    def folder_of(data: Any) -> Any:
+        if isinstance(data, dict) and "path" in data:  # the result of `collect`
+            return data["path"]
+        if isinstance(data, Dataset):
+            return data.folder
+        return data if isinstance(data, str | PathLike) else None
+
     data = flags["data"]
-    if isinstance(data, dict) and "path" in data:  # the result of `collect`
-        return data["path"]
-    if isinstance(data, Dataset):
-        return data.folder
-    if data is None or isinstance(data, str | PathLike):
-        return data
+    if data is None or folder_of(data):
+        return folder_of(data)
+    if isinstance(data, list | tuple) and data and all(map(folder_of, data)):
+        return list(map(folder_of, data))
     stored = read_config(Path(flags["resume"]).expanduser() / CONFIG) if flags.get("resume") else {}
     named = {name: flags.get(name) or stored.get(name) for name in ("sigma", "sigma_scale")}
     declared = validate(settings.ImportSettings, {"source": "data"} | {name: x for name, x in named.items() if x})

@@ -23,7 +23,7 @@ _NOT_GUARANTEED = 3
 _READER_LEFT = 141  # as a shell reports a program that a closed pipe stopped
 
 
-_GROUPS = {"data": "Import, export or summarise a dataset.", "expert": "Train an expert."}
+_GROUPS = {"data": "Import, select, export or summarise a dataset.", "expert": "Train an expert."}
 
 
 def build_parser(show_all: bool = False) -> argparse.ArgumentParser:

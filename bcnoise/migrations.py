@@ -50,13 +50,29 @@ def config(values: Json) -> Json:
     if "stored" in values or not values.keys() >= expected or list(values) != sorted(values):
         return values
     unwritten = _UNWRITTEN if trains else {}
-    return unwritten | settings(values) | {"stored": {"format": 1}}
+    before_the_audit = {"as_recorded": True} if trains and values.get("data") else {}
+    return unwritten | before_the_audit | settings(values) | {"stored": {"format": 1}}
+
+
+def drew_its_split(stored: Json) -> bool:
+    """Say whether a stored training drew its held-out episodes by its seed, as it must again when it resumes."""
+    return bool(stored.get("stored", {}).get("format") == 1)
+
+
+def trained_as_recorded(saved: Json) -> bool:
+    """Say whether a policy with these settings had none of the audit's repairs."""
+    return bool(saved.get("as_recorded", True))
 
 
 def settings(stored: Json) -> Json:
     """Drop the return for success of a run that was also given a success flag, since it went by its flag."""
     named = stored.get("success_key") not in (None, "none")
     return stored | {"success_return": None} if named and "success_return" in stored else stored
+
+
+def network_settings(saved: Json) -> Json:
+    """Give a policy's settings with those that its release left unwritten."""
+    return _UNWRITTEN | saved
 
 
 def under_stored_labels(stored: Json, given: Json) -> Json:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from arms import write_lerobot
 from filelock import FileLock
 from hypothesis import settings
 from invocations import QUICK, Outcome, words_of
@@ -74,3 +75,13 @@ def pendulum_run(tmp_path_factory, worker_id):
             options = QUICK | {"steps": 1500, "episodes": 40, "eval_episodes": 30, "lr": 0.01}
             bcnoise.train(env="Pendulum-v1", sigma=0.3, success_return=-400, snapshots=3, **options)
         return next(home.glob("checkpoints/*/metrics.json")).parent
+
+
+@pytest.fixture
+def recorded(imported):
+    """Import episodes of `arms` as a LeRobot folder, and give the dataset and the import's result."""
+
+    def run(episodes, out="d", **names):
+        return imported(write_lerobot(f"{out}-source", episodes, **names), "--out", out)
+
+    return run

@@ -49,6 +49,7 @@ _WIDER = {
     "model": "Code",
     "head": "Code",
     "data": "Location | Sequence[Any]",
+    "init": "Location | Mapping[str, Any]",
     "statistics": "Location",
     "observe": "Column",
     "relative_to": "Column",
@@ -64,7 +65,7 @@ def _type_of(name: str, annotation: Any) -> str:
     arguments = typing.get_args(annotation)
     if origin in (typing.Annotated, typing.Union, types.UnionType):
         return _type_of(name, arguments[0])
-    if origin is tuple:
+    if origin is tuple and name != "data":
         item = _type_of(name, arguments[0])
         return f"{item} | Sequence[{item}]" if arguments[1] is ... else f"Sequence[{item}]"
     if origin is dict:

@@ -146,6 +146,8 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstra
     episodes: int | None
     method: str | None
     data: Location | Sequence[Any] | None
+    as_recorded: bool | None
+    init: Location | Mapping[str, Any] | None
     snapshots: int | None
     monitor_episodes: int | None
     eval_episodes: int | None
@@ -162,6 +164,7 @@ class EvalSettings(Simulation, Scoring, Assumptions, OwnCode, total=False):
     episodes: int | None
     data: Location | Sequence[Any] | None
     execute: int | None
+    task: str | None
     snapshots: bool | None
     video: bool | None
     repeat: bool | None
@@ -195,6 +198,7 @@ class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fi
 class ExportSettings(Output, EnvironmentArguments, OwnCode, total=False):
     env: Env | None
     format: str | None
+    task: str | None
 
 
 class TrialsSettings(Settings, total=False):

@@ -113,7 +113,7 @@ def _comparable(name: str, value: Any) -> Any:
         return [_comparable(name, item) for item in value]
     if name == "env" and value:
         return re.sub(r"-v\d+$", "", value)
-    return Path(value).resolve() if name in ("expert", "data") and value else value
+    return Path(value).resolve() if name in ("expert", "data", "init") and value else value
 
 
 def _check_keys(model: type[Settings], keys: Iterable[str], where: str) -> None:

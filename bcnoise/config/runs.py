@@ -27,7 +27,9 @@ class RunRecord(Record):
 
     format: int = RUN_RECORD.newest
     dataset: str | None = None  # its path from the run's folder
+    further_datasets: list[str] = []  # likewise, where it trains on several
     dataset_id: str | None = None
+    start: str | None = None  # the fingerprint of the policy of --init
     expert: ExpertRecord | None = None
     versions: dict[str, str] = {}
     used_starts: Json | None = None

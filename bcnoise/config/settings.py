@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     JsonValue,
+    PlainSerializer,
     PrivateAttr,
     field_validator,
     model_validator,
@@ -111,6 +112,10 @@ Actions = Annotated[Count, Field(ge=1, le=MAX_CHUNK)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Columns = Several[Annotated[str, BeforeValidator(_as_text)]]
 Choices = Annotated[Several[T], Field(min_length=1, max_length=1000), AfterValidator(_distinct)]
+Locations = Annotated[
+    Annotated[Several[Location], Field(min_length=1, max_length=1000)],
+    PlainSerializer(lambda paths: str(paths[0]) if len(paths) == 1 else list(map(str, paths)), when_used="json"),
+]
 
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(_from_words)]
 # It names an entry of a table in another part, which refuses any other name.
@@ -130,6 +135,7 @@ _SUCCESS_WHEN = (
     "if omitted, the suite's own rule, or else last"
 )
 _GUARD = "the imitator acts only with the expert standing by, who takes over where they disagree by more than this"
+_TASK = "the task to do, for a policy that has learnt several"
 _RESUME = "the folder of an interrupted command, to finish"
 _BY_RECIPE = RECIPES["expert"].values  # the defaults that stand until a command has chosen its recipe
 
@@ -520,7 +526,9 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstra
         None, description=f"demonstrations; if omitted, {DEFAULT_EPISODES} or all of --data"
     )
     method: Name = Field("bc", description="bc (plain cloning), dart or dagger")
-    data: Location | None = Field(None, description="a dataset to train on, in place of collecting")
+    data: Locations | None = Field(None, description="one dataset or several to train on, in place of collecting")
+    as_recorded: bool = Field(False, description="make none of the audit's repairs to --data")
+    init: Location | None = Field(None, description="a run or policy file whose weights and scaling to start from")
     snapshots: Count = Field(5, ge=0, le=1000, description="policies saved along the way")
     monitor_episodes: Count = Field(
         _BY_RECIPE["monitor_episodes"],
@@ -541,6 +549,8 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstra
             raise ValueError("give --env to collect demonstrations, or --data to use stored ones")
         if self.data is not None and self.clean_fraction:
             raise ValueError("--clean-fraction is for collecting: leave out --data")
+        if self.has_target and self.init is not None:
+            raise ValueError("a run with a target chooses its own network: leave out --init")
         if self.has_target and self.data is not None:
             raise ValueError("a run with a target collects its own episodes: give --env and --expert, and not --data")
         if self.has_target and self.select == "best":
@@ -568,6 +578,7 @@ class EvalSettings(Simulation, Scoring, Assumptions, OwnCode):
         None, description="held-out episodes to measure the error on, and to certify from if they have noise draws"
     )
     execute: Actions | None = Field(None, description="how many actions of a chunk to run before looking again")
+    task: Annotated[str, BeforeValidator(_as_text)] | None = Field(None, description=_TASK)
     snapshots: bool = Field(False, description="compare the snapshots of each run")
     video: bool = Field(False, description="film expert and imitator on a typical and on the worst episode")
     repeat: bool = Field(False, description="replay the episodes of the run's own evaluation, in place of new ones")
@@ -588,6 +599,8 @@ class EvalSettings(Simulation, Scoring, Assumptions, OwnCode):
             )
         if self.repeat and self.data is not None:
             raise ValueError("--repeat runs episodes, and --data takes stored ones: give only one")
+        if self.task is not None and self.data is not None:
+            raise ValueError("stored episodes name their own tasks: leave out --task, or choose with `data select`")
         chosen = [f"--{name}" for name in ("data", "guard", "vary") if getattr(self, name) not in (None, ())]
         if len(chosen) > 1:
             raise ValueError(f"give only one of {' and '.join(chosen)}")
@@ -684,9 +697,19 @@ class ImportSettings(Output, EnvironmentOptions, ScaledNoise):
 
 
 class DatasetInfoSettings(Settings):
-    """This setting names the dataset to describe."""
+    """These settings name the dataset to describe."""
 
     dataset: Location = Field(description="a dataset folder")
+    out: Location | None = Field(None, description="a folder for a page that plots the episodes that agree least")
+
+
+class SelectSettings(Output):
+    """These settings say which episodes of which datasets make a new one."""
+
+    datasets: Locations = Field(description="dataset folders, whose episodes are numbered from 0 on through all")
+    task: Columns = Field((), description="keep only these tasks")
+    successful: bool = Field(False, description="keep only the episodes that succeeded")
+    drop: Several[Annotated[Count, Field(ge=0)]] = Field((), description="leave out the episodes with these numbers")
 
 
 class RunsSettings(Settings):
@@ -695,9 +718,10 @@ class RunsSettings(Settings):
     folder: Location = Field(Path("checkpoints"), description="the folder that holds the runs")
 
 
-class DatasetExportSettings(Output, DatasetInfoSettings):
+class DatasetExportSettings(Output):
     """These settings say which dataset to write in another program's format."""
 
+    dataset: Location = Field(description="a dataset folder")
     format: Annotated[Literal["minari"], _any_case] = Field("minari", description="the format to write")
 
 
@@ -707,6 +731,7 @@ class ExportSettings(Output, EnvironmentArguments, OwnCode):
     run: Location = Field(description="a run folder or policy file")
     env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
     format: Name = Field("onnx", description="the format to write: onnx, sb3 or c")
+    task: Annotated[str, BeforeValidator(_as_text)] | None = Field(None, description=_TASK)
 
 
 class TrialsSettings(Settings):

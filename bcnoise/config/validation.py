@@ -11,7 +11,7 @@ from bcnoise.core.errors import InputError
 S = TypeVar("S", bound=Settings)
 T = TypeVar("T")
 
-POSITIONAL = ("runs", "run", "source", "dataset", "files", "folder")
+POSITIONAL = ("runs", "run", "source", "dataset", "datasets", "files", "folder")
 
 
 def flag(name: str) -> str:

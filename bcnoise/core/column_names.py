@@ -61,6 +61,15 @@ def name_of_each_value(parts: Sequence[Part]) -> list[str]:
     return [f"{part.name}[{at}]" for part in parts for at in range(part.size)]
 
 
+def names_of_observations(spaces: Spaces, recorded: Sequence[str] | None) -> list[str]:
+    """Name each number of a flat observation as its recording does, or else by its key or its position."""
+    if recorded and len(recorded) == spaces.observation_size:
+        return list(recorded)
+    if spaces.keyed:
+        return name_of_each_value(spaces.parts)
+    return [f"observation {at}" for at in range(spaces.observation_size)]
+
+
 def _by_keys(columns: Sequence[str], spaces: Spaces) -> list[int]:
     slots = key_of_each_value(spaces)
     keys = list(dict.fromkeys(slots))

@@ -10,7 +10,7 @@ from bcnoise.core.images import Frames
 from bcnoise.core.noise import Noise
 from bcnoise.core.spaces import Array
 
-STEP_FIELDS = ("observations", "labels", "executed", "noise", "rewards")
+STEP_FIELDS = ("observations", "labels", "executed", "noise", "rewards", "times", "intervened")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +34,9 @@ class Episode:
     takeover: int | None = None  # the step from which the expert acted in the imitator's place
     images: Mapping[str, Frames] = field(default_factory=dict)  # by name, with a frame for each step
     ever_flagged: bool | None = None  # whether the success flag was set at any step; it is not stored
+    task: str | None = None  # as the recording names it
+    times: Array | None = None  # (T,), by the recording's own clock and in its unit
+    intervened: Array | None = None  # (T,), 1 where a person acted in a policy's place, and else 0
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -49,9 +52,10 @@ class Episode:
         return replace(self, observations=self.observations[:, order], final_observation=final)
 
     def part(self, steps: slice, purpose: str | None = None) -> "Episode":
-        """Return an episode that has only the observations, images and labels of these steps."""
+        """Return an episode that has the task, and only the observations, images and labels of these steps."""
         images = {name: frames.part(steps) for name, frames in self.images.items()}
-        return Episode(self.observations[steps], self.labels[steps], seed=self.seed, purpose=purpose, images=images)
+        observations = self.observations[steps]
+        return Episode(observations, self.labels[steps], seed=self.seed, purpose=purpose, images=images, task=self.task)
 
     @property
     def total_reward(self) -> float | None:
@@ -99,6 +103,11 @@ class Episode:
 
     def _frame_digests(self) -> list[Array]:
         return [self.images[name].digests for name in sorted(self.images)]
+
+
+def plain_task(name: str) -> str:
+    """Give the form in which names of tasks are compared, since people type the same one in several ways."""
+    return " ".join(name.casefold().split()).rstrip(".")
 
 
 def _digest(content: bytes) -> str:

@@ -23,7 +23,7 @@ class Format:
             )
 
 
-DATASET = Format("a dataset's manifest", 3)
+DATASET = Format("a dataset's manifest", 4)
 POLICY_FILE = Format("a bcnoise policy", 4)
 CHECKPOINT = Format("a checkpoint", 2)
 CONFIG_FILE = Format("a command's settings", 2)

@@ -148,7 +148,14 @@ class Frames:
         return np.asarray(self[:], dtype)
 
     def part(self, steps: slice) -> "Frames":
-        return Frames.of(self.at(range(len(self))[steps]), self.frame_shape)
+        """Return the frames of consecutive steps, without reading any."""
+        start, stop, stride = steps.indices(len(self))
+        assert stride == 1
+        content = slice(int(self.sizes[:start].sum()), int(self.sizes[:stop].sum()))
+        return Frames(self.frame_shape, self.sizes[steps], self.digests[steps], partial(self._bytes, content))
+
+    def _bytes(self, content: slice) -> bytes:
+        return self.read()[content]
 
     def at(self, steps: Iterable[int]) -> Iterator[Pixels]:
         """Unpack the frames of these steps, one at a time."""

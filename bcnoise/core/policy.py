@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bcnoise.core.circles import Circles
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
 from bcnoise.core.spaces import Array, Images, Spaces
@@ -138,18 +139,39 @@ class Policy(ABC):
         """Return what the policy would have done at each step. Call it through `replay`."""
         return replay_together(self, [replace(episode, seed=seed)])[0]
 
-    def episode(self, seed: int | None = None) -> Callable[[Any], Array]:
+    def for_task(self, task: str) -> "Policy":
+        """Return the policy that does this task, of those that it has learnt."""
+        raise InputError(f"This policy has learnt no task by name, so it cannot be told to do {task!r}.")
+
+    def as_in(self, episode: Episode) -> "Policy":
+        """Return the policy that does a recorded episode's task, if it needs one and has not been told another."""
+        return self
+
+    def why_unfamiliar(self, vectors: Array) -> str | None:
+        """Say how an observation lies far outside all that the policy has learnt from, if it is known to."""
+        return None
+
+    def episode(
+        self, seed: int | None = None, *, task: str | None = None, check: bool = True
+    ) -> Callable[[Any], Array]:
         """Start one episode. Call the result with each of its observations in turn.
 
-        A policy that samples draws from a stream of this `seed`, or else from a new one.
+        A policy that samples draws from a stream of this `seed`, or else from a new one. One that has learnt several
+        tasks needs its `task`. One that has learnt from recordings refuses a first observation that lies far outside
+        them, unless `check` is false.
         """
-        act = self.begin([secrets.randbits(31) if seed is None else seed])
+        policy = self if task is None else self.for_task(task)
+        act = policy.begin([secrets.randbits(31) if seed is None else seed])
         only_row = np.zeros(1, int)
 
         def step(observation: Any) -> Array:
+            nonlocal check
             row, frames = self.checked(observation)
             if row.ndim == 2 and len(row) != 1:
                 raise ValueError("An episode takes one observation at a time, and not a batch.")
+            if check and (reason := self.why_unfamiliar(row)):
+                raise InputError(f"{reason} If it is right, start with policy.episode(check=False).")
+            check = False
             images = {}
             for part in self.spaces.images:
                 frame_shape = frames[part.name].shape[-len(part.shape) :]
@@ -174,16 +196,18 @@ def replay(policy: Actor, episode: Episode, position: int = 0) -> Array:
     """
     with one_blas_thread():
         if isinstance(policy, Policy):
-            return policy.along(episode, position if episode.seed is None else episode.seed)
+            return policy.as_in(episode).along(episode, position if episode.seed is None else episode.seed)
         return replay_together(policy, [episode])[0]
 
 
-def action_errors(imitator: Actor, episodes: Iterable[Episode]) -> list[Array]:
+def action_errors(imitator: Actor, episodes: Iterable[Episode], circles: Circles | None = None) -> list[Array]:
     """Return d_t = μ_I(s_t) - μ_E(s_t) along each episode.
 
-    A label outside the box stays there, since the noise was added to it.
+    A label outside the box stays there, since the noise was added to it. `circles` go the shortest way round, and are
+    not for a bound, whose noise does not.
     """
-    errors = [replay(imitator, episode, at).astype(float) - episode.labels for at, episode in enumerate(episodes)]
+    difference = circles.difference if circles else np.subtract
+    errors = [difference(replay(imitator, one, at).astype(float), one.labels) for at, one in enumerate(episodes)]
     if not all(np.isfinite(d).all() for d in errors):
         raise InputError("The imitator returned NaN or infinity along the expert's episodes.")
     return errors

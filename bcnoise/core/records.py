@@ -1,7 +1,7 @@
 """Results travel as typed records, and become JSON only when they are written."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PlainSerializer, PlainValidator, model_serializer
 
@@ -92,3 +92,27 @@ class RecipeRecord(Record):
 
     name: str
     values: dict[str, JsonValue]
+
+
+FindingKind = Literal[
+    "idle_start",
+    "parked_column",
+    "action_equals_state",
+    "label_in_observation",
+    "repeated_episodes",
+    "wrapped_angle",
+    "joint_order",
+    "clock_gap",
+    "failed_episodes",
+    "several_tasks",
+    "intervention",
+]
+
+
+class Finding(Record):
+    """A finding is a fault of some recordings. Its text also says what training does about it."""
+
+    kind: FindingKind
+    episodes: list[int]  # counted from 0; none where the fault is a column's
+    columns: list[str]
+    text: str

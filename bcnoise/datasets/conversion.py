@@ -16,8 +16,9 @@ from bcnoise.core.notices import warn, warn_of_all, warnings_so_far
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array, Part, Spaces
 from bcnoise.core.success import judged
-from bcnoise.datasets.audit import check_draws, warn_of_actions_outside, warn_of_long_episodes
+from bcnoise.datasets.checks import check_draws, warn_of_actions_outside, warn_of_long_episodes
 from bcnoise.datasets.importers.recordings import Recordings, with_spaces
+from bcnoise.datasets.importers.remarks import steps_per_second
 from bcnoise.datasets.manifest import Manifest, new_manifest
 from bcnoise.datasets.rounding import Rounding, rounding_in
 from bcnoise.datasets.store import Dataset
@@ -68,6 +69,7 @@ def convert(recordings: Recordings, settings: ImportSettings) -> Conversion:
     if family(manifest.env or "") == family(recordings.conditions.env or ""):
         manifest.evaluated_in = recordings.evaluated_in
     manifest.action_names = recordings.action_columns
+    manifest.fps = recordings.fps
     manifest.success_when = settings.success_when
     if recordings.taken.fields.get("success") == [_LEROBOT_SUCCESS]:
         manifest.suite_rule = "any"
@@ -85,7 +87,14 @@ def convert(recordings: Recordings, settings: ImportSettings) -> Conversion:
     return Conversion(manifest, _with_progress(episodes, recordings.count), noise, column_keys)
 
 
-def audit_import(dataset: Dataset, noise: Noise | None) -> Rounding:
+def note_frame_rate(dataset: Dataset, recordings: Recordings) -> None:
+    """Take the rate from the first episode's clock, unless the source states one."""
+    times = dataset[0].times
+    if dataset.manifest.fps is None and times is not None and "times" in recordings.taken.fields:
+        dataset.manifest.fps = steps_per_second(recordings.taken.fields["times"][0], times)
+
+
+def check_import(dataset: Dataset, noise: Noise | None) -> Rounding:
     """Check the stored episodes, and keep the import's warnings in the manifest for whatever is made from them."""
     if noise is not None:
         check_draws(dataset, noise)

@@ -2,7 +2,7 @@
 
 import uuid
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, JsonValue, PositiveFloat
 
 from bcnoise.config.settings import OF_THE_EXPERT, Simulation
 from bcnoise.core.files import Json, library_versions
@@ -42,6 +42,8 @@ class Manifest(BaseModel):
     used_starts: UsedStarts | None = None
     observation_columns: list[str] | None = None  # as the imported file names them
     action_names: list[str] | None = None  # likewise
+    fps: PositiveFloat | None = None  # steps in a second, if the source says so
+    selected: bool = False  # whether `data select` chose its episodes, which are then no fair sample
     camera: int | None = None
     warnings: list[str] = []  # of the command that wrote it, which hold for whatever is made from it
     spaces: Json

@@ -36,6 +36,7 @@ from bcnoise.sim.used_starts import UsedStarts
 
 _SHARD_BYTES = 16 * MIB
 _ARRAYS = (*STEP_FIELDS, "final_observation")
+_OPTIONAL = ("success", "cost", "takeover", "task")
 
 
 class _Entry(BaseModel):
@@ -51,6 +52,7 @@ class _Entry(BaseModel):
     success: bool | None = None
     cost: float | None = None
     takeover: int | None = None
+    task: str | None = None
 
 
 _ENTRIES = TypeAdapter(list[_Entry])
@@ -72,9 +74,9 @@ class Dataset(Sequence[Episode]):
         for number in range(sum(1 for _ in folder.glob("shard-*.safetensors"))):
             with reading(self._path(number), "a shard"), safetensors.safe_open(self._path(number), "np") as file:
                 self._starts.append(self._starts[-1] + len(_entries(file)))
-        if self.manifest.episodes not in (None, len(self)):
+        if self.manifest.episodes not in (None, self._starts[-1]):
             raise InputError(
-                f"{folder} should hold {self.manifest.episodes} episodes and has {len(self)}: "
+                f"{folder} should hold {self.manifest.episodes} episodes and has {self._starts[-1]}: "
                 "its shards have been removed or added to."
             )
 
@@ -87,11 +89,20 @@ class Dataset(Sequence[Episode]):
     def complete(self) -> bool:
         return self.manifest.episodes is not None
 
+    @property
+    def folders(self) -> list[Path]:
+        return [self.folder]
+
+    @property
+    def name(self) -> str:
+        """Return what a message calls it."""
+        return " with ".join(map(str, self.folders))
+
     def __len__(self) -> int:
         return self._starts[-1]
 
     def __repr__(self) -> str:
-        return f"Dataset({str(self.folder)!r}, {len(self)} episodes)"
+        return f"Dataset({self.name!r}, {len(self)} episodes)"
 
     @overload
     def __getitem__(self, position: int) -> Episode: ...
@@ -100,7 +111,9 @@ class Dataset(Sequence[Episode]):
     def __getitem__(self, position: int | slice) -> Episode | list[Episode]:
         if isinstance(position, slice):
             return [self[at] for at in range(len(self))[position]]
-        position = range(len(self))[position]
+        return self._episode(range(len(self))[position])
+
+    def _episode(self, position: int) -> Episode:
         number = bisect.bisect_right(self._starts, position) - 1
         if self._loaded[0] != number:
             self._verify(number)
@@ -208,7 +221,7 @@ def _encode_shard(episodes: list[Episode], spaces: Spaces) -> bytes:
     entries = [
         {"steps": len(e), "noise_law": None if e.noise_law is None else e.noise_law.to_json()}
         | {name: getattr(e, name) for name in ("terminated", "seed", "actor", "purpose", "index")}
-        | {name: value for name in ("success", "cost", "takeover") if (value := getattr(e, name)) is not None}
+        | {name: value for name in _OPTIONAL if (value := getattr(e, name)) is not None}
         for e in episodes
     ]
     return with_checksum(safetensors.numpy.save(tensors, {"episodes": json.dumps(entries)}))
@@ -225,7 +238,7 @@ def _read_shard(path: Path, spaces: Spaces) -> list[Episode]:
         shapes = {
             "observations": (edges[-1], spaces.observation_size),
             **dict.fromkeys(("labels", "executed", "noise"), (edges[-1], spaces.action_size)),
-            "rewards": (edges[-1],),
+            **dict.fromkeys(("rewards", "times", "intervened"), (edges[-1],)),
             "final_observation": (len(entries), spaces.observation_size),
         }
         names = {"observations", "labels", *file.keys()}

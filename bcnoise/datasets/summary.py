@@ -9,7 +9,9 @@ from pydantic import Field
 
 from bcnoise.core.episodes import STEP_FIELDS
 from bcnoise.core.noise import Noise
-from bcnoise.core.records import ExpertRecord, NoiseLaw, Record, Result
+from bcnoise.core.records import ExpertRecord, Finding, NoiseLaw, Record, Result
+from bcnoise.datasets.audit.agreement import OddEpisode
+from bcnoise.datasets.audit.episodes import count_tasks
 from bcnoise.datasets.store import Dataset
 from bcnoise.sim.conditions import Conditions
 
@@ -62,6 +64,16 @@ class DatasetSummary(Result):
     return_: Annotated[Spread | None, Field(validation_alias="return", serialization_alias="return")]
     terminated: int | None
     groups: list[Group]
+    fps: float | None = None
+    tasks: dict[str, int] = {}  # the number of episodes of each
+    findings: list[Finding] = []
+
+
+class DatasetInfo(DatasetSummary):
+    """This is a summary with the episodes that a person should look at first."""
+
+    least_agreeing: list[OddEpisode]
+    report: str | None  # the page with their plots
 
 
 class WhatWasTaken(Record):
@@ -81,7 +93,7 @@ class ImportSummary(DatasetSummary):
     taken: WhatWasTaken
 
 
-def summarise(dataset: Dataset) -> DatasetSummary:
+def summarise(dataset: Dataset, findings: Sequence[Finding] = ()) -> DatasetSummary:
     lengths = []
     returns = []
     terminated = 0
@@ -119,6 +131,9 @@ def summarise(dataset: Dataset) -> DatasetSummary:
             Group(actor=actor, purpose=purpose, noise=law, episodes=count)
             for (actor, purpose, law), count in groups.items()
         ],
+        fps=manifest.fps,
+        tasks=count_tasks(dataset),
+        findings=list(findings),
         warnings=manifest.warnings,
         path=str(dataset.folder),
     )

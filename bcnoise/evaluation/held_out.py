@@ -1,73 +1,90 @@
 """An imitator's error on episodes that it has not trained on is set beside predictors that have learnt nothing."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from bcnoise.config.recipes import JOINTS
+from bcnoise.core.circles import Circles
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import action_errors
+from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.joints import actions_follow_the_joints
-from bcnoise.evaluation.intervals import student_interval
+from bcnoise.evaluation.intervals import student_interval, within
 from bcnoise.evaluation.results import Baselines, BaselinesByAction, HeldOut
 from bcnoise.imitator.adapting import given_everything
 from bcnoise.imitator.policy import Imitator
 
 
-def held_out_error(
-    errors: Sequence[Array], labels: Sequence[Array], mean_action: Sequence[float] | None, names: list[str] | None
-) -> HeldOut:
-    """Measure the error beside its baselines, from an array of errors and one of labels for each episode.
+@dataclass(frozen=True)
+class Unseen:
+    """These are episodes to measure an error on, with what is known of their actions."""
+
+    episodes: Sequence[Episode]
+    names: list[str] | None = None
+    circles: Circles = Circles()  # noqa: RUF009
+    joints: Sequence[int] = ()  # for each action, the recorded column that it is a target for
+    recordings: Sequence[int] = ()  # that each is a piece of, where pieces of one are not independent
+
+    def gain(self, theirs: Sequence[Array], ours: Sequence[Array]) -> Interval:
+        """Return their squared error less ours as a share of both together, with its interval over the recordings.
+
+        In the actions' own units, recordings that differ in how far they move would hide even a hundredfold gain.
+        """
+        squares: dict[int, Array] = defaultdict(lambda: np.zeros(2))
+        for recording, *errors in zip(self.recordings or range(len(ours)), theirs, ours, strict=True):
+            squares[recording] += [np.square(one).sum() for one in errors]
+        shares = [(a - b) / (a + b) if a + b else 0 for a, b in squares.values()]
+        return within(student_interval(np.array(shares)), -1, 1)
+
+
+def held_out_error(errors: Sequence[Array], unseen: Unseen, mean_action: Sequence[float] | None) -> HeldOut:
+    """Measure the error beside its baselines, from an array of errors for each episode.
 
     Without the `mean_action` of training, that of these episodes is taken.
     """
-    mean = np.concatenate(labels).mean(axis=0, dtype=float) if mean_action is None else np.array(mean_action)
+    circles = unseen.circles
+    labels = [episode.labels.astype(float) for episode in unseen.episodes]
+    mean = circles.straightened(np.concatenate(labels)).mean(axis=0) if mean_action is None else np.array(mean_action)
+    from_the_mean = [circles.difference(actions, mean) for actions in labels]
+    changes = [circles.difference(actions[1:], actions[:-1]) for actions in labels if len(actions) > 1]
     own = _by_action(errors)
-    of_mean = _by_action(actions - mean for actions in labels)
-    changes = [np.diff(actions.astype(float), axis=0) for actions in labels if len(actions) > 1]
+    of_mean = _by_action(from_the_mean)
     of_previous = _by_action(changes) if changes else None
-    gains = [np.square(actions - mean).mean() - np.square(d).mean() for actions, d in zip(labels, errors, strict=True)]
     return HeldOut(
         rmse=math.hypot(*own),
         by_action=own,
         baselines=Baselines(mean=math.hypot(*of_mean), previous=math.hypot(*of_previous) if of_previous else None),
         baselines_by_action=BaselinesByAction(mean=of_mean, previous=of_previous),
-        gain_over_mean=student_interval(np.array(gains)),
-        names=names,
-        episodes=len(errors),
+        gain_over_mean=unseen.gain(from_the_mean, errors),
+        names=unseen.names,
+        episodes=len(set(unseen.recordings)) or len(errors),
     )
 
 
-def beside_holding_still(held_out: HeldOut, imitator: Imitator, episodes: Sequence[Episode]) -> HeldOut:
+def beside_holding_still(held_out: HeldOut, imitator: Imitator, unseen: Unseen) -> HeldOut:
     """Add the error of keeping the joints where they are, if the actions are targets for them.
 
     Both are measured over whole chunks, since the first steps of any chunk stay close to the joints.
     """
-    joints = _joint_columns(imitator, episodes)
+    spaces = imitator.spaces
+    anchors = [spaces.columns[at] if spaces.whole else at for at in imitator.window.anchors]
+    joints = anchors or list(unseen.joints)
     if not joints:
         return held_out
     chunk = imitator.window.chunk
-    own = action_errors(given_everything(imitator.executing(chunk)), episodes)
-    still = [e.observations[np.arange(len(e)) // chunk * chunk][:, joints] - e.labels.astype(float) for e in episodes]
-    gains = [np.square(theirs).mean() - np.square(ours).mean() for theirs, ours in zip(still, own, strict=True)]
+    own = action_errors(given_everything(imitator.executing(chunk)), unseen.episodes, unseen.circles)
+    still = []
+    for episode in unseen.episodes:
+        when_planned = episode.observations[np.arange(len(episode)) // chunk * chunk]
+        still.append(unseen.circles.difference(when_planned[:, joints], episode.labels.astype(float)))
     return held_out.replace(
         baselines=held_out.baselines.replace(still=math.hypot(*_by_action(still))),
         chunk_rmse=math.hypot(*_by_action(own)),
-        gain_over_still=student_interval(np.array(gains)),
+        gain_over_still=unseen.gain(still, own),
     )
-
-
-def _joint_columns(imitator: Imitator, episodes: Sequence[Episode]) -> list[int]:
-    """Return, for each action, the recorded column that it is a target for, or nothing if there are none."""
-    spaces = imitator.spaces
-    if anchors := imitator.window.anchors:
-        return [spaces.columns[at] if spaces.whole else at for at in anchors]
-    recorded = spaces.recorded
-    if not actions_follow_the_joints(episodes, recorded):
-        return []
-    return list(recorded.named(np.arange(recorded.observation_size)[None])[JOINTS].ravel().tolist())
 
 
 def _by_action(errors: Iterable[Array]) -> list[float]:

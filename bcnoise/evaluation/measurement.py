@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from bcnoise.core.episodes import Episode
 from bcnoise.core.policy import Policy, action_errors
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.audit import warn_of_few_starts
+from bcnoise.datasets.checks import warn_of_few_starts
 from bcnoise.evaluation import bounds, lipschitz, outcomes, samples
 from bcnoise.evaluation.intervals import difference_interval, mean_interval, normalized_score
 from bcnoise.evaluation.outcomes import SuccessChoice, SuccessRule
@@ -150,7 +150,7 @@ def _rows(role: str, episodes: Sequence[Episode], rule: SuccessRule) -> Iterator
 
 def _pair(imitator: Policy, expert: ExpertEpisodes, own: Sequence[Episode], gamma: float) -> Pair:
     returns = Returns.of(own, gamma) if own else None
-    errors = action_errors(imitator, expert.episodes) if imitator.replayable else []
+    errors = action_errors(imitator, expert.episodes, expert.circles) if imitator.replayable else []
     return Pair(expert.returns, returns, errors, [episode.seed for episode in own], expert.floor)
 
 

@@ -11,11 +11,13 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn_of_all
 from bcnoise.core.policy import Policy
+from bcnoise.core.records import Finding
 from bcnoise.core.success import judged
+from bcnoise.datasets.audit import audit
 from bcnoise.datasets.store import Dataset, open_dataset
 from bcnoise.evaluation.bounds import premises_for
-from bcnoise.evaluation.certifiable import certifiable_noise, is_among
-from bcnoise.evaluation.held_out import beside_holding_still, held_out_error
+from bcnoise.evaluation.certifiable import certifiable_noise
+from bcnoise.evaluation.held_out import Unseen, beside_holding_still, held_out_error
 from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.outcomes import SuccessChoice
 from bcnoise.evaluation.recorded_conditions import conditions_of_episodes
@@ -39,10 +41,12 @@ from bcnoise.sim.info import NONE
 class Recorded:
     """The recorded episodes are the expert's side of an evaluation on stored data."""
 
-    dataset: Dataset
     reference: Reference
     heading: Heading
     policies: list[Policy]  # of the candidates, fitted to the episodes
+    unseen: Unseen
+    findings: list[Finding]
+    digests: set[str]  # of the recorded episodes, before any repair
 
 
 def open_recorded(named: EvalSettings, settings: EvalSettings, candidates: list[Candidate]) -> Recorded:
@@ -60,29 +64,33 @@ def open_recorded(named: EvalSettings, settings: EvalSettings, candidates: list[
 
     if any(episode.noise_law or (episode.noise is not None and episode.noise.any()) for episode in episodes):
         reference, conditions = _to_certify(named, settings, candidates, dataset, episodes)
+        unseen = Unseen(reference.episodes, manifest.action_names)
+        findings: list[Finding] = []
         unchecked = _unchecked(dataset, conditions, candidates)
         evaluation = reference.record(None).replace(engine=manifest.engine, unchecked=unchecked)
     else:
-        reference = _for_the_error_alone(named, settings, candidates, dataset, episodes)
+        unseen, findings = _for_the_error_alone(named, candidates, dataset, episodes)
+        side = ExpertEpisodes(unseen.episodes, floor=manifest.expert_scatter, circles=unseen.circles)
+        reference = replace(Reference.for_errors(settings, Noise()), clean=side)
         conditions = manifest.conditions
         evaluation = reference.record(None)
     heading = Heading(
         env=manifest.env, expert=manifest.expert, conditions=conditions, gamma=settings.gamma, evaluation=evaluation
     )
-    return Recorded(dataset, reference, heading, [check_along(policy, reference.episodes) for policy in policies])
+    digests = {digest for episode in episodes for digest in (episode.identity, episode.content_digest)}
+    policies = [check_along(policy, reference.episodes) for policy in policies]
+    return Recorded(reference, heading, policies, unseen, findings, digests)
 
 
 def with_error_on(recorded: Recorded, candidate: Candidate, measurement: Measurement) -> Measurement:
     """Add the candidate's held-out error on the episodes, and the verdict that follows from it."""
     origin = candidate.origin
-    episodes = recorded.reference.episodes
     errors = measurement.clean.errors or measurement.noisy.errors
-    labels = [episode.labels for episode in episodes]
-    held_out = held_out_error(errors, labels, origin.mean_action, recorded.dataset.manifest.action_names)
+    held_out = held_out_error(errors, recorded.unseen, origin.mean_action)
     if candidate.imitator:
-        held_out = beside_holding_still(held_out, candidate.imitator, episodes)
+        held_out = beside_holding_still(held_out, candidate.imitator, recorded.unseen)
     was_chosen = origin.train is not None and origin.train.selected == "best"
-    chose = was_chosen and any(is_among(episode, origin.validated_on) for episode in episodes)
+    chose = was_chosen and not recorded.digests.isdisjoint(origin.validated_on)
     return replace(
         measurement, metrics=with_held_out(measurement.metrics, held_out.replace(chose_the_checkpoint=chose))
     )
@@ -104,6 +112,11 @@ def _to_certify(
     named: EvalSettings, settings: EvalSettings, candidates: list[Candidate], dataset: Dataset, episodes: list[Episode]
 ) -> tuple[Reference, Conditions]:
     manifest = dataset.manifest
+    if manifest.selected:
+        raise InputError(
+            f"Cannot certify from {dataset.folder}: `data select` chose its episodes, so they are no fair sample. "
+            "Give the dataset that they were chosen from."
+        )
     _check_same_expert(candidates, dataset)
     noise = certifiable_noise(dataset.folder, episodes, seen_in_training(candidates, dataset))
     for name, recorded in (("sigma", noise.sigma), ("noise", noise.law), ("sigma_scale", noise.scale or ())):
@@ -120,16 +133,29 @@ def _to_certify(
 
 
 def _for_the_error_alone(
-    named: EvalSettings, settings: EvalSettings, candidates: list[Candidate], dataset: Dataset, episodes: list[Episode]
-) -> Reference:
-    """Make a reference of recordings without noise draws, which certify nothing but show who predicts them best."""
+    named: EvalSettings, candidates: list[Candidate], dataset: Dataset, episodes: list[Episode]
+) -> tuple[Unseen, list[Finding]]:
+    """Choose among recordings without noise draws, which certify nothing but show who predicts them best.
+
+    They are repaired as for training, unless every candidate was trained as recorded.
+    """
     if named.sigma or named.require_success:
         raise InputError(
             f"Cannot certify from {dataset.folder}: its episodes have no noise draws. Leave out --sigma and "
             "--require-success to compare errors, or run trials and give their outcomes to `bcnoise trials`."
         )
-    side = ExpertEpisodes(not_trained_on(episodes, candidates, dataset), floor=dataset.manifest.expert_scatter)
-    return replace(Reference.for_errors(settings, Noise()), clean=side)
+    new = {id(episode) for episode in not_trained_on(episodes, candidates, dataset)}
+    as_recorded = all(one.imitator and migrations.trained_as_recorded(one.origin.settings) for one in candidates)
+    audited = audit(dataset, len(episodes), as_recorded)
+    view = audited.view.of_episodes(at for at, episode in enumerate(episodes) if id(episode) in new)
+    if not view:
+        raise InputError(f"The audit leaves out every episode of {dataset.folder} that no run has trained on.")
+    # A few episodes may not wrap where a policy's own recordings did.
+    circles = next(
+        (one.imitator.window.acted for one in candidates if one.imitator and one.imitator.window.acted), view.acted
+    )
+    recordings = [piece.position for piece in view.pieces]
+    return Unseen(list(view), dataset.manifest.action_names, circles, view.joints, recordings), audited.findings
 
 
 def _with_their_success(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from bcnoise.config.settings import Assumptions
+from bcnoise.core.circles import Circles
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
 from bcnoise.core.spaces import Array
@@ -26,6 +27,7 @@ class ExpertEpisodes:
     episodes: Sequence[Episode] = ()
     returns: Returns | None = None  # None for validation episodes, which give only an error
     floor: float | None = None  # the scatter of a random expert's labels
+    circles: Circles | None = None  # among the actions of episodes that give only an error
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,11 @@ class Reference:
             l_p=dynamics_constant(runs.clean, runs.nudged) if runs.nudged else None,
         )
 
-    def with_validation(self, episodes: Sequence[Episode], noise: Noise | None, floor: float | None) -> Self:
+    def with_validation(self, side: ExpertEpisodes, noise: Noise | None) -> Self:
         """Add episodes to measure the error on, under the `noise` that they have, where no expert can be asked."""
-        side = ExpertEpisodes(episodes, floor=floor)
-        if all(episode.undisturbed for episode in episodes):
+        if all(episode.undisturbed for episode in side.episodes):
             return replace(self, clean=side)
-        return replace(self, noisy=side) if self.noise and noise == self.noise else self
+        return replace(self, noisy=replace(side, circles=None)) if self.noise and noise == self.noise else self
 
     def without_return_range(self) -> Self:
         return replace(self, premises=replace(self.premises, return_range=None))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue
 
 from bcnoise.core.formats import RESULT
-from bcnoise.core.records import ExpertRecord, Interval, NoiseLaw, RecipeRecord, Record, Requirement, Result
+from bcnoise.core.records import ExpertRecord, Finding, Interval, NoiseLaw, RecipeRecord, Record, Requirement, Result
 from bcnoise.core.success import When
 from bcnoise.imitator.origin import Training
 from bcnoise.sim.conditions import Conditions
@@ -181,7 +181,7 @@ class HeldOut(Record):
     by_action: list[float]
     baselines: Baselines
     baselines_by_action: BaselinesByAction
-    gain_over_mean: Interval | None = None  # the mean action's squared error less the imitator's, across episodes
+    gain_over_mean: Interval | None = None  # from -1 to 1: see `Unseen.gain`
     chunk_rmse: float | None = None  # the imitator's over whole chunks, beside that of holding still
     gain_over_still: Interval | None = None  # likewise, as the gain over the mean is
     names: list[str] | None  # of the actions, if the recording has them
@@ -316,6 +316,7 @@ class RunResult(Result, PolicyMetrics):
     """A run's result is what `train` returns, and `eval` on one policy."""
 
     until: Until | None = None
+    findings: list[Finding] = []  # in the recordings that it trained on, or was evaluated on
     varied: list[Variation] | None = None
     requirement: Requirement | None = None
     python_objects: list[str] = []  # the settings that the stored files cannot rebuild
@@ -346,5 +347,6 @@ class Comparison(Result, Heading):
     """A comparison is the result of `eval` on several policies, which all ran on the same episodes."""
 
     runs: list[Ranked]  # the best first
+    findings: list[Finding] = []  # in the recordings that they were evaluated on
     requirement: Requirement | None = None
     python_objects: list[str] = []

@@ -11,7 +11,7 @@ from bcnoise.config.settings import StudySettings
 from bcnoise.core.files import Json
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Interval
-from bcnoise.datasets.audit import warn_of_few_starts
+from bcnoise.datasets.checks import warn_of_few_starts
 from bcnoise.evaluation.intervals import mean_interval, normalized_score, student_interval, within
 from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, SuccessRule, success_in
 from bcnoise.evaluation.ranking import difference_by_seed, success_by_seed

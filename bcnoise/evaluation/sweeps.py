@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bcnoise.config.settings import SweepSettings
-from bcnoise.datasets.audit import warn_of_few_starts
+from bcnoise.datasets.checks import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, difference_interval, mean_interval, normalized_score
 from bcnoise.evaluation.scores import Scores, returns_in
 from bcnoise.evaluation.summaries import Curve, SweepPoint

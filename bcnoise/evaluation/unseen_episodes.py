@@ -54,7 +54,7 @@ def not_trained_on(episodes: list[Episode], candidates: Sequence[Candidate], dat
     if not left:
         raise InputError(
             f"All of the episodes of {dataset.folder} are ones that a run trained on, so none shows a held-out error. "
-            "Give other recordings, or train the runs with one --seed, so that they hold out the same episodes."
+            "Give other recordings."
         )
     if len(left) < len(episodes):
         warn(

@@ -240,16 +240,18 @@ def _against_a_baseline(held_out: HeldOut) -> Verdict:
     errors = f"Its root mean squared error on held-out episodes is {error_beside_baselines(held_out)}."
     against: Literal["holding still", "the mean action"] = "the mean action"
     gains = held_out.gain_over_mean
+    is_ahead = held_out.beats_the_mean
     if still is not None and still < held_out.baselines.mean:
         against = "holding still"
         gains = held_out.gain_over_still
+        is_ahead = (held_out.chunk_rmse or 0) < still
         errors = (
             f"Over all the actions that it plans, its root mean squared error on held-out episodes is "
             f"{number(held_out.chunk_rmse)}, against {number(still)} for keeping the joints where they are."
         )
-    if gains is None or not gains.excludes_zero:
+    if gains is None or not gains.excludes_zero or is_ahead != (gains.mean > 0):
         text = f"These episodes do not decide whether the imitator predicts better than {against}. {errors}"
         return Verdict(against=against, is_="undecided", text=text)
-    standing: Judgement = "better" if gains.mean > 0 else "worse"
+    standing: Judgement = "better" if is_ahead else "worse"
     text = f"The imitator predicts the recordings {standing} than {against} does. {errors}"
     return Verdict(against=against, is_=standing, text=text)

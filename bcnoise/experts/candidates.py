@@ -58,6 +58,14 @@ class Candidate:
             raise InputError(f"--execute is {count}, and {self.name} predicts only {chunk} at a time.")
         return replace(self, imitator=self.imitator.executing(count))
 
+    def for_task(self, task: str | None) -> Self:
+        """Give the candidate that does this task, if one is named."""
+        if task is None:
+            return self
+        if self.imitator is None:
+            raise InputError(f"--task is for bcnoise's own runs and policy files, and {self.name} is not one.")
+        return replace(self, imitator=self.imitator.for_task(task))
+
 
 def open_candidates(texts: Iterable[str], confirmed: Confirmed, snapshots: bool = False) -> list[Candidate]:
     """Open the policies that the texts name, or their snapshots. A policy that is named twice counts once."""

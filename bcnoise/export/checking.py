@@ -1,5 +1,7 @@
 """An exported policy is held against the one that it came from along made-up episodes."""
 
+import math
+
 import numpy as np
 
 from bcnoise.core.episodes import Episode
@@ -22,14 +24,13 @@ def made_up_episodes(policy: Imitator) -> list[Episode]:
     spaces = policy.spaces
     size = spaces.observation_size
     steps = _STEPS_WITH_IMAGES if spaces.images else _STEPS
-    centre = policy.inputs.centre
-    scale = policy.inputs.scale
+    centre, scales = _in_recorded_units(policy)
     episodes = []
     for seed in range(_EPISODES):
         draws = 1.5 * rng.standard_normal((steps, size))
-        observations = centre[:size] + scale[:size] * draws
+        observations = centre + scales[0] * draws
         if policy.window.shows_changes:
-            change = np.minimum(scale[size : 2 * size], scale[:size])
+            change = np.minimum(scales[1], scales[0])
             observations = observations[0] + np.cumsum(change * draws, axis=0)
         images = {
             part.name: Frames.of(rng.integers(0, 256, (steps, *part.shape), np.uint8), part.shape)
@@ -39,6 +40,18 @@ def made_up_episodes(policy: Imitator) -> list[Episode]:
         observations = np.where(float64_columns(policy), observations, observations.astype(np.float32))
         episodes.append(Episode(observations, labels, seed=seed, images=images))
     return episodes
+
+
+def _in_recorded_units(policy: Imitator) -> tuple[Array, Array]:
+    """Return each observed column's centre, and a row of its spreads for each step of the history."""
+    size = policy.spaces.observation_size
+    centre = policy.inputs.centre[:size].copy()
+    scales = policy.inputs.scale.reshape(policy.window.history, -1)[:, :size]
+    scales = np.where(np.isinf(scales), 1.0, scales)
+    for angle in policy.window.observed.angles:
+        centre[angle.column] = angle.centre
+        scales[:, angle.column] *= angle.period / math.tau
+    return centre, scales
 
 
 def float64_columns(policy: Imitator) -> Array:

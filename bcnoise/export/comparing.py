@@ -34,6 +34,8 @@ class Comparison:
         self._spreads = np.abs(policy.outputs.scale).reshape(-1, policy.spaces.action_size).max(axis=0)
         # The policy's own actions are no finer than the last digit of their type.
         self._allowed = _TOLERANCE * self._spreads + np.spacing(np.abs(self._expected))
+        for angle in policy.window.acted.angles:  # which is computed from numbers as large as a turn
+            self._allowed[:, angle.column] += 2 * np.spacing(np.float32(angle.period))
 
     def check_float32_suffices(self) -> None:
         """Refuse a policy for which float32, which every export takes and gives, is too coarse.
@@ -53,7 +55,7 @@ class Comparison:
         """Return the largest difference, or refuse with `cause` if one is too large."""
         if not np.isfinite(actions).all():
             raise RunError(f"The exported actions hold NaN or infinity, so nothing was written. {cause}")
-        differences = np.abs(actions.astype(float) - self._expected)
+        differences = np.abs(self._policy.window.acted.difference(actions.astype(float), self._expected))
         beyond = np.where(differences > self._allowed, differences, 0).max(axis=0)
         if beyond.any():
             action = int(np.argmax(beyond / self._allowed.max(axis=0)))
@@ -68,7 +70,7 @@ def farthest_from_zero(policy: Imitator, among: Array | bool = True) -> str:
     """Describe the observation whose mean is largest beside its spread, or beside that of its changes."""
     size = policy.spaces.observation_size
     means = policy.inputs.centre[:size]
-    spreads = policy.inputs.scale.reshape(-1, size)
+    spreads = policy.inputs.scale.reshape(policy.window.history, -1)[:, :size]
     column = int(np.argmax(np.where(among, np.abs(means) / spreads.min(axis=0), -1)))
     text = f"observation {column} has the mean {means[column]:.6g} and the spread {spreads[0, column]:.3g}"
     return f"{text}, and changes by about {spreads[1, column]:.3g} in a step" if policy.window.shows_changes else text

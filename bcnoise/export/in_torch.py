@@ -33,23 +33,16 @@ class InTorch(nn.Module):
     def forward(self, *given: Tensor) -> Tensor:
         policy = self.policy
         if policy.maps_rows:
-            return self._actions(self._scaled(given[0]), {}, None)
+            return self._actions(given[0][:, None], {}, None)[:, 0]
         inputs = dict(zip(self._names, given, strict=True))
         seen = inputs.get("observations")
         frames = {name: inputs[image_input(name)].float() for name in policy.shape.frames}
         images = {name: batch.permute(0, 1, 4, 2, 3).flatten(1, 2) * (1 / 255) for name, batch in frames.items()}
-        if seen is None:  # with no vectors, the features are a batch of empty rows
-            any_image = next(iter(images.values()))
-            features = any_image[:, 0, 0, :0]
-        else:
-            features = self._scaled(self._features(seen))
-        noise = inputs["noise"].flatten(1) if policy.samples else None
-        offsets = self._actions(features, images, noise).reshape(-1, policy.window.chunk, policy.spaces.action_size)
-        anchors = list(policy.window.anchors)
-        return offsets + seen[:, -1:, anchors] if seen is not None and anchors else offsets
+        return self._actions(seen, images, inputs["noise"].flatten(1) if policy.samples else None)
 
-    def _features(self, seen: Tensor) -> Tensor:
+    def _features(self, raw: Tensor) -> Tensor:
         window = self.policy.window
+        seen: Tensor = window.encoded(raw, torch)
         if not window.shows_changes:
             return seen.flatten(1)
         changes = [seen[:, at] - seen[:, at - 1] for at in range(window.history - 1, 0, -1)]
@@ -59,10 +52,22 @@ class InTorch(nn.Module):
         coarse, rest = self.policy.inputs.centre_in_two_parts()
         return (raw - _constant(coarse) - _constant(rest)) / _constant(self.policy.inputs.scale)
 
-    def _actions(self, features: Tensor, images: dict[str, Tensor], noise: Tensor | None) -> Tensor:
+    def _actions(self, seen: Tensor | None, images: dict[str, Tensor], noise: Tensor | None) -> Tensor:
         policy = self.policy
+        window = policy.window
+        if seen is None:  # with no vectors, the features are a batch of empty rows
+            any_image = next(iter(images.values()))
+            features = any_image[:, 0, 0, :0]
+        else:
+            features = self._scaled(self._features(seen))
+        if window.tasks:
+            marks = _constant(window.marks(policy.task)).expand(features.shape[0], -1)
+            features = torch.cat([features, marks], dim=1)
         scaled: Tensor = policy.head.act(policy.shape.predictor(self.core, features, images), noise)
-        return scaled * _constant(policy.outputs.scale) + _constant(policy.outputs.centre)
+        targets = scaled * _constant(policy.outputs.scale) + _constant(policy.outputs.centre)
+        targets = targets.reshape(-1, window.chunk, policy.spaces.action_size)
+        actions: Tensor = window.actions(targets, None if seen is None else seen[:, -1], torch)
+        return actions
 
 
 def _constant(values: Array) -> Tensor:

@@ -1,6 +1,7 @@
 """A policy on vectors is exported as a header and a source file in C99."""
 
 import json
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -51,6 +52,8 @@ def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
         "observations": policy.spaces.observation_size,
         "actions": policy.spaces.action_size,
         "window": policy.window,
+        "columns": policy.shape.columns,
+        "marks": policy.window.marks(policy.task),
         "arrays": _arrays(policy, layers),
         "layers": layers,
         "widest": max(max(layer.weights.shape) for layer in layers),
@@ -70,6 +73,7 @@ def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
         keep_trailing_newline=True,
     )
     templates.filters |= {"floats": _floats, "float32": _float, "horner": _horner}
+    templates.globals["tau"] = math.tau
     return {
         header: templates.get_template("policy.h.jinja").render(values),
         path: templates.get_template("policy.c.jinja").render(values),
@@ -113,6 +117,10 @@ def _arrays(policy: Imitator, layers: Sequence[Layer]) -> dict[str, Array]:
     count = len(layers[-1].biases)
     everything = np.full(spaces.observation_size, LARGEST)
     low, high = policy.trained_range or (-everything, everything)
+    is_free = policy.ignored.copy()
+    is_free[policy.window.observed.columns] = True
+    low = np.where(is_free, -LARGEST, low)
+    high = np.where(is_free, LARGEST, high)
     action_low, action_high = action_box(spaces)
     centre, centre_rest = inputs.centre_in_two_parts()
     arrays = {
@@ -152,6 +160,8 @@ def _about(policy: Imitator, origin: Origin) -> list[str]:
     names = origin.observation_columns or (key_of_each_value(spaces.recorded) if spaces.recorded.keyed else None)
     columns = spaces.columns if spaces.whole else range(spaces.observation_size)
     lines = [f"It was trained for {origin.env}."] if origin.env else []
+    if policy.task is not None:
+        lines.append(f"It does the task {policy.task}")
     if names or spaces.whole:
         for at, column in enumerate(columns):
             meaning = names[column] if names else f"column {column}"
@@ -167,6 +177,8 @@ def _as_comment(text: str) -> str:
 def _float(value: float) -> str:
     """Write the shortest text that gives the same float32, and 0 for a value so small that a compiler would warn."""
     single = np.float32(value)
+    if np.isposinf(single):
+        return "INFINITY"
     return f"{np.format_float_scientific(single if abs(single) > 1e-37 else np.float32(0), trim='0')}f"
 
 

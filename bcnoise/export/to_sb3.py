@@ -40,7 +40,7 @@ def dense_for_sb3(policy: Imitator) -> Dense:
     if policy.plain_dense is None or policy.spaces.whole:
         raise InputError(
             "Only the built-in MLP exports to SB3, and only if it maps all of one observation to one action. "
-            "Give --format onnx for your own model or head, a history, a chunk, --observe or images."
+            "Give --format onnx for your own model or head, a history, a chunk, --observe, images, angles or tasks."
         )
     if not policy.plain_dense.ends_linearly:
         raise InputError("Only imitators export to SB3. This is an expert: use the zoo folder that it came from.")

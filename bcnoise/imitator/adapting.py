@@ -71,10 +71,18 @@ class _Adapted(Policy):
     def __call__(self, observations: Any) -> Array:
         return self.policy(observations if self.spaces.images else self._own(observations))
 
-    def episode(self, seed: int | None = None) -> Callable[[Any], Array]:
+    def as_in(self, episode: Episode) -> Self:
+        return replace(self, policy=self.policy.as_in(episode))
+
+    def for_task(self, task: str) -> Self:
+        return replace(self, policy=self.policy.for_task(task))
+
+    def episode(
+        self, seed: int | None = None, *, task: str | None = None, check: bool = True
+    ) -> Callable[[Any], Array]:
         if self.spaces.images:
-            return super().episode(seed)
-        step = self.policy.episode(seed)
+            return super().episode(seed, task=task, check=check)
+        step = self.policy.episode(seed, task=task, check=check)
         return lambda observation: step(self._own(observation))
 
     def _own(self, observations: Any) -> Any:

@@ -13,6 +13,7 @@ from bcnoise.imitator.encoders.own import OwnModel
 from bcnoise.imitator.heads import HEADS
 from bcnoise.imitator.heads.base import Head
 from bcnoise.imitator.own_code import blaming, blaming_head
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.shapes import NetworkShape
 from bcnoise.imitator.windows import Window
 
@@ -26,6 +27,8 @@ class Blueprint:
     window: Window = Window()  # noqa: RUF009
     head: Head = HEADS["mse"]
     model: OwnModel | None = None
+    parked: tuple[int, ...] = ()  # those of its columns that must not steer it
+    start: Imitator | None = None  # whose weights and scalings it starts from
 
     @cached_property
     def shape(self) -> NetworkShape:
@@ -38,7 +41,8 @@ class Blueprint:
     @property
     def can_be_rescaled(self) -> bool:
         """Say whether its weights can be carried over to other scalings, such as those of a later round's data."""
-        return self.encoder is Dense and self.head.outputs_are_actions and self.window.plain
+        is_plain = self.window == Window() and not (self.parked or self.start)
+        return self.encoder is Dense and self.head.outputs_are_actions and is_plain
 
     @property
     def has_own_code(self) -> bool:

@@ -110,4 +110,5 @@ def _take_a_step(policy: Imitator) -> None:
         raise ValueError(f"the network {dense!r} does not fit its observations and actions")
     blank = {part.name: np.zeros((1, *part.shape), np.uint8) for part in spaces.images}
     typical = policy.inputs.centre[None, : spaces.observation_size]
-    policy.begin([0])(typical, np.zeros(1, int), Scene(blank))
+    acting = policy.for_task(policy.window.tasks[0]) if policy.window.tasks else policy
+    acting.begin([0])(typical, np.zeros(1, int), Scene(blank))

@@ -1,7 +1,7 @@
 """An origin is what a policy file says of how its policy was made."""
 
 from bcnoise.core.files import Json
-from bcnoise.core.records import ExpertRecord, NoiseLaw, RecipeRecord, Record
+from bcnoise.core.records import ExpertRecord, Finding, NoiseLaw, RecipeRecord, Record
 from bcnoise.sim.conditions import Conditions
 from bcnoise.sim.used_starts import UsedStarts
 
@@ -51,3 +51,7 @@ class Origin(Record):
     observed_range: tuple[list[float], list[float]] | None = None  # of each column that it reads, in training
     float64_columns: list[bool] | None = None  # for each of those, whether float32 would have rounded it
     mean_action: list[float] | None = None
+    findings: list[Finding] = []  # of its recordings, with what was done about each
+    action_names: list[str] | None = None
+    fps: float | None = None  # of its recordings
+    tasks: list[str] = []  # likewise

@@ -80,10 +80,14 @@ class Planning(Policy):
                 "act = policy.episode(), and call act(observation) at each step."
             )
         vectors, images = self.checked(observations)
+        self.notice(vectors)
         if vectors.ndim == 1:
-            return self.act(vectors[None])[0] if self.maps_rows else self.episode(0)(observations)
+            return self.act(vectors[None])[0] if self.maps_rows else self.episode(0, check=False)(observations)
         frames = {name: batch[:, None] for name, batch in self.prepared(images).items()}
         return self.plan(vectors[:, None], frames, None)[:, 0]
+
+    def notice(self, vectors: Array) -> None:
+        """Look at observations that are given outside an episode, where none is known to be the first."""
 
     def prepared(self, images: Images) -> dict[str, Array]:
         """Bring batches of raw frames of any size to the size that it was trained on, with the channels last."""

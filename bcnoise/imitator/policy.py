@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,12 +10,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from bcnoise.core.episodes import Episode, plain_task
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json, write_file
+from bcnoise.core.notices import warn
 from bcnoise.core.objects import short_name
+from bcnoise.core.policy import Act
 from bcnoise.core.spaces import Array, Images, Spaces
 from bcnoise.imitator.encoders.base import Encoder
 from bcnoise.imitator.encoders.dense import Dense
+from bcnoise.imitator.familiarity import Familiarity
 from bcnoise.imitator.heads import HEADS
 from bcnoise.imitator.heads.base import Head, Predict
 from bcnoise.imitator.own_code import blaming_head
@@ -39,31 +44,57 @@ class Imitator(Planning):
     head: Head = HEADS["mse"]
     origin: Json = field(default_factory=dict)  # how it was made, which has no effect on its actions
     known_as: str | None = None  # the fingerprint under which stored work knows it, if that is not its own
+    task: str | None = None  # that it is told, if its window has several
 
     def __post_init__(self) -> None:
         for scaling, size in zip((self.inputs, self.outputs), self.window.sizes(self.spaces), strict=True):
             if not scaling.centre.shape == scaling.scale.shape == (size,):
                 raise ValueError("the normalisation does not have the network's size")
-            if not np.isfinite([scaling.centre, scaling.scale]).all():
-                raise ValueError("the normalisation is not finite")
+        finite = (self.inputs.centre, self.outputs.centre, self.outputs.scale)
+        if np.isnan(self.inputs.scale).any() or not np.isfinite(np.concatenate(finite)).all():
+            raise ValueError("the normalisation is not finite")
         if not self.inputs.scale.all():
             raise ValueError("the normalisation divides by zero")
         anchors = self.window.anchors
         if anchors and (len(anchors) != self.spaces.action_size or max(anchors) >= self.spaces.observation_size):
             raise ValueError("the actions are offsets from columns that it does not have")
+        followed = [angle.follows for angle in self.window.acted.angles if angle.follows is not None]
+        used = ([*self.window.observed.columns, *followed], self.window.acted.columns)
+        if any(max(columns, default=-1) >= size for columns, size in zip(used, self.spaces.sizes, strict=True)):
+            raise ValueError("an angle or a quaternion is in columns that it does not have")
 
     def __repr__(self) -> str:
-        window = "" if self.window.plain else f", {self.window}"
+        settings = self.window.model_dump(exclude_defaults=True)
+        window = "".join(f", {name}={value}" for name, value in settings.items())
         return f"Imitator({self.encoder!r}, {self.head.name}{window})"
 
     def plan(self, seen: Array, frames: Images, noise: Array | None) -> Array:
         features = self.inputs.apply(self.window.features(seen))
+        if self.window.tasks:
+            features = np.hstack([features, np.tile(self.window.marks(self.task), (len(seen), 1))])
         predict = self.encoder.predictor(features, {name: stacked(batch) for name, batch in frames.items()})
         scaled = actions_of(self.head, predict, None if noise is None else noise.reshape(len(seen), -1))
-        actions = self.outputs.undo(scaled).reshape(len(seen), self.window.chunk, self.spaces.action_size)
-        if self.window.anchors:
-            actions += self.window.origins(seen[:, -1])
-        return self.spaces.clip(actions)
+        targets = self.outputs.undo(scaled).reshape(len(seen), self.window.chunk, self.spaces.action_size)
+        return self.spaces.clip(self.window.actions(targets, seen[:, -1]))
+
+    def begin(self, seeds: Sequence[int]) -> Act:
+        self.window.marks(self.task)  # which refuses to start without a task
+        return super().begin(seeds)
+
+    def as_in(self, episode: Episode) -> Self:
+        if self.window.tasks and self.task is None and episode.task is not None:
+            return self.for_task(episode.task)
+        return self
+
+    def for_task(self, task: str) -> Self:
+        if self.window.tasks:
+            self.window.marks(str(task))
+            return replace(self, task=str(task))
+        learnt = self.origin.get("tasks", [])
+        if [plain_task(one) for one in learnt] != [plain_task(str(task))]:
+            known = f" It has learnt from {', '.join(map(repr, learnt))}." if learnt else ""
+            raise InputError(f"This policy cannot be told its task, so it cannot do {task!r} on request.{known}")
+        return self
 
     def act(self, observations: Array) -> Array:
         if self.plain_dense is None:
@@ -86,7 +117,7 @@ class Imitator(Planning):
     @cached_property
     def plain_dense(self) -> Dense | None:
         """Return the dense network, if it alone maps one observation to one action."""
-        return self.dense if self.maps_rows else None
+        return self.dense if self.maps_rows and not self.window.recodes else None
 
     def jacobians(self, states: Array) -> Array:
         """Return the derivatives of a plain dense policy's actions, in the shape (states, actions, observations)."""
@@ -123,8 +154,10 @@ class Imitator(Planning):
             return self.known_as
         structure, weights = self.encoder.identity()
         structure["spaces"] = self.spaces.to_json()
-        if not self.window.plain:
+        if self.window != Window():
             structure["window"] = self.window.model_dump(mode="json", exclude_defaults=True)
+        if self.task is not None:
+            structure["task"] = plain_task(self.task)
         if not self.head.outputs_are_actions:
             structure["head"] = short_name(self.head.name)
         digest = hashlib.sha256(json.dumps(structure).encode())
@@ -142,6 +175,27 @@ class Imitator(Planning):
         """Return the lowest and highest value of each observed column in training, if they were recorded."""
         recorded = self.origin.get("observed_range")
         return None if recorded is None else (np.array(recorded[0], float), np.array(recorded[1], float))
+
+    @property
+    def ignored(self) -> Array:
+        """Say for each observed column whether the network gets nothing of it."""
+        return np.asarray(np.isinf(self.inputs.scale[: self.spaces.observation_size]))
+
+    @cached_property
+    def _familiarity(self) -> Familiarity | None:
+        if self.trained_range is None or self.origin.get("expert") or not self.origin.get("train"):
+            return None
+        limited = ~self.ignored
+        limited[self.window.observed.columns] = False
+        return Familiarity(self.trained_range, limited, self.spaces, self.origin)
+
+    def why_unfamiliar(self, vectors: Array) -> str | None:
+        return self._familiarity.why_far(vectors) if self._familiarity else None
+
+    def notice(self, vectors: Array) -> None:
+        if self._familiarity and not self._familiarity.has_warned and (reason := self.why_unfamiliar(vectors)):
+            self._familiarity.has_warned = True
+            warn(f"{reason} The action is a guess, and policy.episode() would refuse to start there.")
 
     def outside_training(self, observations: Any) -> Array:
         """Say for each column of an observation or a batch whether it lies outside the range that was trained on.

@@ -10,7 +10,10 @@ from bcnoise.core.spaces import Array
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A scaling maps raw values to the network's, as (raw - centre) / scale in float64."""
+    """A scaling maps raw values to the network's, as (raw - centre) / scale in float64.
+
+    An input with an infinite scale is always 0, so the network cannot go by it.
+    """
 
     centre: Array
     scale: Array

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class NetworkShape:
-    """A network's shape sizes its inputs and outputs. An input row has the window's features, then the head's."""
+    """A network's shape sizes its inputs and outputs. A row has the window's features, the task, then the head's."""
 
     window: Window
     columns: int  # of one observation
-    added: int  # inputs that the head adds
+    added: int  # inputs that say the task, and then those that the head adds
     outputs: int
     frames: Mapping[str, Shape]  # by name: height, width and channels
 
@@ -32,7 +32,8 @@ class NetworkShape:
     def of(cls, spaces: Spaces, window: Window, head: Head) -> Self:
         _, actions = window.sizes(spaces)
         frames = {part.name: as_last(part.shape) for part in spaces.images}
-        return cls(window, spaces.observation_size, head.added_inputs(actions), head.outputs(actions), frames)
+        added = len(window.tasks) + head.added_inputs(actions)
+        return cls(window, window.columns(spaces), added, head.outputs(actions), frames)
 
     @property
     def features(self) -> int:

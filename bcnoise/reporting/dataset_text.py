@@ -1,7 +1,12 @@
 """Show what a dataset holds, and what an import took, as tables."""
 
+from collections.abc import Sequence
+
 from bcnoise.core.numbers import MISSING, plural
-from bcnoise.datasets.summary import DatasetSummary, ImportSummary, Spread
+from bcnoise.core.records import Finding
+from bcnoise.datasets.audit.agreement import OddEpisode
+from bcnoise.datasets.audit.view import listed as in_words
+from bcnoise.datasets.summary import DatasetInfo, DatasetSummary, ImportSummary, Spread
 from bcnoise.reporting.document import Block, Table, setting
 
 _FIELD_NAMES = {
@@ -15,18 +20,53 @@ _FIELD_NAMES = {
     "terminated": "Termination",
     "success": "Success",
     "cost": "Costs",
+    "times": "Times",
+    "intervened": "Interventions",
+    "task": "Tasks",
 }
+DISAGREEMENT = (
+    "An episode's disagreement is how far its actions lie from what the other episodes did in the nearest states, "
+    "where the median episode has 1. It shows which to look at, and not that one is wrong. Leave one out with "
+    "`bcnoise data select --drop`."
+)
+_BARS = "▁▂▃▄▅▆▇█"
+_BAR_COUNT = 24
+
+
+def findings_text(findings: Sequence[Finding]) -> list[str]:
+    return [f"{finding.text} ({finding.kind})" for finding in findings]
 
 
 def describe_dataset(result: DatasetSummary) -> list[Block]:
-    return [_dataset(result)]
+    return [dataset_table(result), *findings_text(result.findings)]
+
+
+def describe_info(result: DatasetInfo) -> list[Block]:
+    blocks = describe_dataset(result)
+    if odd := result.least_agreeing:
+        highest = max(max(one.distances) for one in odd)
+        rows = [[str(one.episode), f"{one.disagreement:.1f}", one.action, _bars(one, highest)] for one in odd]
+        blocks += [
+            Table(["Episode", "disagreement", "most in", "from its start to its end"], rows, (2, 3)),
+            DISAGREEMENT,
+        ]
+    if result.report:
+        return [*blocks, f"The page is {result.report}."]
+    return [*blocks, "With --out FOLDER, a page plots the actions of each."] if odd else blocks
+
+
+def _bars(odd: OddEpisode, highest: float) -> str:
+    """Draw the disagreement along an episode as a line of text."""
+    stride = -(-len(odd.distances) // _BAR_COUNT)
+    peaks = [max(odd.distances[at : at + stride]) for at in range(0, len(odd.distances), stride)]
+    return "".join(_BARS[round(peak / highest * (len(_BARS) - 1))] for peak in peaks)
 
 
 def describe_import(result: ImportSummary) -> list[Block]:
-    return [_taken(result), _dataset(result)]
+    return [_taken(result), *describe_dataset(result)]
 
 
-def _dataset(result: DatasetSummary) -> Table:
+def dataset_table(result: DatasetSummary) -> Table:
     def spread(values: Spread | None) -> str:
         return MISSING if values is None else f"mean {values.mean:,.5g}, from {values.min:,.5g} to {values.max:,.5g}"
 
@@ -63,6 +103,8 @@ def _spaces(result: DatasetSummary) -> list[tuple[str, str]]:
     rows = {
         "Keys": shapes(result.vectors),
         "Images": shapes(result.images),
+        "Steps a second": f"{result.fps:g}" if result.fps else "",
+        "Tasks": in_words([f"{name} ({count:,})" for name, count in result.tasks.items()]) if result.tasks else "",
         "Action names": ", ".join(result.action_names or ()),
         "Action limits": f"low {limits(result.action_low)}; high {limits(result.action_high)}" if limited else "",
     }

@@ -6,7 +6,7 @@ from typing import Any
 from bcnoise.config.yaml_files import cannot_rebuild
 from bcnoise.core.numbers import MISSING, interval, number, plural
 from bcnoise.core.records import Result
-from bcnoise.datasets.summary import DatasetSummary, ImportSummary
+from bcnoise.datasets.summary import DatasetInfo, DatasetSummary, ImportSummary
 from bcnoise.evaluation.results import Comparison, RunResult
 from bcnoise.evaluation.summaries import (
     DatasetExport,
@@ -19,7 +19,7 @@ from bcnoise.evaluation.summaries import (
     Trials,
 )
 from bcnoise.reporting import comparison_text, run_text
-from bcnoise.reporting.dataset_text import describe_dataset, describe_import
+from bcnoise.reporting.dataset_text import describe_dataset, describe_import, describe_info, findings_text
 from bcnoise.reporting.document import Block, Table, paragraph, recipe_note, setting
 from bcnoise.reporting.outcome_text import episodes_to_pass_the_gate, requirement_text
 from bcnoise.reporting.study_text import study_brief
@@ -46,12 +46,22 @@ def _run(result: RunResult) -> list[Block]:
         if not (requirement.met or result.varied):
             sentences.append(episodes_to_pass_the_gate(result, requirement.success))
         blocks.append(paragraph(*sentences))
-    return [*until_text(result.until), *blocks, *_python_objects(result.python_objects)]
+    return [
+        *until_text(result.until),
+        *blocks,
+        *findings_text(result.findings),
+        *_python_objects(result.python_objects),
+    ]
 
 
 def _comparison(result: Comparison) -> list[Block]:
     requirement = requirement_text(result.requirement)
-    return [*comparison_text.brief(result), *requirement, *_python_objects(result.python_objects)]
+    return [
+        *comparison_text.brief(result),
+        *requirement,
+        *findings_text(result.findings),
+        *_python_objects(result.python_objects),
+    ]
 
 
 def _python_objects(names: list[str]) -> list[Block]:
@@ -100,6 +110,7 @@ _DESCRIPTIONS: dict[type[Result], Callable[[Any], list[Block]]] = {
     RunList: _run_list,
     ImportSummary: describe_import,
     DatasetSummary: describe_dataset,
+    DatasetInfo: describe_info,
     Trials: describe_trials,
     Sweep: sweep_brief,
     Study: study_brief,

@@ -15,6 +15,7 @@ from bcnoise.evaluation.results import Comparison, PolicyMetrics, RunResult
 from bcnoise.reporting import comparison_text, run_charts, run_text
 from bcnoise.reporting.bounds_text import certificate, ladder
 from bcnoise.reporting.charts import house_style
+from bcnoise.reporting.dataset_text import findings_text
 from bcnoise.reporting.document import Block, Table, filled_table, recipe_settings
 from bcnoise.reporting.frames import frames_chart
 from bcnoise.reporting.outcome_text import requirement_text
@@ -25,7 +26,7 @@ from bcnoise.reporting.until_text import rounds_table, until_text
 from bcnoise.reporting.variation_text import variation_tables, weak_spots
 
 _OF_THE_EVALUATION = "Settings of this evaluation"
-_NOT_IN_A_ROW: Json = {"varied": True, "until": {"history", "last_test"}}
+_NOT_IN_A_ROW: Json = {"varied": True, "findings": True, "until": {"history", "last_test"}}
 _VIDEOS = [
     Video("typical.mp4", "The expert and the imitator from the same start, in the imitator's median episode."),
     Video("worst.mp4", "The same, in the imitator's worst episode."),
@@ -73,6 +74,7 @@ def write_run_report(
     settings |= recipe_settings(result.recipe)
     with house_style():
         sections: Sections = {
+            "Findings in the recordings": findings_text(result.findings),
             "Videos": _VIDEOS if filmed else [],
             "Rounds": rounds_table(result.until),
             "Under other conditions": [*variation_tables(result.varied), *run_charts.variations(result.varied)],

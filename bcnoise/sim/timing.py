@@ -29,7 +29,7 @@ def microseconds(policy: Policy, episodes: Sequence[Episode], plan: EpisodePlan 
     tries: list[float] = []
     with one_blas_thread():
         while len(tries) < _TRIES and len(start) * sum(tries[1:]) < _ENOUGH_SECONDS:
-            tries.append(policy.seconds_for_an_action(start))
+            tries.append(policy.as_in(start).seconds_for_an_action(start))
     return 1e6 * min(tries)
 
 

@@ -19,7 +19,7 @@ from bcnoise.sim.loop import Rollout
 from bcnoise.sim.parallel import stream
 from bcnoise.sim.workers import Workers
 from bcnoise.training.checkpoints import Checkpoint
-from bcnoise.training.data import TrainingData, split_episodes, with_its_end_held_out
+from bcnoise.training.data import TrainingData, with_its_end_held_out
 from bcnoise.training.fit import Fit, fit
 from bcnoise.training.job import Job
 from bcnoise.training.methods import Method, method_for
@@ -27,6 +27,7 @@ from bcnoise.training.monitor import Monitor
 from bcnoise.training.origins import Share
 from bcnoise.training.rounds import Round, Slot, plan_rounds
 from bcnoise.training.sources import Sources
+from bcnoise.training.splits import split_episodes
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,15 @@ def clone(
 ) -> Clone:
     """Fit an imitator to `episodes`, after collecting whatever they lack. It goes on from a `checkpoint` if given."""
     settings = sources.settings
-    if sources.stored is not None and settings.episodes == 1 and held_out is None:
-        episodes = with_its_end_held_out(episodes[0])
-        settings = settings.model_copy(update={"episodes": len(episodes)})
+    taught: Sequence[Episode] = episodes
+    split = None
+    if sources.lessons:
+        taught = sources.lessons.view
+        split = sources.lessons.split
+        if len(taught) == 1 and held_out is None and sources.blueprint.start is None:
+            taught = with_its_end_held_out(taught[0])
+            split = None
+        settings = settings.model_copy(update={"episodes": len(taught)})
     method = method_for(settings)
     plan = plan_rounds(method, held_out)
     blueprint = sources.blueprint
@@ -61,15 +68,19 @@ def clone(
 
     def data_of(round_: Round) -> TrainingData:
         budget = settings.memory_budget * MIB
-        return TrainingData(episodes, round_.fitted, blueprint.spaces, settings.seed, budget, blueprint.window)
+        data = TrainingData(taught, round_.fitted, blueprint.spaces, settings.seed, budget, blueprint.window, split)
+        data.ignore(blueprint.parked)
+        if blueprint.start:
+            data.go_on_from(blueprint.start)
+        return data
 
     @cache
     def queried_in(number: int) -> Episode:
         """Return one round's queries. They follow from the seed, so a resumed run asks the same questions again."""
         assert oracle is not None
-        training, _ = split_episodes(episodes, plan[number].fitted, settings.seed)
+        training, _ = split or split_episodes(taught, plan[number].fitted, settings.seed)
         rng = generator(settings.seed, "queries", number)
-        return oracle.labelled_near(episodes, training, plan[number].queries, settings.query_scale, rng)
+        return oracle.labelled_near(taught, training, plan[number].queries, settings.query_scale, rng)
 
     noise = checkpoint.noise if checkpoint else settings.noise_at(settings.sigma)
     fitted = None

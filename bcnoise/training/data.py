@@ -12,29 +12,18 @@ from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.rounding import could_be_rounding, rounding_in
 from bcnoise.imitator.origin import Origin
+from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.imitator.windows import Window
+from bcnoise.training.splits import VALIDATION_SHARE, Split, split_episodes
 from bcnoise.training.steps import Steps
 
-VALIDATION_SHARE = 0.1
 _MOST_VALIDATION_ROWS = 50_000
 _MOST_VALIDATION_FRAMES = 1024
 _VALIDATION_BUDGET = 1 / 8  # the share of the memory budget that the validation rows may take
 _PASSES = 4  # over a dataset that does not fit in memory
 _PIECES_PER_PART = 32
 _MARGIN = 0.1  # of the labels' range
-
-
-def split_episodes(episodes: Sequence[Episode], count: int, seed: int) -> tuple[list[int], list[int]]:
-    """Return the positions of the training and the validation episodes among the first `count`.
-
-    Episodes that were collected for validation are used for it. If there are none, a tenth is drawn.
-    """
-    held_out = {at for at in range(count) if episodes[at].purpose == "validation"}
-    if not held_out or len(held_out) == count:
-        size = min(max(round(VALIDATION_SHARE * count), 1), count - 1)
-        held_out = set(generator(seed, "split").choice(count, size, replace=False).tolist())
-    return [at for at in range(count) if at not in held_out], sorted(held_out)
 
 
 def with_its_end_held_out(episode: Episode) -> list[Episode]:
@@ -87,7 +76,7 @@ class _Range:
 
 
 class TrainingData:
-    """Training data have a row for each step, as in a `Batch`: [scaled window | lowest | highest right answers].
+    """Training data have a row for each step, as in a `Batch`: [scaled window, task | lowest | highest right answers].
 
     With a chunk, a last column holds how many of its steps lie inside the episode. `spaces` are the imitator's own.
     If the steps and their frames exceed `budget` bytes, they are split into parts that fit, which are loaded in turn.
@@ -102,16 +91,18 @@ class TrainingData:
         seed: int,
         budget: int,
         window: Window | None = None,
+        split: Split | None = None,
     ) -> None:
         self.spaces = spaces
         self.window = window or Window()
         self._episodes = episodes
-        self.training, self.validation = split_episodes(episodes, count, seed)
+        self.training, self.validation = split or split_episodes(episodes, count, seed)
         self.queried: Sequence[Episode] = ()
+        self._earlier_box = np.array(np.inf), np.array(-np.inf)
         self._survey()
         self.warnings = self._leave_rounding_unscaled()
         inputs, outputs = self.window.sizes(spaces)
-        self.widths = [inputs, outputs, outputs]
+        self.widths = [inputs + len(self.window.tasks), outputs, outputs]
         if self.window.chunk > 1:
             self.widths.append(1)
         self._budget = budget
@@ -135,15 +126,40 @@ class TrainingData:
                 labelled.add(steps.targets(piece))
             self._observed_range.add(steps.seen)
             self._beyond_float32 |= (steps.seen != steps.seen.astype(np.float32)).any(axis=0)
-            self._label_range.add(steps.labels)
-            self._label_sum += steps.labels.sum(axis=0, dtype=float)
+            self._label_range.add(self.window.acted.signed(steps.labels))
+            self._label_sum += self.window.acted.straightened(steps.labels).sum(axis=0, dtype=float)
             self._lengths[at] = len(steps)
-        self.inputs = observed.scaling()
+        self.inputs = self._with_round_circles(observed.scaling())
         if self.window.sequence:  # a recurrent network needs each step in the same units
-            newest = slice(-self.spaces.observation_size, None)
+            newest = slice(-self.window.columns(self.spaces), None)
             centre = np.tile(self.inputs.centre[newest], self.window.history)
             self.inputs = Scaling(centre, np.tile(self.inputs.scale[newest], self.window.history))
         self.outputs = labelled.scaling()
+
+    def _with_round_circles(self, inputs: Scaling) -> Scaling:
+        """Give an angle's sine and cosine one scale, since the cosine of a nearly fixed angle hardly varies."""
+        scale = inputs.scale.reshape(self.window.history, -1).copy()
+        sines = [angle.column for angle in self.window.observed.angles]
+        cosines = slice(self.spaces.observation_size, None)
+        scale[:, sines] = scale[:, cosines] = np.maximum(scale[:, sines], scale[:, cosines])
+        return Scaling(inputs.centre, scale.ravel())
+
+    def ignore(self, columns: Sequence[int]) -> None:
+        """Let the network get nothing of these observed columns."""
+        size = self.spaces.observation_size
+        cosines = [at for at, angle in enumerate(self.window.observed.angles, size) if angle.column in columns]
+        scale = self.inputs.scale.reshape(self.window.history, -1).copy()
+        scale[:, [*columns, *cosines]] = np.inf
+        self.inputs = Scaling(self.inputs.centre, scale.ravel())
+
+    def go_on_from(self, start: Imitator) -> None:
+        """Take a policy's scalings, and count what it has seen and done as seen and done."""
+        self.inputs = start.inputs
+        self.outputs = start.outputs
+        if start.trained_range is not None:
+            self._observed_range.add(np.array(start.trained_range))
+        self._beyond_float32 |= np.array(start.origin.get("float64_columns") or False)
+        self._earlier_box = start.spaces.low, start.spaces.high
 
     def loads(self, draws: float = math.inf) -> int:
         """Count the parts that are loaded, one after another, in a fit that draws so many rows.
@@ -167,10 +183,15 @@ class TrainingData:
     def rows(self, steps: Steps, at: Array) -> Array:
         labels = steps.chunks(at)
         scaled = self.outputs.apply(steps.targets(at))
-        lowest = np.where((labels <= self.spaces.low).reshape(scaled.shape), -np.inf, scaled)
-        highest = np.where((labels >= self.spaces.high).reshape(scaled.shape), np.inf, scaled)
+        is_clipped = np.ones(self.spaces.action_size, bool)
+        is_clipped[self.window.acted.columns] = False  # past its limit, an angle goes round
+        lowest = np.where((is_clipped & (labels <= self.spaces.low)).reshape(scaled.shape), -np.inf, scaled)
+        highest = np.where((is_clipped & (labels >= self.spaces.high)).reshape(scaled.shape), np.inf, scaled)
+        marks = [steps.marks(at)] if self.window.tasks else []
         steps_left = [steps.steps_left(at)[:, None]] if self.window.chunk > 1 else []
-        return np.hstack([self.inputs.apply(steps.features(at)), lowest, highest, *steps_left], dtype=np.float32)
+        return np.hstack(
+            [self.inputs.apply(steps.features(at)), *marks, lowest, highest, *steps_left], dtype=np.float32
+        )
 
     def table(self, load: int) -> Array:
         """Return all of the rows of one loaded part, with its share of the queries."""
@@ -227,7 +248,7 @@ class TrainingData:
         return Origin(
             observed_range=observed,
             float64_columns=self._beyond_float32.tolist(),
-            mean_action=(self._label_sum / self.labels).tolist(),
+            mean_action=self.window.acted.as_recorded(self._label_sum / self.labels).tolist(),
         )
 
     def confined_spaces(self) -> Spaces:
@@ -236,10 +257,11 @@ class TrainingData:
         high = self._label_range.high
         spaces = self.spaces
         margin = _MARGIN * (high - low)
+        earlier_low, earlier_high = self._earlier_box
         dtype = spaces.low.dtype
         return spaces.with_box(
-            np.where(np.isinf(spaces.low), low - margin, spaces.low).astype(dtype),
-            np.where(np.isinf(spaces.high), high + margin, spaces.high).astype(dtype),
+            np.where(np.isinf(spaces.low), np.minimum(low - margin, earlier_low), spaces.low).astype(dtype),
+            np.where(np.isinf(spaces.high), np.maximum(high + margin, earlier_high), spaces.high).astype(dtype),
         )
 
     def _steps(self, episodes: Iterable[Episode]) -> Steps:
@@ -261,6 +283,7 @@ class TrainingData:
         found = rounding_in(self._episodes, self.training)
         # A sample can miss the few rows in which a column really varies.
         constant = suspect & (found.constant[list(self.spaces.columns)] if self.spaces.whole else found.constant)
+        constant = np.append(constant, np.zeros(len(self.window.observed.angles), bool))
         scale = np.where(np.tile(constant, self.window.history), 1.0, self.inputs.scale)
         self.inputs = Scaling(self.inputs.centre, scale)
         return found.warnings

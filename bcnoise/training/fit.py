@@ -124,6 +124,8 @@ def _starting_model(data: TrainingData, job: Job, previous: Fit | None) -> nn.Mo
     module = job.new_module(data)
     if previous is not None:
         module.load_state_dict(previous.weights)
+    elif job.blueprint.start is not None:
+        job.blueprint.start.encoder.copy_into(module)
     return module
 
 

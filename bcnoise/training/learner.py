@@ -23,7 +23,7 @@ from bcnoise.sim.workers import Workers
 from bcnoise.training.checkpoints import read_checkpoint
 from bcnoise.training.cloning import Clone, collect
 from bcnoise.training.course import Course, Plan
-from bcnoise.training.data import TrainingData, split_episodes
+from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import Fit, fit
 from bcnoise.training.job import Job
 from bcnoise.training.methods import fit_dart
@@ -31,6 +31,7 @@ from bcnoise.training.monitor import Monitor
 from bcnoise.training.origins import Share
 from bcnoise.training.rounds import Slot
 from bcnoise.training.sources import Sources
+from bcnoise.training.splits import split_episodes
 
 _MOST_STRETCH = 4
 _ONE_HELD_OUT_IN = 8  # of a later round's demonstrations

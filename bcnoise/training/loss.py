@@ -63,7 +63,7 @@ def check_trainable(blueprint: Blueprint) -> None:
     shape = blueprint.shape
     _, size = blueprint.window.sizes(blueprint.spaces)
     labels = torch.zeros(4, size)
-    observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, shape.features)
+    observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, shape.features + len(blueprint.window.tasks))
     _, stacks = shape.examples(4)
     batch = Batch(observations, labels, labels, images={name: torch.from_numpy(x) for name, x in stacks.items()})
     with blueprint.blamed("on a first batch"), seeded_torch(0):

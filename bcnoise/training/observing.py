@@ -8,12 +8,14 @@ from typing import TypeVar
 import numpy as np
 
 from bcnoise.config.settings import Fitting, Seeing, StudySettings, TrainSettings
+from bcnoise.core.circles import Circles
 from bcnoise.core.column_names import matching
 from bcnoise.core.errors import InputError
 from bcnoise.core.images import with_side
 from bcnoise.core.notices import tell
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
+from bcnoise.datasets.audit.view import View
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.encoders.own import OwnModel
 from bcnoise.imitator.own_code import head_named
@@ -57,19 +59,26 @@ def _is_privileged(name: str) -> bool:
     return any(fnmatchcase(key, pattern) for key in name.lower().split(".") for pattern in _PRIVILEGED)
 
 
-def blueprint_for(settings: Fitting, recorded: Spaces, column_names: Sequence[str] | None = None) -> Blueprint:
-    """Make the imitator's blueprint, and refuse a model or a head of the user's that cannot be made or trained."""
-    spaces = observed_spaces(settings, recorded, column_names)
+def blueprint_for(settings: Fitting, recorded: Spaces, view: View | None = None) -> Blueprint:
+    """Make the imitator's blueprint, and refuse a model or a head of the user's that cannot be made or trained.
+
+    `view` has the audit's repairs, if it learns from stored episodes.
+    """
+    spaces = observed_spaces(settings, recorded, view)
     columns = list(spaces.columns if spaces.whole else range(recorded.observation_size))
     model = OwnModel.named(settings.model, settings.model_kwargs) if settings.model else None
     window = Window(
         history=settings.history,
         chunk=settings.chunk,
         execute=settings.execute or max(settings.chunk // 2, 1),
-        anchors=_anchors(_Finder(recorded, column_names or ()), settings.relative_to, columns),
+        anchors=_anchors(_Finder(recorded, view), settings.relative_to, columns),
         sequence=model is not None and model.takes_sequence,
     )
-    blueprint = Blueprint(settings, spaces, window, head_named(settings.head), model)
+    parked: tuple[int, ...] = ()
+    if view:
+        window = window.replace(observed=view.observed.among(columns), acted=_acted(view, columns), tasks=view.tasks)
+        parked = tuple(at for at, column in enumerate(columns) if column in view.parked)
+    blueprint = Blueprint(settings, spaces, window, head_named(settings.head), model, parked)
     if blueprint.has_own_code:
         from bcnoise.training.loss import check_trainable  # a study imports torch only where it must
 
@@ -77,9 +86,16 @@ def blueprint_for(settings: Fitting, recorded: Spaces, column_names: Sequence[st
     return blueprint
 
 
-def observed_spaces(settings: Seeing, recorded: Spaces, column_names: Sequence[str] | None = None) -> Spaces:
-    """Return the imitator's own spaces. `column_names` are a recording's, if it has one for each observed number."""
-    finder = _Finder(recorded, column_names or ())
+def _acted(view: View, columns: list[int]) -> Circles:
+    """Number the column that each angle follows as the imitator does, if it sees that column."""
+    places = {column: at for at, column in enumerate(columns)}
+    angles = [one if one.follows is None else one.replace(follows=places.get(one.follows)) for one in view.acted.angles]
+    return view.acted.replace(angles=tuple(angles))
+
+
+def observed_spaces(settings: Seeing, recorded: Spaces, view: View | None = None) -> Spaces:
+    """Return the imitator's own spaces."""
+    finder = _Finder(recorded, view)
     if settings.observe:
         columns, images = finder.find("--observe", settings.observe)
         columns = sorted(set(columns))
@@ -88,6 +104,10 @@ def observed_spaces(settings: Seeing, recorded: Spaces, column_names: Sequence[s
     else:
         columns = list(range(recorded.observation_size))
         images = list(recorded.images)
+    if view and view.hidden:
+        columns = [column for column in columns if column not in view.hidden]
+        if not (columns or images):
+            raise InputError("All that --observe names repeats the action of its own row. Name other observations.")
     if not images and (settings.image_size or settings.random_shift):
         raise InputError("--image-size and --random-shift are for images, and the imitator sees none.")
     if settings.image_size:
@@ -98,9 +118,10 @@ def observed_spaces(settings: Seeing, recorded: Spaces, column_names: Sequence[s
 class _Finder:
     """A finder looks up columns and images by their keys, their recorded names or their numbers."""
 
-    def __init__(self, recorded: Spaces, column_names: Sequence[str]) -> None:
+    def __init__(self, recorded: Spaces, view: View | None) -> None:
         self.recorded = recorded
-        self._column_names = column_names
+        self.joints = view.joints if view else ()
+        self._column_names = (view.dataset.observation_columns or ()) if view else ()
         positions = recorded.named(np.arange(recorded.observation_size)[None])
         self._keys: dict[str, list[int]] = {name or STATE: at.ravel().tolist() for name, at in positions.items()}
 
@@ -160,6 +181,8 @@ def _anchors(finder: _Finder, words: Sequence[str], observed: list[int]) -> tupl
     if images or len(columns) != actions:
         given = "an image" if images else f"{len(columns)} numbers"
         raise InputError(f"--relative-to names {given}, and needs one number for each of the {actions} actions.")
+    if len(words) == 1 and "," not in words[0] and sorted(columns) == sorted(finder.joints):
+        columns = list(finder.joints)  # one key or pattern gives no order of the user's own
     if unseen := [at for at in columns if at not in observed]:
         raise InputError(
             f"--relative-to names column {unseen[0]}, which the imitator does not see. Add it to --observe."

@@ -7,15 +7,16 @@ from bcnoise.config.settings import TrainSettings
 from bcnoise.config.yaml_files import stored_settings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
-from bcnoise.datasets.copies import census, census_of
+from bcnoise.datasets.audit.episodes import count_tasks
+from bcnoise.datasets.copies import MOST_SKETCHES, census, census_of, decode, encode
 from bcnoise.datasets.store import Dataset
 from bcnoise.imitator.origin import Origin, Training
 from bcnoise.imitator.policy import Imitator
-from bcnoise.training.data import split_episodes
 from bcnoise.training.devices import device_for
 from bcnoise.training.methods import method_for
 from bcnoise.training.rounds import plan_rounds
 from bcnoise.training.sources import Sources
+from bcnoise.training.splits import split_episodes
 
 
 class Share(NamedTuple):
@@ -41,18 +42,23 @@ def origin_of(
     dataset = episodes if isinstance(episodes, Dataset) else None
     count, queries = share or _planned_share(settings, len(episodes), updates)
     counted = census_of(episodes, count) if dataset is None else census(dataset, count)
+    lessons = sources.lessons
     training = Training(
         method=settings.method,
         noise=noise if sources.stored is None else sources.stored_noise,
         episodes=count,
-        labels=counted.labels + queries,
+        labels=(lessons.view.steps if lessons else counted.labels) + queries,
         queries=queries,
         seed=settings.seed,
         device=device_for(settings.accelerator),
     )
-    _, validation = split_episodes(episodes, count, settings.seed)
+    if lessons is None:
+        validation = split_episodes(episodes, count, settings.seed).validation
+    else:  # an episode that is held out only in part has been trained on
+        trained = set(lessons.episodes_among(lessons.split.training))
+        validation = [at for at in lessons.episodes_among(lessons.split.validation) if at not in trained]
     held_out = (episodes[at] for at in validation)
-    return Origin.model_validate(imitator.origin).replace(
+    origin = Origin.model_validate(imitator.origin).replace(
         env=settings.env,
         expert=sources.expert_record,
         train=training,
@@ -66,6 +72,26 @@ def origin_of(
         starts=counted.starts,
         used_starts=sources.env.used_starts if sources.env else None,
         validated_on=sorted({digest for episode in held_out for digest in (episode.identity, episode.content_digest)}),
+    )
+    if lessons:
+        manifest = lessons.view.dataset.manifest
+        tasks = list(imitator.window.tasks or count_tasks(lessons.view))
+        origin = origin.replace(
+            findings=lessons.findings, action_names=manifest.action_names, fps=manifest.fps, tasks=tasks
+        )
+    start = sources.blueprint.start
+    return origin if start is None else _with_its_past(origin, Origin.model_validate(start.origin))
+
+
+def _with_its_past(own: Origin, past: Origin) -> Origin:
+    """Add the episodes that the policy's start had learnt from, so that no evaluation takes them for new ones."""
+    trained = {digest for one in (own, past) for digest in set(one.trained_on) - set(one.validated_on)}
+    sketches = {row.tobytes(): row for one in (own, past) for row in decode(one.sketches or "")}
+    return own.replace(
+        trained_on=sorted({*own.trained_on, *past.trained_on}),
+        validated_on=sorted({*own.validated_on, *past.validated_on} - trained),
+        sketches=encode(list(sketches.values())[:MOST_SKETCHES]),
+        starts=own.starts or past.starts,
     )
 
 

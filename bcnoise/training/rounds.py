@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from bcnoise.config.settings import DEFAULT_EPISODES
 from bcnoise.core.episodes import Episode
 from bcnoise.core.seeds import Purpose
-from bcnoise.training.data import VALIDATION_SHARE
 from bcnoise.training.methods import Method
+from bcnoise.training.splits import VALIDATION_SHARE
 
 
 @dataclass(frozen=True)

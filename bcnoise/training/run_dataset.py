@@ -15,7 +15,7 @@ from bcnoise.core.files import Json, library_versions, new_folder, relative_path
 from bcnoise.core.formats import RUN_RECORD
 from bcnoise.core.notices import warn
 from bcnoise.core.seeds import derive_seed
-from bcnoise.datasets.audit import check_labelled_by
+from bcnoise.datasets.checks import check_labelled_by
 from bcnoise.datasets.copies import census
 from bcnoise.datasets.manifest import MANIFEST
 from bcnoise.datasets.store import Dataset
@@ -37,11 +37,16 @@ def dataset_of(run: Run, sources: Sources, checkpoint: Checkpoint | None) -> Dat
     resumed = record.dataset is not None
     if resumed:
         check_same_expert(run.folder, record.expert, sources.expert_record)
+    start = sources.blueprint.start.fingerprint if sources.blueprint.start else None
+    if resumed and record.start != start:
+        error = InputError(f"{sources.settings.init} is no longer the policy that {run.folder} started from.")
+        error.add_note("Restore it, or start anew with --config in place of --resume.")
+        raise error
     dataset = sources.stored
     if dataset is not None:
         identity: str | None = census(dataset, sources.settings.episodes or 0).digest
         if resumed and not (record.dataset_id in (None, identity) and _has_snapshots_episodes(run, dataset)):
-            raise _refusal(f"{dataset.folder} no longer holds the episodes that {run.folder} was started on.")
+            raise _refusal(f"{dataset.name} no longer holds the episodes that {run.folder} was started on.")
     else:
         dataset = _own_dataset(run, record, sources, checkpoint) if resumed else None
         if dataset is None:
@@ -52,6 +57,8 @@ def dataset_of(run: Run, sources: Sources, checkpoint: Checkpoint | None) -> Dat
         identity = dataset.manifest.id
     run.update_record(
         dataset=relative_path(dataset.folder, run.folder),
+        further_datasets=[relative_path(folder, run.folder) for folder in dataset.folders[1:]],
+        start=start,
         dataset_id=identity,
         expert=sources.expert_record,
         versions=library_versions(),
@@ -63,7 +70,8 @@ def fingerprints_of(sources: Sources) -> Json:
     """Return what a run's config.yaml holds of its data or its expert, which the settings name only by a path."""
     if sources.stored is not None:
         count = sources.settings.episodes or 0
-        return {"source": str(sources.settings.data), "episodes": count, "digest": census(sources.stored, count).digest}
+        source = " ".join(map(str, sources.settings.data or ()))
+        return {"source": source, "episodes": count, "digest": census(sources.stored, count).digest}
     expert = sources.expert
     return {"source": expert.spec, "digest": expert.fingerprint} if expert else {}
 
@@ -83,7 +91,7 @@ def check_same_sources(provenance: Provenance, sources: Sources) -> None:
             )
     elif "data" not in provenance.flags and stored["digest"] != census(dataset, stored.get("episodes", 0)).digest:
         raise InputError(
-            f"{dataset.folder} no longer holds the episodes that this run trained on. "
+            f"{dataset.name} no longer holds the episodes that this run trained on. "
             "To train on what it holds now, name it with --data."
         )
 

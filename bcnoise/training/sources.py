@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bcnoise.config.conflicts import without_overruled_success
+from bcnoise.config.conflicts import changes_nothing, without_overruled_success
 from bcnoise.config.recipes import JOINTS, recipe_for
 from bcnoise.config.settings import DEFAULT_EPISODES, OF_THE_EXPERT, TrainSettings
 from bcnoise.config.trust import check_confirmed
 from bcnoise.config.validation import validate
+from bcnoise.core.column_names import key_of_each_value
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json, check_writable
 from bcnoise.core.noise import Noise
@@ -17,15 +18,16 @@ from bcnoise.core.notices import tell, warn, warn_of_all
 from bcnoise.core.records import ExpertRecord
 from bcnoise.core.seeds import Purpose
 from bcnoise.core.spaces import CAMERA, Spaces
-from bcnoise.datasets.audit import warn_of_actions_outside, warn_of_long_episodes
-from bcnoise.datasets.copies import census
-from bcnoise.datasets.joints import actions_follow_the_joints
+from bcnoise.datasets.audit.view import View
+from bcnoise.datasets.checks import warn_of_actions_outside, warn_of_long_episodes
+from bcnoise.datasets.joining import open_datasets
 from bcnoise.datasets.manifest import MANIFEST, Manifest, manifest_for
-from bcnoise.datasets.store import Dataset, open_dataset
+from bcnoise.datasets.store import Dataset
 from bcnoise.experts.checks import checked_expert, opened_expert, tried_expert
 from bcnoise.experts.loading import Expert
 from bcnoise.experts.specs import parse_spec
 from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.policy import Imitator
 from bcnoise.sim.actors import IdleActor
 from bcnoise.sim.checks import check_environment
 from bcnoise.sim.conditions import Conditions, all_in_words
@@ -35,10 +37,12 @@ from bcnoise.sim.ids import family
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.plan import EpisodePlan
 from bcnoise.training.devices import device_for
+from bcnoise.training.lessons import Lessons, lessons_from
 from bcnoise.training.limits import limits_for
 from bcnoise.training.methods import check_all_are_used, method_for
 from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.queries import Oracle, oracle_for
+from bcnoise.training.starting import as_its_start, policy_to_start_from, starting_from
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Sources:
     expert: Expert | None
     stored: Dataset | None = None
     stored_noise: Noise | None = None  # if the stored episodes have one known law
+    lessons: Lessons | None = None  # what it learns of the stored episodes
 
     @property
     def demonstration(self) -> Rollout | None:
@@ -109,7 +114,15 @@ def open_sources(given: TrainSettings) -> Sources:
     method_for(given)
     if not given.has_target:
         check_all_are_used(given.provenance.named, [given], "--method")
-    sources = _from_dataset(given, open_dataset(given.data)) if given.data else _from_the_expert(given)
+    if given.as_recorded and not given.data:
+        raise changes_nothing("as_recorded", "--data")
+    start = policy_to_start_from(given)
+    if start:
+        given = as_its_start(given, start)
+    sources = _from_dataset(given, open_datasets(given.data), start) if given.data else _from_the_expert(given)
+    if start:
+        view = sources.lessons.view if sources.lessons else None
+        sources = replace(sources, blueprint=starting_from(start, sources.blueprint, view))
     device_for(given.accelerator)
     sources.oracle()
     if given.guard is not None and sources.expert is None:
@@ -136,10 +149,10 @@ def _from_the_expert(given: TrainSettings) -> Sources:
     return Sources(settings.model_copy(update=filled), blueprint, env, expert)
 
 
-def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
+def _from_dataset(given: TrainSettings, dataset: Dataset, start: Imitator | None) -> Sources:
     count = given.episodes or len(dataset)
     if not 0 < count <= len(dataset):
-        raise InputError(f"{dataset.folder} has {len(dataset)} episodes, and training needs {max(count, 1)}.")
+        raise InputError(f"{dataset.name} has {len(dataset)} episodes, and training needs {max(count, 1)}.")
     dataset.check_undamaged()
     laws = {dataset[at].noise_law for at in range(count)}
     noise = laws.pop() if len(laws) == 1 else None
@@ -151,13 +164,19 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
         dataset.spaces.check_fit(dataset.folder, env.spaces, env.id)
         dataset.arrange_for(env.spaces)
         _warn_of_other_conditions(dataset, env)
-        if expert is None:
-            env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
+    elif start:
+        dataset.arrange_for(start.spaces.recorded, start.origin.get("observation_columns"))
+    lessons = lessons_from(dataset, settings, start)
+    if env and (lessons.view.tasks or (start and start.window.tasks)):
+        _do_without_the_environment(given, dataset)
+        env = expert = None
+    if env and expert is None:
+        env, _ = check_environment(env, IdleActor(env.spaces), settings.workers)
 
     spaces = replace(env.spaces, images=dataset.spaces.images) if env else dataset.spaces
     settings = observing_as_its_teacher(settings.with_provenance(given.provenance), spaces, _read_by(dataset, expert))
-    settings = _following_its_recipe(settings, dataset, spaces)
-    blueprint = blueprint_for(settings, spaces, dataset.observation_columns)
+    settings = _following_its_recipe(settings, lessons.view, spaces)
+    blueprint = blueprint_for(settings, spaces, lessons.view)
     if env and CAMERA not in blueprint.spaces.names:
         env = env.without_camera()
 
@@ -170,7 +189,16 @@ def _from_dataset(given: TrainSettings, dataset: Dataset) -> Sources:
         warn(f"The expert {expert.spec} is not the one that labelled {dataset.folder}.")
     opened = as_opened(env) if env else {"env": None}
     settings = settings.model_copy(update=opened | {"expert": expert and expert.spec})
-    return Sources(settings, blueprint, env, expert, dataset, noise)
+    return Sources(settings, blueprint, env, expert, dataset, noise, lessons)
+
+
+def _do_without_the_environment(given: TrainSettings, dataset: Dataset) -> None:
+    """An environment does not say which task to do, so a policy with several cannot be tried there unasked."""
+    problem = f"{dataset.name} has several tasks, and an environment does not say which to do."
+    remedy = "evaluate each task afterwards with `bcnoise eval RUN --env ID --task NAME`"
+    if given.env is not None:
+        raise InputError(f"{problem} Leave out --env, and {remedy}.")
+    warn(f"{problem} Nothing is run there, so {remedy}.")
 
 
 def _read_by(dataset: Dataset, expert: Expert | None) -> Sequence[str] | None:
@@ -197,7 +225,7 @@ def _as_recorded(given: TrainSettings, dataset: Dataset, count: int, noise: Nois
     fixed = {
         "episodes": count,
         "sigma": sigma,
-        "data": dataset.folder.absolute(),
+        "data": [folder.absolute() for folder in dataset.folders],
         "camera": dataset.manifest.camera,
         "env_kwargs": recorded.get("env_kwargs", {}) | given.env_kwargs,
     }
@@ -227,13 +255,13 @@ def _opened_where_they_can_be(
     return env, expert
 
 
-def _following_its_recipe(settings: TrainSettings, dataset: Dataset, spaces: Spaces) -> TrainSettings:
-    seen = observed_spaces(settings, spaces, dataset.observation_columns)
-    by_an_expert = dataset.manifest.expert is not None
-    joints = not by_an_expert and JOINTS in seen.names and actions_follow_the_joints(dataset, spaces)
-    labels = census(dataset, settings.episodes or 0).labels
+def _following_its_recipe(settings: TrainSettings, view: View, spaces: Spaces) -> TrainSettings:
+    seen = observed_spaces(settings, spaces, view)
+    by_an_expert = view.dataset.manifest.expert is not None
+    keys = key_of_each_value(spaces)
+    joints = JOINTS in seen.names and [keys[at] for at in view.joints] == [key for key in keys if key == JOINTS]
     recipe = recipe_for(pictures=bool(seen.images), expert=by_an_expert, joints=joints)
-    followed = settings.following(recipe, labels)
+    followed = settings.following(recipe, view.steps)
     if joints and followed.relative_to and "relative_to" not in settings.model_fields_set:
         tell(f"The actions follow {JOINTS}, so they are learnt as offsets from it. --relative-to none turns that off.")
     return followed

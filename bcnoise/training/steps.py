@@ -19,9 +19,12 @@ class Steps:
         self._width = sum(window.sizes(spaces))
         seen = []
         labels = []
+        marks = []
         for episode in episodes:
             seen.append(episode.observations[:, list(spaces.columns)] if spaces.whole else episode.observations)
             labels.append(spaces.clip(episode.labels))
+            marks.append(window.marks(episode.task))
+        self._marks = np.array(marks)
         self.seen = np.concatenate(seen)
         self.labels = np.concatenate(labels)
         self._edges = np.cumsum([0, *map(len, labels)])
@@ -47,7 +50,11 @@ class Steps:
 
     def targets(self, at: Array) -> Array:
         """Return what the network predicts at these steps, before scaling."""
-        return np.asarray(self.chunks(at) - self._window.origins(self.seen[at])).reshape(len(at), -1)
+        return self._window.targets(self.chunks(at), self.seen[at]).reshape(len(at), -1)
+
+    def marks(self, at: Array) -> Array:
+        """Return what the network is told of the task at these steps."""
+        return np.asarray(self._marks[np.searchsorted(self._edges, at, side="right") - 1])
 
     def steps_left(self, at: Array) -> Array:
         _, stop = self._extent(at)

@@ -62,8 +62,13 @@ COMMANDS = {
         "Train an expert with rl-zoo3's tuned settings.", settings.ExpertSettings, "expert:train_expert"
     ),
     "data import": Command("Turn recordings into a dataset.", settings.ImportSettings, "data:import_data", "data"),
+    "data select": Command(
+        "Make a dataset from chosen episodes of others.", settings.SelectSettings, "data:select_data", "data"
+    ),
     "data export": Command("Write a dataset for Minari.", settings.DatasetExportSettings, "data:export_data", "data"),
-    "data info": Command("Summarise a dataset.", settings.DatasetInfoSettings, "data:describe_data"),
+    "data info": Command(
+        "Summarise and audit a dataset, and rank its episodes.", settings.DatasetInfoSettings, "data:describe_data"
+    ),
     "export": Command("Write an imitator for ONNX, Stable-Baselines3 or C.", settings.ExportSettings, "export:export"),
     "theory": Command("Draw the paper's worked examples.", settings.TheorySettings, "theory:theory"),
 }

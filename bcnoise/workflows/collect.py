@@ -2,7 +2,7 @@
 
 from bcnoise.config.folders import check_same_expert, resumable_folder
 from bcnoise.config.settings import CollectSettings
-from bcnoise.datasets.audit import check_labelled_by, warn_of_few_starts
+from bcnoise.datasets.checks import check_labelled_by, warn_of_few_starts
 from bcnoise.datasets.manifest import MANIFEST, manifest_for
 from bcnoise.datasets.store import Dataset
 from bcnoise.datasets.summary import DatasetSummary, summarise

@@ -15,7 +15,7 @@ from bcnoise.core.files import new_folder, working_in, write_json
 from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.policy import Policy
 from bcnoise.core.progress import progress
-from bcnoise.core.records import Requirement
+from bcnoise.core.records import Finding, Requirement
 from bcnoise.evaluation.gate import episodes_for_a_gate, purpose_of
 from bcnoise.evaluation.measurement import Measurement, footprint, measure
 from bcnoise.evaluation.ranking import changes_in_training, differing, rank
@@ -48,10 +48,12 @@ class _Evaluated:
     measurements: list[Measurement]  # of the candidates
     varied: list[Variation] | None = None
     film: Callable[[Path], None] | None = None  # writes the videos into a folder
+    findings: Sequence[Finding] = ()
 
 
 def evaluate(named: EvalSettings) -> RunResult | Comparison:
     candidates = open_candidates(named.runs, Confirmed.by(named), named.snapshots)
+    candidates = [candidate.for_task(named.task) for candidate in candidates]
     if named.execute:
         candidates = [candidate.executing(named.execute) for candidate in candidates]
     settings = _settings_for(named, candidates)
@@ -68,7 +70,7 @@ def evaluate(named: EvalSettings) -> RunResult | Comparison:
     name = "compare" if len(candidates) > 1 else f"eval-{candidates[0].name}"
     folder = new_folder(settings.out, "checkpoints", name)
     with working_in(folder):
-        result = _report(folder, _as_used(settings, heading), heading, candidates, reported, evaluated.varied)
+        result = _report(folder, _as_used(settings, heading), candidates, reported, evaluated)
         if evaluated.film:
             evaluated.film(folder)
     return result
@@ -93,7 +95,7 @@ def _on_stored_episodes(named: EvalSettings, settings: EvalSettings, candidates:
     for candidate, policy in zip(candidates, recorded.policies, strict=True):
         measurement = with_error_on(recorded, candidate, measure(policy, reference, ImitatorRuns()))
         measurements.append(measurement.with_footprint(footprint(policy, microseconds(policy, reference.episodes))))
-    return _Evaluated(recorded.heading, reference, measurements)
+    return _Evaluated(recorded.heading, reference, measurements, findings=recorded.findings)
 
 
 def _on_new_episodes(settings: EvalSettings, candidates: list[Candidate], workers: Workers) -> _Evaluated:
@@ -221,11 +223,11 @@ def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:
 def _report(
     folder: Path,
     settings: EvalSettings,
-    heading: Heading,
     candidates: list[Candidate],
     reported: list[ReportedPolicy],
-    varied: list[Variation] | None,
+    evaluated: _Evaluated,
 ) -> RunResult | Comparison:
+    varied = evaluated.varied
     write_config(folder, settings)
     command = repeating_command("eval", folder, settings)
     values = stored_settings(settings)
@@ -234,6 +236,7 @@ def _report(
     guarantees += [outcome.success_at_least for outcome in outcomes if outcome]
     closing = {
         "requirement": Requirement.of(settings.require_success, guarantees),
+        "findings": list(evaluated.findings),
         "warnings": warnings_so_far(),
         "python_objects": python_objects(values),
         "path": str(folder),
@@ -244,7 +247,7 @@ def _report(
         write_run_report(folder, result, reported[0], command, values, filmed=settings.video)
     else:
         runs, reported = _ranked(candidates, reported)
-        result = Comparison(**dict(heading), runs=runs).replace(**closing)
+        result = Comparison(**dict(evaluated.heading), runs=runs).replace(**closing)
         write_comparison_report(folder, result, reported, command, values)
     write_json(folder / METRICS, result.to_json())
     return result

@@ -24,8 +24,10 @@ def export(settings: ExportSettings) -> PolicyExport:
     candidate, *others = open_candidates([str(settings.run)], Confirmed.by(settings))
     if others:
         raise InputError(f"{settings.run} holds several policies: name one, such as {candidate.spec.text}.")
+    candidate = candidate.for_task(settings.task)
     if candidate.imitator is None:
         raise InputError(f"{settings.run} is not a run or a policy file of bcnoise's, so it cannot be exported.")
+    candidate.imitator.window.marks(candidate.imitator.task)  # an export does one task, which must be named
     target = chosen_from(TARGETS, "format", settings.format)
     out = settings.out
     file = out if out is not None and out.suffix.lower() == target.suffix and not out.is_dir() else None

@@ -23,8 +23,9 @@ def list_runs(settings: RunsSettings) -> RunList:
 def _listed(run: Run) -> ListedRun:
     name = run.folder.resolve().name
     try:
-        dataset = run.read_record().dataset
-        listed = ListedRun(name=name, state="unfinished", data=dataset and os.path.normpath(run.folder / dataset))
+        record = run.read_record()
+        folders = [os.path.normpath(run.folder / path) for path in (record.dataset, *record.further_datasets) if path]
+        listed = ListedRun(name=name, state="unfinished", data=", ".join(folders) or None)
         if not (run.folder / METRICS).exists():
             return listed
         with reading(run.folder / METRICS, RESULT.what):

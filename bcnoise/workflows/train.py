@@ -21,10 +21,10 @@ from bcnoise.core.notices import warnings_so_far
 from bcnoise.core.policy import Policy, action_errors
 from bcnoise.core.progress import hidden_progress
 from bcnoise.datasets.store import Dataset
-from bcnoise.evaluation.held_out import beside_holding_still, held_out_error
+from bcnoise.evaluation.held_out import Unseen, beside_holding_still, held_out_error
 from bcnoise.evaluation.measurement import footprint, is_ahead, measure
 from bcnoise.evaluation.outcomes import SuccessChoice
-from bcnoise.evaluation.reference import Reference
+from bcnoise.evaluation.reference import ExpertEpisodes, Reference
 from bcnoise.evaluation.results import HeldOut, PolicyMetrics, RunResult
 from bcnoise.evaluation.samples import rmse
 from bcnoise.evaluation.verdict import with_held_out
@@ -97,7 +97,12 @@ def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult
         reported = _evaluate(run, imitator, held_out, cloned.data, sources, workers, tested)
         objects = python_objects(reported.settings) + (["callbacks"] if callbacks else [])
         result = RunResult(
-            **dict(reported.metrics), until=until, warnings=warnings_so_far(), python_objects=objects, path=str(folder)
+            **dict(reported.metrics),
+            until=until,
+            findings=sources.lessons.findings if sources.lessons else [],
+            warnings=warnings_so_far(),
+            python_objects=objects,
+            path=str(folder),
         )
         board.add_run(reported.settings, result)
         write_run_report(folder, result, reported, repeating_command("train", folder, settings))
@@ -139,16 +144,20 @@ def _described(which: str, cloned: Clone, sources: Sources, dataset: Dataset) ->
     imitator, updates = cloned.fit.checkpoints[which]
     origin = origin_of(imitator, sources, dataset, cloned.noise, updates, cloned.share)
     held_out = None
-    if errors := action_errors(given_everything(imitator), cloned.data.held_out()):
-        labels = [episode.labels for episode in cloned.data.held_out()]
-        held_out = held_out_error(errors, labels, origin.mean_action, dataset.manifest.action_names)
-        if dataset.manifest.expert is None or imitator.window.anchors:
-            held_out = beside_holding_still(held_out, imitator, list(cloned.data.held_out()))
+    unseen = Unseen(list(cloned.data.held_out()), dataset.manifest.action_names, imitator.window.acted)
+    training_episodes = len(cloned.data.training)
+    if lessons := sources.lessons:
+        unseen = replace(unseen, joints=lessons.view.joints)
+        if len(lessons.view.positions) > 1:
+            unseen = replace(unseen, recordings=[lessons.view.pieces[at].position for at in lessons.split.validation])
+            training_episodes = len(lessons.episodes_among(lessons.split.training))
+    if errors := action_errors(given_everything(imitator), unseen.episodes, unseen.circles):
+        held_out = beside_holding_still(held_out_error(errors, unseen, origin.mean_action), imitator, unseen)
         held_out = held_out.replace(chose_the_checkpoint=which == "best")
     assert origin.train is not None
     training = origin.train.replace(
         validation_rmse=rmse(errors) if errors else None,
-        training_episodes=len(cloned.data.training),
+        training_episodes=training_episodes,
         selected=which,
         best_update=cloned.fit.best.update if cloned.fit.best else None,
     )
@@ -177,9 +186,10 @@ def _evaluate(
         elif plan:
             reference = Reference.on(plan, settings, trained_on=[origin.starts]).with_expert(run_expert(plan, workers))
         # The end of a single episode is no episode, and ε is about whole ones.
-        if sources.stored is not None and sources.expert is None and settings.episodes != 1:
-            floor = sources.stored.manifest.expert_scatter
-            reference = reference.with_validation(list(data.held_out()), sources.stored_noise, floor)
+        if sources.lessons and sources.expert is None and len(sources.lessons.view) > 1:
+            floor = sources.lessons.view.dataset.manifest.expert_scatter
+            side = ExpertEpisodes(list(data.held_out()), floor=floor, circles=imitator.window.acted)
+            reference = reference.with_validation(side, sources.stored_noise)
         runs = run_imitator(plan, acting, workers, already_run=tested.own if tested else ())
         measurement = measure(acting, reference, runs)
         timed_on = reference.episodes or [sample]

@@ -9,7 +9,8 @@ import yaml
 from pytest import approx
 
 import bcnoise
-from bcnoise.evaluation.held_out import held_out_error
+from bcnoise.core.episodes import Episode
+from bcnoise.evaluation.held_out import Unseen, held_out_error
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -23,7 +24,7 @@ def recordings(seed, count=10):
 
 def test_the_error_and_its_baselines_by_action():
     labels = [np.array([[0.0, 5], [2, 5]]), np.array([[10.0, 5], [14, 5]])]
-    found = held_out_error([np.full((2, 2), [3.0, -4])] * 2, labels, [6, 4], None)
+    found = held_out_error([np.full((2, 2), [3.0, -4])] * 2, Unseen([Episode(x, x) for x in labels]), [6, 4])
     assert (found.by_action, found.rmse) == ([3, 4], 5)
     assert found.baselines_by_action.mean == approx([33**0.5, 1])  # (36 + 16 + 16 + 64) / 4
     assert found.baselines_by_action.previous == approx([10**0.5, 0])  # the jump between the episodes is no step

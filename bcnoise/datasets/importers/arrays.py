@@ -27,6 +27,7 @@ from bcnoise.datasets.importers.recordings import (
     cut_episodes,
     usable_outcome,
 )
+from bcnoise.datasets.importers.remarks import REMARKS, find_remarks
 from bcnoise.datasets.importers.sizes import Declared, bytes_as_floats, declared_bytes
 from bcnoise.datasets.importers.source_files import arrays_in, check_hdf5, open_hdf5
 
@@ -112,6 +113,7 @@ def _from_arrays(
     observations, actions = choose_keys(path, keys, settings, usual_observations(keys), usual_actions(keys))
     unkeyed = [key.name for key in observations] == [usual.get("observations")]
     names = usual | {"observations": observations[0].name, "labels": actions[0].name}
+    names |= find_remarks(key.name for key in keys if key not in (*observations, *actions) and not key.fault)
     if settings.reward_column:
         if settings.reward_column not in headers:
             raise InputError(f"{path} has no array {settings.reward_column}. {listing(keys)}")
@@ -147,8 +149,9 @@ def _from_arrays(
     values = already_read | {key.name: read(key.name) for key in chosen.keys if key.name not in already_read}
     further = [role for role in FIELDS if role in arrays and role not in ("observations", "labels")]
     tables = {role: as_floats(path, names.get(role, role), arrays[role]) for role in further}
-    episodes = _episodes(path, chosen, values, tables, ends, terminals)
-    fields = {role: [names[role]] for role in further if role in names}
+    remarks = {role: arrays[role].ravel() for role in REMARKS if role in arrays}
+    episodes = _episodes(path, chosen, values, tables | remarks, ends, terminals)
+    fields = {role: [names[role]] for role in (*further, *remarks) if role in names}
     if terminals is not None:
         fields["terminated"] = [names.get("terminals") or names["dones"]]
     return chosen.recordings(episodes, len(episodes), keys, ends.in_words, fields, names.values())
@@ -181,6 +184,8 @@ def _drop_what_means_something_else(arrays: dict[str, Array], names: dict[str, s
     for role in (role for role in OUTCOMES if role in arrays):
         if arrays[role].size != _steps_in(arrays) or usable_outcome(role, arrays[role]) is None:
             del names[role], arrays[role]
+    for role in [role for role in REMARKS if role in arrays and arrays[role].size != _steps_in(arrays)]:
+        del names[role], arrays[role]
 
 
 def _with_marks(path: Path, ends: Ends, arrays: dict[str, Array], names: dict[str, str]) -> tuple[Ends, Array | None]:

@@ -14,6 +14,7 @@ import numpy as np
 from bcnoise.config.settings import ImportSettings
 from bcnoise.core.files import MAX_DATA_BYTES
 from bcnoise.core.spaces import Array
+from bcnoise.datasets.importers.csv_remarks import CsvRemarks
 from bcnoise.datasets.importers.episode_ends import (
     Ends,
     last_steps_of,
@@ -32,9 +33,15 @@ from bcnoise.datasets.importers.recordings import (
     usable_outcome,
 )
 from bcnoise.datasets.importers.source_files import Row, header_candidates, reading_sheet
-from bcnoise.datasets.importers.table_columns import FLAGS, Columns, check_columns, find_columns, requested_columns
+from bcnoise.datasets.importers.table_columns import (
+    FLAGS,
+    TRUTH_VALUES,
+    Columns,
+    check_columns,
+    find_columns,
+    requested_columns,
+)
 
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ARRAY = re.compile(r"(?:(?:np\.)?array\(|tensor\(|[\[({])[\s\[]*(?!1\]|1\)|1/)(?:[-+]?\.?\d|np\.)")
 _NUMBER = re.compile(r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?$")
@@ -81,7 +88,7 @@ class _NumberReader:
         try:
             value = float(text.replace(",", "."))
         except ValueError:
-            value = _TRUTH_VALUES.get(text.lower(), math.nan)
+            value = TRUTH_VALUES.get(text.lower(), math.nan)
         if not math.isfinite(value) or "_" in text:
             _refuse_arrays([cell], line)
             fault = f"has {cell[:40]!r}, which is not a finite number" if text else "is empty"
@@ -122,12 +129,13 @@ class _Sheet:
 def _episodes(
     path: Path, rows: Iterator[Row], header: list[str], columns: Columns, settings: ImportSettings
 ) -> Recordings:
+    remarks = CsvRemarks(header, columns)
     (episode_at,) = columns.pop("episode", [None])
     if episode_at is not None:  # then the file has said where episodes end
         columns.pop("final_observation", None)
     required = {"observations", "labels", *requested_columns(settings)}
     optional = [role for role in columns if role not in required]
-    sheet = _read_cells(rows, header, columns, optional, episode_at, _NumberReader(settings.decimal))
+    sheet = _read_cells(rows, header, columns, optional, episode_at, _NumberReader(settings.decimal), remarks)
     edges = list(itertools.accumulate(map(len, columns.values())))[:-1]
     parts = dict(zip(columns, np.split(sheet.table, edges, axis=1), strict=True))
     for role in optional:
@@ -152,12 +160,14 @@ def _episodes(
     fields = {role: names[role] for role in parts}
     if "terminals" in marks:
         fields["terminated"] = names["terminals"]
-    used = {at for positions in columns.values() for at in positions}
+    remarked = remarks.arrays()
+    fields |= {role: [header[remarks.columns[role]]] for role in remarked}
+    used = {at for positions in columns.values() for at in positions} | {remarks.columns[role] for role in remarked}
     unused = [name for at, name in enumerate(header) if name and at not in used]
     unused += [f"line {line} (units)" for line in sheet.units]
     taken = Taken(fields, ends.in_words, unused, by_column=True)
     parts = {role: part if role in ("rewards", "cost") else narrowed(part) for role, part in parts.items()}
-    return Recordings(cut_episodes(path, parts, ends.last_steps, terminations(marks)), taken)
+    return Recordings(cut_episodes(path, {**parts, **remarked}, ends.last_steps, terminations(marks)), taken)
 
 
 def _is_usable(role: str, parts: Mapping[str, Array], sheet: _Sheet, column_names: Sequence[str]) -> bool:
@@ -184,6 +194,7 @@ def _read_cells(
     optional: Sequence[str],
     episode_at: int | None,
     numbers: _NumberReader,
+    remarks: CsvRemarks,
 ) -> _Sheet:
     used = [(at, role in optional) for role, positions in columns.items() for at in positions]
     values = array("d")
@@ -209,7 +220,7 @@ def _read_cells(
             missing = f": column {header[len(cells)]} is missing" if len(cells) < fewest_cells else ""
             raise ValueError(f"line {line} has {len(cells)} cells, and the header has {len(header)}{missing}")
         for role, at in unasked:  # text there must not stop the import
-            if (text := cells[at].strip()) and not (_NUMBER.match(text) or text.lower() in _TRUTH_VALUES):
+            if (text := cells[at].strip()) and not (_NUMBER.match(text) or text.lower() in TRUTH_VALUES):
                 cells[at] = ""
                 unreadable.add(role)
         values.extend([numbers.read(cells[at], line, header[at], may_be_empty) for at, may_be_empty in used])
@@ -221,6 +232,7 @@ def _read_cells(
             raise ValueError(f"line {line} returns to episode {name}. Sort the rows by episode, and then by time")
         starts.append(name != current)
         lines.append(line)
+        remarks.add(cells)
         seen.add(name)
         current = name
     numbers.check_unambiguous()
@@ -240,7 +252,7 @@ def _last_given(flags: Array, last_steps: Array) -> Array:
 def _holds_units(cells: list[str]) -> bool:
     """A logger's row under the header has words, and no number but the 1 of a quantity without a unit."""
     words = [cell for cell in cells if cell not in ("", "1")]
-    return bool(words) and not any(_NOT_A_UNIT.match(word) or word.lower() in _TRUTH_VALUES for word in words)
+    return bool(words) and not any(_NOT_A_UNIT.match(word) or word.lower() in TRUTH_VALUES for word in words)
 
 
 def _refuse_arrays(cells: Sequence[str], line: int) -> None:

@@ -25,6 +25,7 @@ from bcnoise.datasets.importers.keys import (
 )
 from bcnoise.datasets.importers.pictures import EncodedFrames
 from bcnoise.datasets.importers.recordings import Recordings
+from bcnoise.datasets.importers.remarks import find_remarks
 from bcnoise.datasets.importers.sizes import check_as_floats
 from bcnoise.datasets.importers.source_files import arrays_in, open_hdf5
 
@@ -97,6 +98,7 @@ def read_groups(path: Path, file: Any, groups: Sequence[str], settings: ImportSe
                 yield _episode(f"{path}, {name}", file[name], chosen, further)
 
     fields = {role: [name] for role, name in further.items()}
+    fields |= {role: [name] for role, name in _remarks(file[groups[0]], chosen).items()}
     if "success" not in further and "success" in file[groups[0]].attrs:
         fields["success"] = ["the attribute success"]
     stem = groups[0].rstrip("0123456789")
@@ -123,7 +125,18 @@ def _episode(where: str, group: Any, chosen: ChosenKeys, further: Mapping[str, s
     others = {role: _array(where, group, name)[()] for role, name in further.items()}
     terminated = bool(np.any(others.pop("terminated")[-1:])) if "terminated" in others else None
     others.setdefault("success", group.attrs.get("success"))
+    for role, name in _remarks(group, chosen).items():
+        others[role] = group.attrs[name] if name in group.attrs else group[name][()]
     return chosen.episode(where, read, others, terminated)
+
+
+def _remarks(group: Any, chosen: ChosenKeys) -> dict[str, str]:
+    """Find a group's own remarks, since only some episodes may have them. The task may be an attribute."""
+    steps = len(group[chosen.actions[0].name])
+    taken = [key.name for key in chosen.keys]
+    arrays = find_remarks(name for name in group if name not in taken and not _is_group(group[name]))
+    attributes = {role: name for role, name in find_remarks(group.attrs).items() if role == "task"}
+    return {role: name for role, name in arrays.items() if 0 < (group[name].size or 0) <= steps + 1} | attributes
 
 
 def _array(where: str, group: Any, name: str) -> Any:

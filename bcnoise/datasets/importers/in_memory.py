@@ -15,10 +15,11 @@ from bcnoise.core.files import check_writable, working_in
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import tell
 from bcnoise.core.spaces import Part, Spaces
-from bcnoise.datasets.audit import check_draws
+from bcnoise.datasets.checks import check_draws
 from bcnoise.datasets.importers.chosen_keys import ChosenKeys
 from bcnoise.datasets.importers.keys import FIELDS, Key
 from bcnoise.datasets.importers.recordings import with_spaces
+from bcnoise.datasets.importers.remarks import find_remarks
 from bcnoise.datasets.manifest import MANIFEST, new_manifest
 from bcnoise.datasets.store import Dataset
 
@@ -62,7 +63,7 @@ def _digest(episodes: Sequence[Episode], parts: tuple[Part, ...], images: tuple[
     digest = hashlib.sha256(repr((parts, keyed and bool(parts))).encode())
     for episode in episodes:
         about = (len(episode), episode.terminated, episode.noise_law, episode.success, episode.cost)
-        digest.update(repr(about).encode())
+        digest.update((repr(about) + (episode.task or "")).encode())
         for name in STEP_FIELDS:
             if (array := getattr(episode, name)) is not None:
                 digest.update(array.tobytes())
@@ -82,9 +83,11 @@ def _read(source: str, given: Any) -> tuple[Episode, tuple[Part, ...]]:
     if not isinstance(given, Mapping):
         raise InputError(f"{source} should be a dict of arrays, such as observations and actions, for one episode.")
     arrays = {_FIELD_OF[key]: value for key, value in given.items() if key in _FIELD_OF}
+    remarks = find_remarks(map(str, given))
+    arrays |= {role: given[name] for role, name in remarks.items()}
     if not {"observations", "labels"} <= arrays.keys():
         raise InputError(f"{source} needs arrays named observations and actions, and has {list(given)[:20]}.")
-    if unused := [str(key) for key in given if key not in (*_FIELD_OF, *_TERMINATION)]:
+    if unused := [str(key) for key in given if key not in (*_FIELD_OF, *_TERMINATION, *remarks.values())]:
         tell(f"These arrays of data are not used: {', '.join(unused)}.")
     arrays.pop("final_observation", None)
     if getattr(arrays["labels"], "ndim", 0) > 2:

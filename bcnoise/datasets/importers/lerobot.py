@@ -20,6 +20,7 @@ from bcnoise.datasets.importers.lerobot_metadata import INFO, Clip, Metadata
 from bcnoise.datasets.importers.parquet_columns import tables_of, values_of, whole_columns
 from bcnoise.datasets.importers.pictures import frames_in_video, video_frames
 from bcnoise.datasets.importers.recordings import Recordings, as_floats
+from bcnoise.datasets.importers.remarks import find_remarks
 from bcnoise.datasets.importers.source_files import check_downloaded
 from bcnoise.sim.environment import open_environment
 
@@ -50,6 +51,7 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
     chosen = ChosenKeys(_named_as_in_the_environment(observations, settings), actions, settings.image_size)
     names = [key.name for key in meta.keys]
     further = {role: name for role, name in _FURTHER_FIELDS.items() if name in names}
+    further |= find_remarks(key.name for key in meta.keys if key.vector and key.size == 1 and key not in chosen.keys)
     if settings.reward_column:
         further["rewards"] = settings.reward_column
     chosen.check_longest(folder, max(meta.lengths.values()), [key for key in meta.keys if key.name in further.values()])
@@ -61,18 +63,20 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
             advice = " To import without that camera, name the other keys with --observation-columns."
             _downloaded(folder, [clip.path for clip in clips[key].values()], f"videos of {key.name}", advice)
 
-    columns = [key.name for key in chosen.keys if key not in videos] + list(further.values())
     bookkeeping = [name for name, is_read in ((_STEP, _STEP in names), (_TIME, videos)) if is_read]
+    columns = [*(key.name for key in chosen.keys if key not in videos), *further.values(), *bookkeeping]
+    tasks = meta.tasks()
 
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a LeRobot dataset"):
-            for path, index, table in _listed_episodes(meta, files, columns + bookkeeping):
+            for path, index, table in _listed_episodes(meta, files, list(dict.fromkeys(columns))):
                 own_clips = {key: clips[key][index] for key in videos}
-                yield _episode(f"{path}, episode {index}", meta, table, own_clips, chosen, further)
+                yield _episode(f"{path}, episode {index}", meta, table, own_clips, chosen, further, tasks)
 
     fields = {role: [name] for role, name in further.items()}
     ends = f"{_EPISODE} of LeRobot {meta.version}, at {meta.fps:g} steps a second"
-    return chosen.recordings(episodes(), len(meta.lengths), meta.keys, ends, fields, [_EPISODE, *bookkeeping])
+    recordings = chosen.recordings(episodes(), len(meta.lengths), meta.keys, ends, fields, [_EPISODE, *bookkeeping])
+    return replace(recordings, fps=meta.fps)
 
 
 def _named_as_in_the_environment(keys: Sequence[Key], settings: ImportSettings) -> list[Key]:
@@ -146,6 +150,7 @@ def _episode(
     clips: Mapping[Key, Clip],
     chosen: ChosenKeys,
     further: Mapping[str, str],
+    tasks: Mapping[int, str],
 ) -> Episode:
     def column(name: str) -> Any:
         return values_of(f"{where}: {name}", table[name])
@@ -160,8 +165,14 @@ def _episode(
     if (strides <= 0).any():
         raise InputError(f"{where}: {_STEP} goes back in time in row {np.argmax(strides <= 0) + 1}.")
     if (strides > 1).any():
-        warn(f"In some episodes of {meta.folder}, {_STEP} leaves out steps. The rest are taken as consecutive.")
-    return chosen.episode(where, read, {role: column(name) for role, name in further.items()})
+        warn(f"In some episodes of {meta.folder}, {_STEP} leaves out steps. Across a short gap, rows are consecutive.")
+    others = {role: column(name) for role, name in further.items()}
+    if _STEP in table:
+        others.setdefault("times", column(_STEP))
+    if "task" in others:
+        numbers = dict.fromkeys(others["task"].ravel().tolist())
+        others["task"] = [tasks.get(number) or f"task {number}" for number in numbers]
+    return chosen.episode(where, read, others)
 
 
 def _frames(folder: Path, key: Key, clip: Clip, times: Array, fps: float) -> Iterator[Pixels]:

@@ -86,6 +86,21 @@ class Metadata:
         if self._info.total_episodes not in (None, len(records)):
             warn(f"{folder / INFO} counts {self._info.total_episodes:,} episodes, and {len(records):,} are listed.")
 
+    def tasks(self) -> dict[int, str]:
+        """Return the names of the tasks, by the numbers that the steps have."""
+        path = self.folder / ("meta/tasks.parquet" if self._shares_files else "meta/tasks.jsonl")
+        if not path.exists():
+            return {}
+        with reading(path, "a list of tasks"):
+            check_file_size(path, MAX_JSON_BYTES)
+            if self._shares_files:
+                with open_parquet(path) as file:
+                    records = file.read().to_pylist()
+            else:
+                records = _json_lines(path)
+            # pandas saves the names as the table's index.
+            return {int(one["task_index"]): str(one.get("task", one.get("__index_level_0__", ""))) for one in records}
+
     def is_video(self, key: Key) -> bool:
         return self._info.features[key.name].dtype == "video"
 
@@ -127,7 +142,7 @@ class Metadata:
         path = self.folder / "meta/episodes.jsonl"
         with reading(path, "a list of episodes"):
             check_file_size(path, MAX_JSON_BYTES)
-            return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+            return _json_lines(path)
 
     def _listed_in_parquet(self) -> list[Json]:
         """Only the columns of single numbers are read. The others hold tasks and statistics."""
@@ -141,6 +156,10 @@ class Metadata:
                 check_size(f"The list of episodes in {path.parent.parent}", size, MAX_DATA_BYTES)
                 records += file.read(names).to_pylist()
         return records
+
+
+def _json_lines(path: Path) -> list[Json]:
+    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
 
 
 def _key(name: str, feature: _Feature) -> Key:

@@ -30,6 +30,7 @@ from bcnoise.datasets.importers.keys import (
 )
 from bcnoise.datasets.importers.parquet_columns import keys_of, tables_of, values_of, whole_columns
 from bcnoise.datasets.importers.recordings import OUTCOMES, Recordings, as_floats
+from bcnoise.datasets.importers.remarks import find_remarks
 from bcnoise.datasets.importers.table_columns import FLAGS, check_columns, find_columns
 
 _LEROBOT_NAMES = {"frame_index": "step", "next.reward": "reward", "next.success": "success"}
@@ -56,14 +57,17 @@ def read_parquet_parts(source: Path, files: Sequence[Path], settings: ImportSett
     flags = {role: roles[role] for role in FLAGS if role in roles}
     further_keys = [key for own in (further | flags).values() for key in own]
     chosen.check_longest(source, max(lengths), further_keys)
+    used = [*chosen.keys, *(key for own in roles.values() for key in own)]
+    remarks = find_remarks(key.name for key in keys if key not in used and not key.image and key.size == 1)
 
     def episodes() -> Iterator[Episode]:
-        tables = tables_of(files, [key.name for key in (*chosen.keys, *further_keys)], lengths)
+        tables = tables_of(files, [*(key.name for key in (*chosen.keys, *further_keys)), *remarks.values()], lengths)
         with reading(source, "Parquet"):
             for number, table in enumerate(tables):
-                yield _episode(f"{source}, episode {number}", table, chosen, further, flags)
+                yield _episode(f"{source}, episode {number}", table, chosen, further, flags, remarks)
 
     fields = {role: [key.name for key in own] for role, own in further.items()}
+    fields |= {role: [name] for role, name in remarks.items()}
     if "terminals" in roles:
         fields["terminated"] = [roles["terminals"][0].name]
     marks = [key.name for role in _MARKS for key in roles.get(role, ())]
@@ -95,15 +99,28 @@ def _columns(source: Path, keys: list[Key], settings: ImportSettings) -> tuple[l
     return observations, actions, roles
 
 
-def _episode(where: str, table: Mapping[str, Any], chosen: ChosenKeys, further: Roles, flags: Roles) -> Episode:
+def _episode(
+    where: str, table: Mapping[str, Any], chosen: ChosenKeys, further: Roles, flags: Roles, remarks: Mapping[str, str]
+) -> Episode:
     def read(key: Key) -> Any:
         return values_of(f"{where}: {key.name}", table[key.name])
 
     others = {
         role: read(keys[0]) if role in OUTCOMES else side_by_side(where, keys, read) for role, keys in further.items()
     }
+    others |= {role: _remark(role, table[name]) for role, name in remarks.items()}
     terminals = terminations({role: side_by_side(where, keys, read)[:, 0] for role, keys in flags.items()})
     return chosen.episode(where, read, others, None if terminals is None else bool(terminals.any()))
+
+
+def _remark(role: str, column: Any) -> Array:
+    """Read a column of single values, which may be text or moments in time, and may have gaps."""
+    if role == "task":
+        return np.array(["" if name is None else name for name in column.unique().to_pylist()], object)
+    if role == "intervened":
+        return np.array([flag or 0 for flag in column.to_pylist()])
+    values = np.asarray(column)
+    return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s") if values.dtype.kind == "M" else values
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.importers.keys import Key
+from bcnoise.datasets.importers.remarks import REMARKS, as_fields
 from bcnoise.datasets.importers.sizes import check_as_floats
 from bcnoise.sim.conditions import Conditions
 
@@ -43,6 +44,7 @@ class Recordings:
     count: int | None = None
     observation_names: list[str] | None = None  # one for each number
     action_names: list[str] | None = None
+    fps: float | None = None
 
     @property
     def observation_columns(self) -> list[str] | None:
@@ -117,7 +119,7 @@ def usable_outcome(name: str, values: Any) -> Array | None:
 
 def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | None) -> Episode:
     """Make an episode from arrays named as its fields, with T or T + 1 observations, or with none beside images."""
-    given = {name: values for name, values in arrays.items() if values is not None}
+    given = {name: values for name, values in arrays.items() if values is not None and name not in REMARKS}
     success = usable_outcome("success", given.pop("success")) if "success" in given else None
     cost = usable_outcome("cost", given.pop("cost")) if "cost" in given else None
     found = {name: as_floats(source, name, values) for name, values in given.items()}
@@ -143,6 +145,7 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
         success=None if success is None else bool(success[-1]),
         ever_flagged=None if success is None else bool(success.any()),
         cost=None if cost is None else float(cost.sum()),
+        **as_fields(arrays, steps),
     )
 
 

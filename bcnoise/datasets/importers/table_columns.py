@@ -25,6 +25,7 @@ _PATTERNS = {
     "starts": r"(?:episode_starts?|is_first)()",
     "timeouts": r"(?:truncated|timeouts?|truncations?)()",
 }
+TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 FLAGS = ("terminals", "dones", "timeouts", "lasts", "starts")
 _SINGLE = ("rewards", "success", "cost", "episode", "step", *FLAGS)
 

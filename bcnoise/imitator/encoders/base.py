@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import safetensors.numpy
 
@@ -69,6 +69,10 @@ class Encoder(ABC):
     @abstractmethod
     def as_module(self) -> nn.Module:
         """Return it as a torch module, for an export to trace."""
+
+    def copy_into(self, module: Any) -> None:
+        """Give its weights to a module that `new_module` has made, which then computes the same."""
+        module.load_state_dict(self.as_module().state_dict())
 
     @abstractmethod
     def describe(self) -> Json:

@@ -99,6 +99,11 @@ class Convolutional(Encoder):
 
         return CNN({name: TrainedCamera(layers) for name, layers in self.cameras.items()}, self.dense.as_module())
 
+    def copy_into(self, module: Any) -> None:
+        self.dense.copy_into(module.mlp)
+        for name, layers in self.cameras.items():
+            module.by_name[name].take(layers)
+
     def describe(self) -> Json:
         strides = {name: [layer.stride for layer in layers] for name, layers in self.cameras.items()}
         return self.dense.describe() | {"strides": strides}

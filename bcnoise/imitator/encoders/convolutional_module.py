@@ -66,6 +66,16 @@ class WhitenedCamera(nn.Module):
             layers.append(Convolution(outputs_last, bias.numpy(force=True).copy(), convolution.stride[0]))
         return layers
 
+    @torch.no_grad()
+    def take(self, layers: Sequence[Convolution]) -> None:
+        """Undo `layers`, for this camera's own whitening."""
+        trained = TrainedCamera(layers)
+        first, *later = trained.weights
+        weights = [torch.einsum("oihw,ij->ojhw", first, torch.linalg.inv(self.whitening)), *later]
+        biases = [trained.biases[0] + (first * self.mean).sum(dim=(1, 2, 3)), *list(trained.biases)[1:]]
+        for convolution, kernel, bias in zip(self.convolutions, weights, biases, strict=True):
+            convolution.load_state_dict({"weight": kernel, "bias": bias})
+
 
 class TrainedCamera(nn.Module):
     """A trained camera computes in torch what the NumPy policy's convolutions do."""

@@ -1,4 +1,4 @@
-"""The audit finds episodes that may not mean what the user thinks, or that contradict what the user declared."""
+"""These checks find episodes that may not mean what the user thinks, or that contradict what the user declared."""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,0 +1,72 @@
+"""A robot's actions may be targets close to its joints, whose names may list them in another order."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bcnoise.config.recipes import JOINTS
+from bcnoise.datasets.audit.view import Fault, View, listed
+
+
+def with_joints(view: View) -> View:
+    """Take LeRobot's state for the joints in the order of its columns, if the actions follow it."""
+    spaces = view.dataset.spaces
+    columns = spaces.named(np.arange(spaces.observation_size)[None]).get(JOINTS, np.zeros(0)).ravel().tolist()
+    follows = len(columns) == spaces.action_size and _left_over(view, columns) < 0.5
+    return replace(view, joints=tuple(columns)) if follows else view
+
+
+def joint_order(view: View) -> Fault | None:
+    """Find joints whose names are the actions' in another order. The numbers must bear the names out."""
+    for columns in _groups_of_columns(view):
+        names = [view.observation_names[at] for at in columns]
+        ours = _stems(names)
+        theirs = _stems(view.action_names)
+        if ours == theirs or sorted(ours) != sorted(theirs) or len(set(ours)) < len(ours):
+            continue
+        by_name = [columns[ours.index(stem)] for stem in theirs]
+        if _left_over(view, by_name) < min(0.5, _left_over(view, columns)):
+            moved = [name for name, own, other in zip(names, ours, theirs, strict=True) if own != other]
+            problem = f"These joints come in another order in the observations than in the actions: {listed(moved)}."
+            repair = "Training matches each action to its joint by name."
+            return Fault("joint_order", problem, repair, replace(view, joints=tuple(by_name)), columns=moved)
+    return None
+
+
+def _groups_of_columns(view: View) -> list[list[int]]:
+    """List the keys that have a column for each action, and likewise the columns whose names start or end alike."""
+    spaces = view.dataset.spaces
+    groups = [own.ravel().tolist() for own in spaces.named(np.arange(spaces.observation_size)[None]).values()]
+    for end in (0, -1):
+        by_word: dict[str, list[int]] = {}
+        for at, name in enumerate(view.observation_names):
+            by_word.setdefault(_words(name)[end], []).append(at)
+        groups += by_word.values()
+    return [group for group in groups if len(group) == spaces.action_size > 1]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower()) or [name]
+
+
+def _stems(names: Sequence[str]) -> list[str]:
+    """Take off the words with which all of the names start or end, as in leader_elbow.pos."""
+    words = [_words(name) for name in names]
+    start = _shared_start(words)
+    end = _shared_start([own[::-1] for own in words])
+    return [" ".join(own[start : len(own) - end]) for own in words]
+
+
+def _shared_start(words: Sequence[Sequence[str]]) -> int:
+    return len(list(itertools.takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))))
+
+
+def _left_over(view: View, columns: Sequence[int]) -> float:
+    """Return the share of the actions' variance that is left once these columns are taken off."""
+    labels = np.concatenate([tables.labels for tables in view.sample])
+    joints = np.concatenate([tables.observations[:, columns] for tables in view.sample])
+    variance = labels.var(axis=0).sum()
+    return float(view.acted.difference(labels, joints).var(axis=0).sum() / variance) if variance else np.inf

@@ -92,6 +92,8 @@ def _options_for(model: type[Settings], name: str) -> dict[str, Any]:
     shape = _shape_of(model.model_fields[name].annotation)
     if name in POSITIONAL:  # optional here, since --config may give it
         return {"nargs": "*" if shape else "?", "metavar": name.upper(), "action": _LastValue}
+    if name == "data":
+        return {"action": _LastValue, "metavar": "DIR"} | shape
     if name == "vary":
         return {"nargs": "+", "action": "extend", "metavar": "NAME=A,B"}
     return {"action": _LastValue} | shape

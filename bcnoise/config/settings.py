@@ -526,7 +526,7 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstra
         None, description=f"demonstrations; if omitted, {DEFAULT_EPISODES} or all of --data"
     )
     method: Name = Field("bc", description="bc (plain cloning), dart or dagger")
-    data: Locations | None = Field(None, description="one dataset or several to train on, in place of collecting")
+    data: Locations | None = Field(None, description="datasets to train on, in place of collecting")
     as_recorded: bool = Field(False, description="make none of the audit's repairs to --data")
     init: Location | None = Field(None, description="a run or policy file whose weights and scaling to start from")
     snapshots: Count = Field(5, ge=0, le=1000, description="policies saved along the way")

@@ -33,7 +33,9 @@ class Episode:
     cost: float | None = None  # summed over the steps
     takeover: int | None = None  # the step from which the expert acted in the imitator's place
     images: Mapping[str, Frames] = field(default_factory=dict)  # by name, with a frame for each step
-    ever_flagged: bool | None = None  # whether the success flag was set at any step; it is not stored
+    ever_flagged: bool | None = (
+        None  # whether the success flag was set at any step; stored only for an imported failure
+    )
     task: str | None = None  # as the recording names it
     times: Array | None = None  # (T,), by the recording's own clock and in its unit
     intervened: Array | None = None  # (T,), 1 where a person acted in a policy's place, and else 0
@@ -50,6 +52,14 @@ class Episode:
             return self
         final = None if self.final_observation is None else self.final_observation[order]
         return replace(self, observations=self.observations[:, order], final_observation=final)
+
+    def with_actions(self, order: list[int] | None) -> "Episode":
+        """Return the same episode with its actions' columns in another order."""
+        if order is None:
+            return self
+        executed = None if self.executed is None else self.executed[:, order]
+        noise = None if self.noise is None else self.noise[:, order]
+        return replace(self, labels=self.labels[:, order], executed=executed, noise=noise)
 
     def part(self, steps: slice, purpose: str | None = None) -> "Episode":
         """Return an episode that has the task, and only the observations, images and labels of these steps."""

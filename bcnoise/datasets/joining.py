@@ -19,7 +19,6 @@ from bcnoise.datasets.store import Dataset, open_dataset
 from bcnoise.sim.conditions import all_in_words
 
 _SAME_RATE = 0.1  # by which two frame rates may differ
-_OF_ACTIONS = ("labels", "executed", "noise")
 
 
 def open_datasets(folders: Sequence[Path]) -> Dataset:
@@ -33,23 +32,17 @@ class _Member:
     def __init__(self, dataset: Dataset, first: Dataset) -> None:
         self.dataset = dataset
         _check_alike(dataset, first)
-        self._columns = _order(dataset.observation_columns, first.observation_columns)
-        self._actions = _order(dataset.manifest.action_names, first.manifest.action_names)
+        dataset.arrange_actions_for(first.manifest.action_names)
+        own = dataset.observation_columns
+        wanted = first.observation_columns
+        self._columns = in_order_of(own, wanted) if own and wanted and own != wanted else None
         if self._columns is None and dataset.spaces.keyed and first.spaces.keyed:
             self._columns = dataset.spaces.columns_read_by(first.spaces)
         # A flag that is never set belongs to plain demonstrations, which other datasets' flags must not rule out.
         self._has_interventions = any(one.intervened is not None and one.intervened.any() for one in dataset)
 
-    @property
-    def box(self) -> tuple[np.ndarray, np.ndarray]:
-        order = self._actions or slice(None)
-        return self.dataset.spaces.low[order], self.dataset.spaces.high[order]
-
     def episode(self, position: int) -> Episode:
         episode = self.dataset[position].with_columns(self._columns)
-        if self._actions:
-            arrays = {name: getattr(episode, name) for name in _OF_ACTIONS}
-            episode = replace(episode, **{name: x[:, self._actions] for name, x in arrays.items() if x is not None})
         return episode if self._has_interventions else replace(episode, intervened=None)
 
 
@@ -61,7 +54,8 @@ class Joined(Dataset):
         super().__init__(first.folder)
         self._members = [_Member(dataset, first) for dataset in datasets]
         self._edges = [0, *itertools.accumulate(map(len, datasets))]
-        lows, highs = zip(*(member.box for member in self._members), strict=True)
+        lows = [dataset.spaces.low for dataset in datasets]
+        highs = [dataset.spaces.high for dataset in datasets]
         dtype = first.spaces.low.dtype
         self.spaces = first.spaces.with_box(np.max(lows, axis=0).astype(dtype), np.min(highs, axis=0).astype(dtype))
         if (self.spaces.low > self.spaces.high).any():
@@ -75,17 +69,16 @@ class Joined(Dataset):
     def __len__(self) -> int:
         return self._edges[-1]
 
+    def source_of(self, position: int) -> int:
+        return bisect.bisect_right(self._edges, position) - 1
+
     def _episode(self, position: int) -> Episode:
-        number = bisect.bisect_right(self._edges, position) - 1
+        number = self.source_of(position)
         return self._members[number].episode(position - self._edges[number]).with_columns(self._order)
 
     def check_undamaged(self) -> None:
         for member in self._members:
             member.dataset.check_undamaged()
-
-
-def _order(own: Sequence[str] | None, wanted: Sequence[str] | None) -> list[int] | None:
-    return in_order_of(own, wanted) if own and wanted and own != wanted else None
 
 
 def _check_alike(dataset: Dataset, first: Dataset) -> None:

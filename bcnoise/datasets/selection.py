@@ -3,7 +3,7 @@
 from bcnoise.config.settings import SelectSettings
 from bcnoise.core.episodes import plain_task
 from bcnoise.core.errors import InputError
-from bcnoise.datasets.audit.episodes import count_tasks
+from bcnoise.datasets.audit.view import count_tasks
 from bcnoise.datasets.store import Dataset
 
 
@@ -13,7 +13,7 @@ def selected_positions(dataset: Dataset, settings: SelectSettings) -> list[int]:
         raise InputError(
             f"--drop {beyond[0]}: the episodes of {dataset.name} are numbered from 0 to {len(dataset) - 1}."
         )
-    tasks = count_tasks(dataset)
+    tasks = count_tasks(episode.task for episode in dataset)
     for name in settings.task:
         if plain_task(name) not in map(plain_task, tasks):
             known = f"Its tasks are {', '.join(map(repr, tasks))}." if tasks else "It names no tasks."

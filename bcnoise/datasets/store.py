@@ -14,7 +14,7 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter
 
 from bcnoise import migrations
 from bcnoise.core.checksums import verify_checksum, with_checksum
-from bcnoise.core.column_names import order_for
+from bcnoise.core.column_names import in_order_of, order_for
 from bcnoise.core.episodes import STEP_FIELDS, Episode
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import (
@@ -53,6 +53,7 @@ class _Entry(BaseModel):
     cost: float | None = None
     takeover: int | None = None
     task: str | None = None
+    ever_flagged: bool | None = None
 
 
 _ENTRIES = TypeAdapter(list[_Entry])
@@ -68,6 +69,7 @@ class Dataset(Sequence[Episode]):
             self.spaces = Spaces.from_json(self.manifest.spaces)
         self.observation_columns = self.manifest.observation_columns
         self._order: list[int] | None = None
+        self._action_order: list[int] | None = None
         self._starts = [0]  # the position of each shard's first episode, and then the length
         self._loaded: tuple[int, list[Episode]] = -1, []
         self._has_checksum: dict[int, bool] = {}  # of the shards that have been verified
@@ -98,6 +100,10 @@ class Dataset(Sequence[Episode]):
         """Return what a message calls it."""
         return " with ".join(map(str, self.folders))
 
+    def source_of(self, position: int) -> int:
+        """Say which of the `folders` an episode is in."""
+        return 0
+
     def __len__(self) -> int:
         return self._starts[-1]
 
@@ -111,7 +117,7 @@ class Dataset(Sequence[Episode]):
     def __getitem__(self, position: int | slice) -> Episode | list[Episode]:
         if isinstance(position, slice):
             return [self[at] for at in range(len(self))[position]]
-        return self._episode(range(len(self))[position])
+        return self._episode(range(len(self))[position]).with_actions(self._action_order)
 
     def _episode(self, position: int) -> Episode:
         number = bisect.bisect_right(self._starts, position) - 1
@@ -148,6 +154,15 @@ class Dataset(Sequence[Episode]):
                 f"recordings did ({', '.join(columns)}). Its actions may be in another order too, so record "
                 "or import them alike."
             )
+
+    def arrange_actions_for(self, names: Sequence[str] | None) -> None:
+        """Read named actions in the order of these `names`."""
+        own = self.manifest.action_names
+        if own and names and own != list(names):
+            order = in_order_of(own, names)
+            self._action_order = order
+            self.spaces = self.spaces.with_box(self.spaces.low[order], self.spaces.high[order])
+            self.manifest = self.manifest.model_copy(update={"action_names": [own[at] for at in order]})
 
     def extend(self, episodes: Iterable[Episode]) -> None:
         """Add episodes. They are on disk when this returns."""
@@ -222,6 +237,7 @@ def _encode_shard(episodes: list[Episode], spaces: Spaces) -> bytes:
         {"steps": len(e), "noise_law": None if e.noise_law is None else e.noise_law.to_json()}
         | {name: getattr(e, name) for name in ("terminated", "seed", "actor", "purpose", "index")}
         | {name: value for name in _OPTIONAL if (value := getattr(e, name)) is not None}
+        | ({"ever_flagged": True} if e.index is None and e.ever_flagged and not e.success else {})
         for e in episodes
     ]
     return with_checksum(safetensors.numpy.save(tensors, {"episodes": json.dumps(entries)}))

@@ -11,7 +11,7 @@ from bcnoise.core.episodes import STEP_FIELDS
 from bcnoise.core.noise import Noise
 from bcnoise.core.records import ExpertRecord, Finding, NoiseLaw, Record, Result
 from bcnoise.datasets.audit.agreement import OddEpisode
-from bcnoise.datasets.audit.episodes import count_tasks
+from bcnoise.datasets.audit.view import count_tasks
 from bcnoise.datasets.store import Dataset
 from bcnoise.sim.conditions import Conditions
 
@@ -96,12 +96,14 @@ class ImportSummary(DatasetSummary):
 def summarise(dataset: Dataset, findings: Sequence[Finding] = ()) -> DatasetSummary:
     lengths = []
     returns = []
+    tasks = []
     terminated = 0
     fields = [*STEP_FIELDS, "final_observation", "terminated", "seed"]
     groups: Counter[tuple[str | None, str | None, Noise | None]] = Counter()
     for episode in dataset:
         lengths.append(len(episode))
         returns.append(episode.total_reward)
+        tasks.append(episode.task)
         terminated += bool(episode.terminated)
         fields = [name for name in fields if getattr(episode, name) is not None]
         groups[episode.actor, episode.purpose, episode.noise_law] += 1
@@ -132,7 +134,7 @@ def summarise(dataset: Dataset, findings: Sequence[Finding] = ()) -> DatasetSumm
             for (actor, purpose, law), count in groups.items()
         ],
         fps=manifest.fps,
-        tasks=count_tasks(dataset),
+        tasks=count_tasks(tasks),
         findings=list(findings),
         warnings=manifest.warnings,
         path=str(dataset.folder),

@@ -102,7 +102,15 @@ def _fitted_to(dataset: Dataset, candidates: list[Candidate], settings: EvalSett
             spaces = candidate.imitator.spaces.recorded
             spaces.check_fit(candidate.name, dataset.spaces, dataset.folder)
             dataset.arrange_for(spaces, candidate.origin.observation_columns)
+            dataset.arrange_actions_for(candidate.origin.action_names)
             break
+    for candidate in candidates:
+        own = candidate.origin.action_names or []
+        read = dataset.manifest.action_names or []
+        if own != read and sorted(own) == sorted(read):
+            raise InputError(
+                f"{candidate.name} has its actions in another order than the other policies. Evaluate it alone."
+            )
     request = Request(dataset.spaces, None, str(dataset.folder), statistics_for(candidates, settings), role="policy")
     columns = None if dataset.spaces.keyed else dataset.observation_columns
     return [open_candidate(candidate, request, settings, columns).policy for candidate in candidates]

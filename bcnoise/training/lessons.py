@@ -9,12 +9,11 @@ from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Finding
 from bcnoise.datasets.audit import audit
-from bcnoise.datasets.audit.episodes import count_tasks
 from bcnoise.datasets.audit.view import View, listed
 from bcnoise.datasets.store import Dataset
 from bcnoise.imitator.origin import Origin
 from bcnoise.imitator.policy import Imitator
-from bcnoise.training.splits import Split, split_episodes, stable_split
+from bcnoise.training.splits import Split, split_episodes, stable_split, with_a_short_end
 
 _MOST_TASKS = 256
 
@@ -34,7 +33,7 @@ class Lessons:
 
 def lessons_from(dataset: Dataset, settings: TrainSettings, start: Imitator | None) -> Lessons:
     audited = audit(dataset, settings.episodes, settings.as_recorded)
-    view = audited.view
+    view = with_a_short_end(audited.view)
     if settings.as_recorded and audited.findings:
         kinds = listed([finding.kind for finding in audited.findings])
         warn(f"With --as-recorded, these faults of {dataset.name} are not repaired: {kinds}.")
@@ -51,7 +50,7 @@ def lessons_from(dataset: Dataset, settings: TrainSettings, start: Imitator | No
 
 def _check_tasks_can_be_learnt(view: View) -> None:
     """A policy is told a task's number, so it cannot know two wordings for the same task."""
-    counts = count_tasks(view.dataset[position] for position in view.positions)
+    counts = view.task_counts
     episodes = len(view.positions)
     alone = sum(count == 1 for count in counts.values())
     if unnamed := episodes - sum(counts.values()):

@@ -7,7 +7,6 @@ from bcnoise.config.settings import TrainSettings
 from bcnoise.config.yaml_files import stored_settings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.noise import Noise
-from bcnoise.datasets.audit.episodes import count_tasks
 from bcnoise.datasets.copies import MOST_SKETCHES, census, census_of, decode, encode
 from bcnoise.datasets.store import Dataset
 from bcnoise.imitator.origin import Origin, Training
@@ -75,7 +74,7 @@ def origin_of(
     )
     if lessons:
         manifest = lessons.view.dataset.manifest
-        tasks = list(imitator.window.tasks or count_tasks(lessons.view))
+        tasks = list(imitator.window.tasks or lessons.view.task_counts)
         origin = origin.replace(
             findings=lessons.findings, action_names=manifest.action_names, fps=manifest.fps, tasks=tasks
         )

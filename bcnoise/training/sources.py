@@ -166,6 +166,8 @@ def _from_dataset(given: TrainSettings, dataset: Dataset, start: Imitator | None
         _warn_of_other_conditions(dataset, env)
     elif start:
         dataset.arrange_for(start.spaces.recorded, start.origin.get("observation_columns"))
+    if start:
+        dataset.arrange_actions_for(start.origin.get("action_names"))
     lessons = lessons_from(dataset, settings, start)
     if env and (lessons.view.tasks or (start and start.window.tasks)):
         _do_without_the_environment(given, dataset)

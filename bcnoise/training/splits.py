@@ -1,7 +1,10 @@
 """Some episodes are held out. Whether one of a dataset is depends on that episode alone, so runs can be compared."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from bcnoise.core.episodes import Episode, plain_task
@@ -10,6 +13,7 @@ from bcnoise.datasets.audit.view import View
 from bcnoise.imitator.origin import Origin
 
 VALIDATION_SHARE = 0.1
+_MOST_EXCESS = 0.25  # of a single recording, which may be held out beside the tenth to keep a piece whole
 _FEWEST = 2  # that are held out, for an interval, wherever a tenth rounds to as many
 
 
@@ -46,9 +50,9 @@ def stable_split(view: View, start: Origin | None = None) -> Split:
         tasks[position] = plain_task(episode.task or "")
         if episode.content_digest not in trained:
             lots[position] = 0 if episode.content_digest in validated else _lot(episode)
-    if len(tasks) == 1:  # a recording that its clock cuts into several
-        held_out = list(range(len(view) - _a_tenth(len(view)), len(view))) if lots else []
-        return Split(list(range(len(view) - len(held_out))), held_out)
+    if len(tasks) == 1:
+        first_held_out = _first_piece_of_the_end(view) if lots and len(view) > 1 else len(view)
+        return Split(list(range(first_held_out)), list(range(first_held_out, len(view))))
 
     left = Counter(tasks.values())
     fewest = min(_a_tenth(len(tasks)), _FEWEST)
@@ -60,6 +64,25 @@ def stable_split(view: View, start: Origin | None = None) -> Split:
             chosen.add(position)
     sides = [piece.position in chosen for piece in view.pieces]
     return Split([at for at, side in enumerate(sides) if not side], [at for at, side in enumerate(sides) if side])
+
+
+def with_a_short_end(view: View) -> View:
+    """Cut a single recording once more, if its last pieces would be too much to hold out."""
+    if len(view.positions) > 1 or len(view) == 1:
+        return view
+    at = _first_piece_of_the_end(view)
+    excess = replace(view, pieces=view.pieces[at:]).steps - math.ceil(VALIDATION_SHARE * view.steps)
+    if at > 0 and excess <= _MOST_EXCESS * view.steps:
+        return view
+    piece = view.pieces[at]
+    halves = [piece._replace(stop=piece.start + excess), piece._replace(start=piece.start + excess)]
+    return replace(view, pieces=[*view.pieces[:at], *halves, *view.pieces[at + 1 :]])
+
+
+def _first_piece_of_the_end(view: View) -> int:
+    """Find the piece from which on a tenth of the steps or more are left."""
+    left = itertools.accumulate(piece.stop - piece.start for piece in reversed(view.pieces))
+    return len(view) - 1 - sum(steps < VALIDATION_SHARE * view.steps for steps in left)
 
 
 def _lot(episode: Episode) -> float:

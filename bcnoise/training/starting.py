@@ -9,7 +9,6 @@ from bcnoise.config.validation import flag, validate
 from bcnoise.core.episodes import plain_task
 from bcnoise.core.errors import InputError
 from bcnoise.core.objects import short_name
-from bcnoise.datasets.audit.episodes import count_tasks
 from bcnoise.datasets.audit.view import View, listed
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.files import read_policy
@@ -58,7 +57,7 @@ def starting_from(start: Imitator, blueprint: Blueprint, view: View | None) -> B
         raise InputError(f"--init cannot go on from {init}: {lack}. Train anew on all of the recordings.")
     window = start.window.replace(execute=blueprint.window.execute)
     spaces = start.spaces.with_box(blueprint.spaces.low, blueprint.spaces.high)
-    return replace(blueprint, spaces=spaces, window=window, start=start)
+    return replace(blueprint, spaces=spaces, window=window, parked=(), start=start)
 
 
 def _what_it_lacks(start: Imitator, blueprint: Blueprint, view: View) -> str | None:
@@ -67,20 +66,19 @@ def _what_it_lacks(start: Imitator, blueprint: Blueprint, view: View) -> str | N
     ours = blueprint.window
     theirs = start.window
     known = set(map(plain_task, theirs.tasks or start.origin.get("tasks", ())))
-    tasks = count_tasks(view)
+    tasks = view.task_counts
     if (theirs.tasks or view.tasks) and not (theirs.tasks and tasks and known >= set(map(plain_task, tasks))):
         return (
             f"it is told {listed(theirs.tasks or ['no task'])}, and these episodes have {listed([*tasks] or ['none'])}"
         )
-    actions = start.origin.get("action_names")
-    if actions and actions != view.action_names and sorted(actions) == sorted(view.action_names):
-        return "it has its actions in another order"
     if leaks := [view.observation_names[at] for at in read if at in view.hidden]:
         return f"it reads {listed(leaks)}, which repeats the action"
     wraps = set(view.observed.among(read).columns) - set(theirs.observed.columns)
     if wraps or set(ours.acted.columns) - set(theirs.acted.columns):
         return "it has not learnt on the circle the angles that wrap around here"
-    ignored = [at for at, is_ignored in zip(read, start.ignored, strict=True) if is_ignored]
+    ignored = [
+        at for at, is_ignored in zip(read, start.ignored, strict=True) if is_ignored and view.ranges[0].width[at]
+    ]
     if moving := [view.observation_names[at] for at in ignored if at not in view.parked]:
         return f"it gets nothing of {listed(moving)}, which moves here"
     return None

@@ -15,6 +15,7 @@ import bcnoise
 from bcnoise.core.noise import Noise
 from bcnoise.datasets.audit import audit
 from bcnoise.datasets.importers.in_memory import store_episodes
+from bcnoise.datasets.joining import Joined
 
 FOUR = [*JOINTS, "last"]
 
@@ -97,6 +98,11 @@ def test_a_slow_or_gentle_start_is_no_wait(found, shape):
     assert found([following(start + share * (GOAL - start)) for start in starts])[0] == {}
 
 
+def test_actions_that_jump_about_are_not_at_rest():
+    x = np.random.default_rng(0).uniform(-1, 1, (200, 1))
+    assert of_arrays([{"obs": x, "actions": np.c_[-x, np.arange(200) > 150]}])[0] == []
+
+
 # Parked columns
 
 PARKED = {
@@ -153,6 +159,14 @@ def test_only_the_action_that_equals_its_joint_gets_the_next_row(found):
     findings, view = found(episodes, states=FOUR)
     assert findings["action_equals_state"]["columns"] == ["last"]
     assert_array_equal(view[0].labels, np.c_[episodes[0]["action"][:-1, :3], gripper(0, np.arange(1, 40))])
+
+
+def test_episodes_that_were_recorded_rightly_neither_hide_the_fault_nor_get_its_repair(found):
+    episodes = reaches(8)
+    findings, view = found([e | {"action": e["observation.state"]} for e in episodes[:3]] + episodes[3:])
+    assert findings["action_equals_state"]["episodes"] == [0, 1, 2]
+    for repaired, episode in zip(view, episodes, strict=True):
+        assert_array_equal(repaired.labels, episode["action"][: len(repaired)])
 
 
 @pytest.mark.parametrize("share_at_once", [0, 0.8])
@@ -212,6 +226,24 @@ def test_a_flag_that_is_never_set_rules_nothing_out(found):
     assert found([e | {"intervention": np.zeros(40, bool)} for e in with_success([0] * 5)])[0] == {}
 
 
+def test_corrections_stay_and_a_policys_own_successes_go(found):
+    flags = [np.arange(40) >= 30, np.zeros(40, bool)]
+    _, view = found([e | {"intervention": own} for e, own in zip(with_success([0, 1]), flags, strict=True)])
+    assert view.pieces == [(0, 30, 40)]
+
+
+def test_another_datasets_success_does_not_make_an_unused_flag_count(recorded):
+    episodes = with_success([0, 0, 1, 0])
+    datasets = [recorded(episodes[:2], "a")[0], recorded(episodes[2:], "b")[0]]
+    assert audit(Joined(datasets)).view.positions == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("flags", "kept"), [([], [0, 1]), (["--success-when", "last"], [0])])
+def test_an_attempt_that_was_flagged_before_its_end_stays(imported, flags, kept):
+    Path("a.csv").write_text("episode,obs,action,success\n0,1,9,0\n0,2,5,1\n1,3,7,1\n1,4,1,0\n2,5,0,0\n2,6,2,0\n")
+    assert audit(imported("a.csv", *flags)[0]).view.positions == kept
+
+
 def test_failures_under_noise_keep_their_labels():
     given = [
         {"obs": e["observation.state"], "actions": e["action"], "noise": np.ones((40, 3)), "success": e["next.success"]}
@@ -239,6 +271,23 @@ def test_an_angle_that_wraps_is_found_in_any_convention(found, low, period, turn
     assert list(findings) == ["wrapped_angle"] and findings["wrapped_angle"]["columns"] == ["last"]
     ((seen,), (acted,)) = view.observed.angles, view.acted.angles
     assert (seen.column, seen.period, acted.low, acted.follows) == (3, period, low, 3)
+
+
+def test_a_fixed_command_for_a_joint_that_wraps_is_an_angle(found):
+    episodes = with_joint(
+        reaches(), lambda n, t: around(math.pi + 0.01 * np.sin(t**2.0 + n)), lambda n, t: 0 * t + math.pi
+    )
+    _, view = found(episodes, states=FOUR)
+    assert view.acted.columns == [3] and view.joints == (0, 1, 2, 3)
+
+
+def test_a_small_column_beside_a_quaternion_is_not_taken_for_part_of_it():
+    episodes = []
+    for number in range(6):
+        w = 0.05 * np.sin(np.arange(40) / 5 + number)
+        down = np.c_[np.sqrt(1 - w**2)[:, None] * [0.8, 0.6, 0], w] * np.sign(w + 1e-9)[:, None]
+        episodes.append({"obs": np.c_[np.linspace(0.1, 0.02, 40), down], "actions": np.cos(np.arange(40.0) + number)})
+    assert of_arrays(episodes)[1].observed.columns == [1, 2, 3, 4]
 
 
 NO_ANGLES = {
@@ -285,6 +334,13 @@ def test_joints_are_matched_by_name_whatever_the_names_share(found):
     assert view.joints == (2, 1, 0)
 
 
+def test_joints_are_found_among_unnamed_columns_only_if_they_go_where_the_actions_say():
+    episodes = [{"obs": np.c_[np.arange(40), e["observation.state"]], "actions": e["action"]} for e in reaches()]
+    assert of_arrays(episodes)[1].joints == (1, 2, 3)
+    backwards = [{"obs": e["obs"][::-1], "actions": e["actions"][::-1]} for e in episodes]
+    assert of_arrays(backwards)[1].joints == ()
+
+
 def test_names_that_the_numbers_contradict_change_nothing(found):
     findings, view = found(reaches(), states=JOINTS[::-1], actions=JOINTS)
     assert findings == {} and view.joints == (0, 1, 2)
@@ -295,6 +351,7 @@ CLOCKS = {
     "%time": 1_800_000_000 * 10**9 + (SECONDS * 1e9).round().astype(int),
     "Time (ms)": 1000 * SECONDS,
     "timestamp": np.datetime64("2026-03-01T12:00") + (SECONDS * 1000).round().astype("m8[ms]"),
+    "stamp": (np.datetime64("2026-03-01T12:00") + (SECONDS * 1000).round().astype("m8[ms]")).astype(str),
     "t": np.r_[np.arange(40), np.arange(50)] / 50,
 }
 
@@ -303,7 +360,7 @@ CLOCKS = {
 @pytest.mark.parametrize("clock", CLOCKS)
 def test_no_piece_crosses_a_jump_of_the_clock(imported, suffix, clock):
     x = np.sin(np.arange(90) / 9)
-    times = SECONDS if clock == "timestamp" and suffix in ("npz", "h5") else CLOCKS[clock]
+    times = SECONDS if "stamp" in clock and suffix in ("npz", "h5") else CLOCKS[clock]
     columns = {clock: times, "obs": x, "action": -x}
     if suffix == "npz":
         np.savez("a.npz", **columns)
@@ -333,6 +390,20 @@ def test_a_clock_that_cannot_be_read_does_not_stop_the_import(imported):
     Path("a.csv").write_text("time,time,obs,action\nnoon,,1,2\nlater,,2,5\n")
     dataset, result = imported("a.csv")
     assert dataset[0].times is None and "time" in result["taken"]["unused"]
+
+
+@pytest.mark.parametrize("suffix", ["npz", "h5"])
+def test_each_file_of_a_folder_may_name_its_task(imported, suffix):
+    Path("files").mkdir()
+    for episode, task in zip(reaches(2), ["left", "right"], strict=True):
+        arrays = {"obs": episode["observation.state"], "action": episode["action"]}
+        if suffix == "npz":
+            np.savez(f"files/{task}.npz", task=task, **arrays)
+        else:
+            with h5py.File(f"files/{task}.h5", "w") as file:
+                file.update(arrays)
+                file.attrs["task"] = task
+    assert imported("files")[1]["tasks"] == {"left": 1, "right": 1}
 
 
 def test_wordings_of_one_task_are_one_task(found):

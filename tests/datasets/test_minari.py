@@ -1,5 +1,6 @@
 """Datasets to and from Minari."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -22,7 +23,8 @@ def minari_dataset(monkeypatch, env):
         terminations=5 * [False],
         truncations=4 * [False] + [True],
     )
-    minari.create_dataset_from_buffers("theirs-v0", [buffer, buffer], env)
+    another = replace(buffer, observations=buffer.observations[::-1])
+    minari.create_dataset_from_buffers("theirs-v0", [buffer, another], env)
     return "minari/theirs-v0"
 
 

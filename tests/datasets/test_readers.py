@@ -54,7 +54,7 @@ def assert_episodes(dataset, observations=STATE, camera=None, tolerance=0):
     assert_array_equal(np.concatenate([episode.observations for episode in dataset]), observations)
     assert_array_equal(np.concatenate([episode.labels for episode in dataset]), ACTION)
     assert [part.name for part in dataset.spaces.images] == ([camera] if camera else [])
-    assert dataset.manifest.format == 3
+    assert dataset.manifest.format == 4
     if camera:
         frames = np.concatenate([np.asarray(episode.images[camera]) for episode in dataset])
         assert frames.dtype == np.uint8

@@ -65,7 +65,9 @@ def test_eval_leaves_out_the_episodes_that_were_trained_on():
     run = bcnoise.train(data=recordings(0), steps=30)
     again = bcnoise.evaluate(run["path"], data=next(Path("data").iterdir()))
     assert again["held_out"]["rmse"] == approx(run["held_out"]["rmse"]) and again["certificate"] is None
-    assert any("9 of the 10 episodes" in text for text in again["warnings"])
+    trained_on = run["train"]["training_episodes"]
+    assert trained_on + again["held_out"]["episodes"] == 10
+    assert any(f"{trained_on} of the 10 episodes" in text for text in again["warnings"])
 
 
 def test_targets_for_a_robots_joints_are_learnt_as_offsets_from_them():

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from arms import GOAL, JOINTS, end_of, following, reaches, with_joint
 from numpy.testing import assert_allclose, assert_array_equal
@@ -161,6 +162,25 @@ def test_one_recording_with_gaps_holds_out_a_whole_take(imported):
     result, _ = trained(chunk=4, **SHORT)
     steps = np.diff(paths[3][:, 4:], axis=0)
     assert result["held_out"]["baselines"]["previous"] == approx(np.sqrt(np.square(steps).sum(axis=1).mean()))
+
+
+def test_a_stall_near_the_start_of_a_single_recording_does_not_hold_out_the_rest():
+    steps = np.arange(1000)
+    episode = {"obs": np.sin(steps / 30), "actions": np.cos(steps / 30), "time": steps + 50 * (steps >= 20)}
+    result, _ = trained(data=[episode], **SHORT)
+    last_tenth = np.diff(episode["actions"][900:])
+    assert result["held_out"]["baselines"]["previous"] == approx(np.sqrt(np.square(last_tenth).mean()))
+
+
+def test_eval_reads_named_actions_in_the_policys_order(imported):
+    rows = np.vstack([np.c_[np.full(40, at), e["observation.state"], e["action"]] for at, e in enumerate(reaches())])
+    table = pd.DataFrame(rows, columns=["episode", "q_a", "q_b", "q_c", "to_a", "to_b", "to_c"])
+    for name, own in (("d", table), ("other", table[table.columns[::-1]])):
+        own.to_csv(f"{name}.csv", index=False)
+        imported(f"{name}.csv", "--observation-columns", "q_*", "--action-columns", "to_*", "--out", name)
+    result, _ = trained(**SHORT)
+    assert bcnoise.evaluate(result, data="other")["held_out"]["by_action"] == approx(result["held_out"]["by_action"])
+    assert result["held_out"]["baselines"]["still"] is not None
 
 
 # The daily loop

@@ -11,17 +11,13 @@ from bcnoise.datasets.audit.angles import wrapped_angle
 from bcnoise.datasets.audit.cuts import clock_gap, intervention
 from bcnoise.datasets.audit.episodes import failed_episodes, repeated_episodes, several_tasks
 from bcnoise.datasets.audit.idling import idle_start
-from bcnoise.datasets.audit.joints import joint_order, with_joints
+from bcnoise.datasets.audit.joints import joint_order, with_joints, with_unnamed_joints
 from bcnoise.datasets.audit.leaks import action_equals_state, label_in_observation
 from bcnoise.datasets.audit.parking import parked_column
 from bcnoise.datasets.audit.view import Fault, View
 from bcnoise.datasets.store import Dataset
 
 Rule = Callable[[View], Fault | None]
-
-# Each rule sees the repairs of those before it.
-_OF_EPISODES: tuple[Rule, ...] = (failed_episodes, repeated_episodes, clock_gap, intervention, several_tasks)
-_OF_NUMBERS: tuple[Rule, ...] = (joint_order, label_in_observation, action_equals_state, parked_column, idle_start)
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,7 @@ def audit(dataset: Dataset, count: int | None = None, as_recorded: bool = False)
     findings = []
 
     def after(view: View, *rules: Rule) -> View:
+        """Run the rules, each on the repairs of those before it."""
         for rule in rules:
             if fault := rule(view):
                 outcome = "--as-recorded leaves that as it is." if as_recorded else fault.repair
@@ -53,5 +50,7 @@ def audit(dataset: Dataset, count: int | None = None, as_recorded: bool = False)
     if dataset.manifest.expert is not None:
         repaired = after(recorded, repeated_episodes)
         return Audit(findings, recorded if as_recorded else repaired)
-    repaired = after(with_joints(after(recorded, *_OF_EPISODES, wrapped_angle)), *_OF_NUMBERS)
-    return Audit(findings, with_joints(recorded) if as_recorded else repaired)
+    view = after(recorded, failed_episodes, repeated_episodes, clock_gap, intervention, several_tasks, wrapped_angle)
+    view = after(with_joints(view), joint_order, label_in_observation, action_equals_state)
+    view = after(with_unnamed_joints(view), parked_column, idle_start)
+    return Audit(findings, with_unnamed_joints(with_joints(recorded)) if as_recorded else view)

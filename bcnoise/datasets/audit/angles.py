@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bcnoise.core.circles import Angle, Circles, Quaternion, wrapped
+from bcnoise.core.column_names import key_of_each_value
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.audit.view import Fault, Range, View, listed
 
@@ -112,18 +113,29 @@ def _with_followers(own: Sequence[Angle], observed: Circles, observations: _Side
         period = seen.period
         offsets = wrapped(labels.sample - observations.sample[:, [seen.column]], -period / 2, period)
         distances = np.sqrt(np.square(offsets).mean(axis=0))
-        column = int(np.argmin(distances))
+        spreads = Circles(angles=tuple(own)).straightened(labels.sample).var(axis=0)
+        moves_with_it = offsets.var(axis=0) < spreads / 2
+        is_its_target = np.arange(len(distances)) == _place_among_the_actions(observations.view, seen.column)
+        candidates = np.flatnonzero((distances < _NEAR * period) & (moves_with_it | is_its_target))
+        if not len(candidates):
+            continue
+        column = int(candidates[np.argmin(distances[candidates])])
         low = float(labels.range.low[column])
         width = float(labels.range.width[column])
-        spread = Circles(angles=tuple(own)).straightened(labels.sample)[:, column].var()
-        if distances[column] > _NEAR * period or offsets[:, column].var() > spread / 2:
-            continue
         if column not in angles and width < period:
             centre = low + width / 2
             angles[column] = Angle(column=column, period=period, low=centre - period / 2, centre=centre)
         if column in angles and angles[column].period == period:
             angles[column] = angles[column].replace(follows=seen.column)
     return tuple(angles[column] for column in sorted(angles))
+
+
+def _place_among_the_actions(view: View, column: int) -> int | None:
+    """Find the action that has a column's name, or else its place in a key that has a column for each action."""
+    if view.observation_names[column] in view.action_names:
+        return view.action_names.index(view.observation_names[column])
+    keys = key_of_each_value(view.dataset.spaces)
+    return column - keys.index(keys[column]) if keys.count(keys[column]) == len(view.action_names) else None
 
 
 def _quaternions(observations: _Side, labels: _Side) -> list[tuple[Quaternion, ...]]:
@@ -143,16 +155,16 @@ def _quaternions(observations: _Side, labels: _Side) -> list[tuple[Quaternion, .
 
 
 def _unit_fours(side: _Side) -> list[Quaternion]:
-    """Find neighbouring columns of unit length. Where zeros leave a choice, names decide, or else the first."""
+    """Find neighbouring columns of unit length. Where small values leave a choice, names decide, or else exactness."""
     sample = side.sample
-    firsts = [
-        first
+    errors = {
+        first: np.abs(np.square(sample[:, first : first + 4]).sum(axis=1) - 1).max()
         for first in range(sample.shape[1] - 3)
         if abs(np.square(sample[0, first : first + 4]).sum() - 1) < _UNIT_LENGTH
-        and (np.abs(np.square(sample[:, first : first + 4]).sum(axis=1) - 1) < _UNIT_LENGTH).all()
-    ]
+    }
+    firsts = [first for first, error in errors.items() if error < _UNIT_LENGTH]
     fours: list[Quaternion] = []
-    for first in sorted(firsts, key=lambda first: not _is_named(side, first)):
+    for first in sorted(firsts, key=lambda first: (not _is_named(side, first), errors[first])):
         values = sample[:, first : first + 4]
         is_made_of_flags = np.isin(values, (-1, 0, 1)).all() and not _is_named(side, first)
         if not is_made_of_flags and all(abs(first - other.first) >= 4 for other in fours):

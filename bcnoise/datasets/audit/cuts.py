@@ -50,6 +50,8 @@ def _gaps(times: Array) -> dict[int, float]:
 
 def intervention(view: View) -> Fault | None:
     """Keep only a person's steps of episodes that have the flag. If it is never set, they are plain demonstrations."""
+    if not any(view.notes[position].has_interventions for position in view.positions):
+        return None
     pieces = []
     flagged = set()
     by_the_person = 0
@@ -64,7 +66,7 @@ def intervention(view: View) -> Fault | None:
         by_the_person += int(own.sum())
         if not own.all():
             flagged.add(piece.position)
-    if not (by_the_person and flagged):
+    if not flagged:
         return None
     repaired = replace(view, pieces=pieces)
     problem = (

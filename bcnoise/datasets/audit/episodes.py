@@ -1,13 +1,9 @@
 """These rules look at whole episodes: those that failed, those that are copies, and their tasks."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial import KDTree
 
-from bcnoise.core.episodes import Episode, plain_task
+from bcnoise.core.episodes import plain_task
 from bcnoise.core.numbers import plural
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.audit.view import Fault, View, listed
@@ -17,24 +13,22 @@ _ROUNDING = 1e-3  # of a column's spread in the sample
 
 
 def failed_episodes(view: View) -> Fault | None:
-    """Find people's failed attempts. Where no attempt at a task succeeded, its flag says nothing."""
-    outcomes = {
-        piece.position: (plain_task(episode.task or ""), episode.success)
-        for piece, episode in zip(view.pieces, view, strict=True)
-        if _could_be_a_persons(episode)
-    }
-    solved = {task for task, success in outcomes.values() if success}
-    failed = [position for position, (task, success) in outcomes.items() if success is False and task in solved]
+    """Find people's failed attempts.
+
+    Where no attempt at a task succeeded in a dataset, its flag says nothing. Corrections are of use however they
+    ended, and so is an attempt that was flagged before its end, unless the user has said what success is.
+    """
+    notes = {at: view.notes[at] for at in view.positions if view.notes[at].could_be_a_persons}
+    groups = {at: (view.dataset.source_of(at), plain_task(note.task or "")) for at, note in notes.items()}
+    solved = {groups[at] for at, note in notes.items() if note.success}
+    any_step_counts = view.dataset.manifest.success_when is None
+    of_use = {at for at, note in notes.items() if note.has_interventions or (note.was_flagged and any_step_counts)}
+    failed = [at for at, note in notes.items() if note.success is False and groups[at] in solved and at not in of_use]
     if not failed:
         return None
     problem = f"Of {plural(len(view), 'episode')}, these are marked as failures: {listed(failed)}."
     kept = view.of_episodes(set(view.positions) - set(failed))
     return Fault("failed_episodes", problem, "Training leaves them out.", kept, failed)
-
-
-def _could_be_a_persons(episode: Episode) -> bool:
-    """An expert that fails under noise has still given the right labels."""
-    return episode.index is None and episode.undisturbed
 
 
 def repeated_episodes(view: View) -> Fault | None:
@@ -51,7 +45,7 @@ def repeated_episodes(view: View) -> Fault | None:
         identity = task, episode.content_digest, None if episode.index is None else episode.identity
         if identity in known:
             copies.append(piece.position)
-        elif _could_be_a_persons(episode) and len(episode) >= _SKETCHED and len(columns):
+        elif view.notes[piece.position].could_be_a_persons and len(episode) >= _SKETCHED and len(columns):
             steps = np.arange(_SKETCHED) * (len(episode) - 1) // (_SKETCHED - 1)
             rows = np.hstack([episode.observations[steps], episode.labels[steps]])[:, columns] / spreads
             frames = tuple(episode.images[name].digests[steps].tobytes() for name in sorted(episode.images))
@@ -89,17 +83,10 @@ def _rounded_copies(sketches: dict[int, Array]) -> list[int]:
 
 
 def several_tasks(view: View) -> Fault | None:
-    counts = count_tasks(view.dataset[position] for position in view.positions)
+    counts = view.task_counts
     if len(counts) < 2:
         return None
     tasks = listed([f"{name!r} ({plural(count, 'episode')})" for name, count in counts.items()])
     problem = f"The episodes show {len(counts):,} tasks: {tasks}. A policy that is not told which would mix them."
     repair = "Training tells it, so start each episode with policy.episode(task=...)."
-    return Fault("several_tasks", problem, repair, replace(view, tasks=tuple(counts)), view.positions)
-
-
-def count_tasks(episodes: Iterable[Episode]) -> dict[str, int]:
-    """Count the episodes of each task, under the name that its first one has."""
-    names: dict[str, str] = {}
-    tasks = (episode.task for episode in episodes if episode.task is not None)
-    return dict(Counter(names.setdefault(plain_task(task), task) for task in tasks))
+    return Fault("several_tasks", problem, repair, view.noting(tasks=tuple(counts)), view.positions)

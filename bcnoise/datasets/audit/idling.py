@@ -11,10 +11,10 @@ from bcnoise.datasets.audit.view import Fault, Tables, View, listed
 _MOVED = 0.02  # of a column's range
 _AT_REST = 0.0025  # likewise
 _NOISE = 6  # standard deviations, within which a column has not moved
+_NOISIEST = 0.25  # of the widest action's range, beyond which noise would hide a movement
 _SHORTEST_WAIT = 10  # steps
 _SUDDEN = 3  # the wait over the time from rest to movement; a gentle start has less
 _CUE = 0.3  # of a column's range
-_OPENING = 12  # steps, from which the noise is measured
 _OTHER_SHADE = 32  # of a pixel
 _OTHER_PICTURE = 1e-3  # of the pixels
 _FRAMES_COMPARED = 4
@@ -22,6 +22,8 @@ _FRAMES_COMPARED = 4
 
 def idle_start(view: View) -> Fault | None:
     judge = _Judge(view)
+    if not judge.can_see_rest:
+        return None
     waits = [judge.wait_of(at) for at in range(len(view))]
     if not any(waits):
         return None
@@ -48,6 +50,7 @@ class _Judge:
         self._cue[[*view.parked, *view.hidden, *view.joints]] = np.inf
         self._moved = np.maximum(_MOVED * acted.width, _NOISE * acted_noise)
         self._moved[[action for action, joint in enumerate(view.joints) if joint in view.parked]] = np.inf
+        self.can_see_rest = bool(_NOISE * acted_noise.max() < _NOISIEST * acted.width.max())
         self._at_rest = np.maximum(self._moved * _AT_REST / _MOVED, _NOISE / 2 * acted_noise)
 
     def wait_of(self, at: int) -> int:
@@ -66,7 +69,7 @@ class _Judge:
         before = max(2 * wait - moved - 1, 1)  # a speed shows the movement earlier than a position does
         changes = np.abs(observations[: wait + 1] - observations[0])
         has_a_reason = _lasting(changes[:before] > self._seen_moved).any() or (changes > self._cue).any()
-        return 0 if has_a_reason or _pictures_change(self._view[at], before) else wait
+        return 0 if has_a_reason or _pictures_change(self._view[at], wait) else wait
 
 
 def _lasting(flags: Array) -> Array:
@@ -76,15 +79,14 @@ def _lasting(flags: Array) -> Array:
 
 def _noise_at_the_start(view: View) -> Tables:
     """Estimate each column's noise from second differences, in which a steady movement cancels."""
-    chosen = np.unique(np.linspace(0, len(view) - 1, len(view.sample)).astype(int)).tolist()
-    openings = [np.hstack(view.tables(at))[:_OPENING].astype(float) for at in chosen]
+    openings = [np.hstack(tables) for tables in view.openings]
     each = [np.square(np.diff(rows, 2, axis=0)).mean(axis=0) / 6 for rows in openings if len(rows) > 2]
     noise = np.sqrt(np.median(each, axis=0)) if each else np.zeros(openings[0].shape[1])
     return Tables(*np.split(noise, [view.dataset.spaces.observation_size]))
 
 
-def _pictures_change(episode: Episode, stop: int) -> bool:
-    steps = np.linspace(0, stop - 1, _FRAMES_COMPARED).astype(int)
+def _pictures_change(episode: Episode, last: int) -> bool:
+    steps = np.linspace(0, last, _FRAMES_COMPARED).astype(int)
     for frames in episode.images.values():
         first, *later = frames[steps].astype(int)
         if any((np.abs(frame - first) > _OTHER_SHADE).mean() > _OTHER_PICTURE for frame in later):

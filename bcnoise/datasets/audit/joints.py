@@ -3,12 +3,14 @@
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from bcnoise.config.recipes import JOINTS
-from bcnoise.datasets.audit.view import Fault, View, listed
+from bcnoise.datasets.audit.view import Fault, View, listed, step_energy, variance_within
+
+_RUNS_TRIED = 3
+_TOWARDS = 0.3  # the cosine between the joints' steps and the way to their targets
 
 
 def with_joints(view: View) -> View:
@@ -16,7 +18,32 @@ def with_joints(view: View) -> View:
     spaces = view.dataset.spaces
     columns = spaces.named(np.arange(spaces.observation_size)[None]).get(JOINTS, np.zeros(0)).ravel().tolist()
     follows = len(columns) == spaces.action_size and _left_over(view, columns) < 0.5
-    return replace(view, joints=tuple(columns)) if follows else view
+    return view.noting(joints=tuple(columns)) if follows else view
+
+
+def with_unnamed_joints(view: View) -> View:
+    """Take any neighbouring columns for the joints, if the actions lie close to them and they move towards those."""
+    size = view.dataset.spaces.action_size
+    if view.joints:
+        return view
+    rows = np.concatenate([np.hstack(tables) for tables in view.sample])[:: len(view.sample)]
+    observations, labels = np.split(rows, [-size], axis=1)
+    runs = [range(first, first + size) for first in range(observations.shape[1] - size + 1)]
+    runs = [run for run in runs if not set(run) & set(view.hidden)]
+    runs.sort(key=lambda run: np.square(view.acted.difference(labels, observations[:, run])).sum())
+    for run in runs[:_RUNS_TRIED]:
+        if _left_over(view, run) < 0.5 and _moves_towards_the_actions(view, run):
+            return view.noting(joints=tuple(run))
+    return view
+
+
+def _moves_towards_the_actions(view: View, columns: Sequence[int]) -> bool:
+    difference = view.acted.difference
+    paths = [tables.observations[:, columns] for tables in view.sample]
+    steps = np.concatenate([difference(path[1:], path[:-1]) for path in paths])
+    leads = np.concatenate([difference(own.labels, path)[:-1] for own, path in zip(view.sample, paths, strict=True)])
+    is_smooth = step_energy(paths).sum() < variance_within(paths).sum() / 2
+    return bool(is_smooth and (steps * leads).sum() > _TOWARDS * np.linalg.norm(steps) * np.linalg.norm(leads))
 
 
 def joint_order(view: View) -> Fault | None:
@@ -32,7 +59,7 @@ def joint_order(view: View) -> Fault | None:
             moved = [name for name, own, other in zip(names, ours, theirs, strict=True) if own != other]
             problem = f"These joints come in another order in the observations than in the actions: {listed(moved)}."
             repair = "Training matches each action to its joint by name."
-            return Fault("joint_order", problem, repair, replace(view, joints=tuple(by_name)), columns=moved)
+            return Fault("joint_order", problem, repair, view.noting(joints=tuple(by_name)), columns=moved)
     return None
 
 

@@ -4,14 +4,17 @@ If the column is a joint, the action was copied from it. Otherwise the column wa
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.audit.view import Fault, Piece, View, listed, step_energy, variance_within
+from bcnoise.datasets.audit.view import Fault, Tables, View, listed, step_energy, variance_within
 
 _EQUAL = 0.01  # of an action's mean squared step. A servo that lags by one step is off by all of it.
+_NEARER = 0.25  # likewise, in one episode, once the two are known to be equal in others
+_FEWEST_STEPS = 20
 _UNORDERED = 1.5  # a column's mean squared step over its variance, which is 2 for rows that are drawn independently
 _SMOOTH = 0.1  # likewise
 _AN_ACTION = re.compile(r"action|(?<![a-z])(act|cmd|ctrl|control|command(ed)?|label)s?(?![a-z])", re.IGNORECASE)
@@ -29,43 +32,60 @@ def label_in_observation(view: View) -> Fault | None:
         f"These observations repeat the action of their own row, which a robot does not know yet: {listed(names)}. "
         "A policy would copy them."
     )
-    repaired = replace(view, hidden=tuple(hidden))
+    repaired = view.noting(hidden=tuple(hidden))
     return Fault("label_in_observation", problem, "Training hides them from the imitator.", repaired, columns=names)
 
 
 def action_equals_state(view: View) -> Fault | None:
-    late = sorted({action for _, action in _equal_pairs(view)})
+    """Judge each episode by itself, since those of another day may have been recorded otherwise."""
+    pairs = _equal_pairs(view)
+    if not pairs:
+        return None
+    columns, actions = np.array(pairs).T
+    late: dict[int, list[int]] = {}
+    for at, piece in enumerate(view.pieces):
+        observations, labels = view.tables(at)
+        distance = np.square(observations[:, columns] - labels[:, actions]).mean(axis=0)
+        if own := actions[distance < _NEARER * step_energy([labels[:, actions]])].tolist():
+            late[piece.position] = sorted({*late.get(piece.position, ()), *own})
     if not late:
         return None
-    names = [view.action_names[at] for at in late]
+    names = [view.action_names[at] for at in sorted(set(actions))]
     problem = f"These actions equal the state of their own row, so a policy would learn to hold still: {listed(names)}."
-    pieces = [Piece(position, start, stop - 1) for position, start, stop in view.pieces if stop - start > 1]
-    repaired = replace(view, pieces=pieces, late=tuple(late))
+    shortened = [piece._replace(stop=piece.stop - 1) if piece.position in late else piece for piece in view.pieces]
+    repaired = replace(view, pieces=[piece for piece in shortened if piece.stop > piece.start], late=late)
     repair = "Training takes the next row's as the label."
-    return Fault("action_equals_state", problem, repair, repaired, columns=names)
+    return Fault("action_equals_state", problem, repair, repaired, sorted(late), names)
 
 
 def _equal_pairs(view: View) -> list[tuple[int, int]]:
-    """List each column and action that differ by far less than the action moves in a step.
+    """List each column and action that differ by far less than the action moves in a step, in one episode or in all.
 
-    A column that is named as an action may also be in other units.
+    A column that is named as an action may also be in other units throughout.
     """
-    observations = [tables.observations for tables in view.sample]
-    labels = [tables.labels for tables in view.sample]
-    energy = step_energy(labels)
-    if not energy.any():
-        return []
-    distance, in_other_units = _distances(np.concatenate(observations), np.concatenate(labels))
-    later = np.concatenate([own[1:] for own in observations])
-    from_the_previous, _ = _distances(later, np.concatenate([own[:-1] for own in labels]))
-
     is_named = np.array([bool(_AN_ACTION.search(name)) for name in view.descriptions], bool)[:, None]
-    is_a_movement = energy < _UNORDERED * variance_within(labels)
-    limit = _EQUAL * energy
-    equal = ((distance < limit) & (is_named | is_a_movement)) | (is_named & (in_other_units < limit))
-    equal &= from_the_previous >= limit
+    equal, in_other_units = _equal_in(view.sample, is_named)
+    equal |= in_other_units
+    for tables in view.sample:
+        if len(tables.labels) >= _FEWEST_STEPS:
+            equal |= _equal_in([tables], is_named)[0]
     equal[list(view.hidden)] = False
     return [(column, action) for column, action in np.argwhere(equal).tolist()]
+
+
+def _equal_in(pieces: Sequence[Tables], is_named: Array) -> tuple[Array, Array]:
+    observations = [tables.observations for tables in pieces]
+    labels = [tables.labels for tables in pieces]
+    energy = step_energy(labels)
+    limit = _EQUAL * energy
+    distance, in_other_units = _distances(np.concatenate(observations), np.concatenate(labels))
+    is_a_movement = energy < _UNORDERED * variance_within(labels)
+    equal = (distance < limit) & (is_named | is_a_movement)
+    rescaled = is_named & (in_other_units < limit)
+    if rescaled.any():  # along a plain path, the previous action is this one in other units too
+        later = np.concatenate([own[1:] for own in observations])
+        rescaled &= _distances(later, np.concatenate([own[:-1] for own in labels]))[0] >= limit
+    return equal, rescaled
 
 
 def _distances(observations: Array, labels: Array) -> tuple[Array, Array]:
@@ -76,7 +96,8 @@ def _distances(observations: Array, labels: Array) -> tuple[Array, Array]:
     variance = ours.var(axis=0)[:, None]
     shift = observations.mean(axis=0)[:, None] - labels.mean(axis=0)
     explained = np.square(covariance) / np.where(variance > 0, variance, np.inf)
-    return variance + theirs.var(axis=0) - 2 * covariance + shift**2, theirs.var(axis=0) - explained
+    distance = variance + theirs.var(axis=0) - 2 * covariance + shift**2
+    return np.maximum(distance, 0), np.maximum(theirs.var(axis=0) - explained, 0)
 
 
 def _is_a_state(view: View, column: int, action: int, pairs: list[tuple[int, int]]) -> bool:

@@ -1,7 +1,5 @@
 """This rule finds columns that never really move. Scaled to a spread of 1, the least shift of one would be huge."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bcnoise.core.column_names import key_of_each_value
@@ -23,7 +21,7 @@ def parked_column(view: View) -> Fault | None:
     names = [view.observation_names[at] for at in parked]
     problem = f"These observations never move, so a policy could not know what a shift means: {listed(names)}."
     repair = "Training does not let them steer it."
-    return Fault("parked_column", problem, repair, replace(view, parked=tuple(parked)), columns=names)
+    return Fault("parked_column", problem, repair, view.noting(parked=tuple(parked)), columns=names)
 
 
 def _is_tiny(view: View) -> Array:

@@ -1,15 +1,17 @@
 """A view is what training reads of a dataset: pieces of its episodes, and what the repairs have learnt of it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
 from bcnoise.core.circles import Circles
 from bcnoise.core.column_names import key_of_each_value, names_of_observations
-from bcnoise.core.episodes import Episode
+from bcnoise.core.episodes import Episode, plain_task
 from bcnoise.core.records import FindingKind
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.store import Dataset
@@ -17,6 +19,7 @@ from bcnoise.datasets.store import Dataset
 _SAMPLED_PIECES = 32
 _SAMPLED_VALUES = 2**20
 _FEWEST_SAMPLED_STEPS = 50
+_OPENING = 12  # steps
 
 
 class Piece(NamedTuple):
@@ -25,6 +28,24 @@ class Piece(NamedTuple):
     position: int
     start: int
     stop: int
+
+
+class Note(NamedTuple):
+    """A note has those facts of a recorded episode that the rules need without reading it again."""
+
+    steps: int
+    task: str | None
+    success: bool | None
+    could_be_a_persons: bool  # and is no expert's, whose labels are right even where noise made it fail
+    was_flagged: bool  # as a success, at some step
+    has_interventions: bool
+
+    @classmethod
+    def of(cls, episode: Episode) -> Self:
+        could_be_a_persons = episode.index is None and episode.undisturbed
+        interventions = episode.intervened is not None and bool(episode.intervened.any())
+        flagged = bool(episode.ever_flagged)
+        return cls(len(episode), episode.task, episode.success, could_be_a_persons, flagged, interventions)
 
 
 class Range(NamedTuple):
@@ -44,25 +65,36 @@ class Tables(NamedTuple):
     observations: Array
     labels: Array
 
+    def part(self, start: int, stop: int) -> "Tables":
+        return Tables(self.observations[start:stop].astype(float), self.labels[start:stop].astype(float))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class View(Sequence[Episode]):
     """A view is a sequence with an episode for each piece. The stored data stay as they are."""
 
     dataset: Dataset
+    notes: Sequence[Note]  # by an episode's position in the dataset
     pieces: Sequence[Piece]
     tasks: tuple[str, ...] = ()  # if the policy must be told which of several it is doing
     observed: Circles = Circles()  # noqa: RUF009
     acted: Circles = Circles()  # noqa: RUF009
     joints: tuple[int, ...] = ()  # for each action, the observed column that it is a target for, if they all have one
-    late: tuple[int, ...] = ()  # the actions whose label is that of the next row
+    late: Mapping[int, Sequence[int]] = field(default_factory=dict)  # by episode: the actions that get the next row's
     hidden: tuple[int, ...] = ()  # observed columns that the imitator must not get
     parked: tuple[int, ...] = ()  # observed columns that must not steer it
 
     @classmethod
     def of(cls, dataset: Dataset, count: int | None = None) -> Self:
         """View the first `count` episodes, or all of them, as they were recorded."""
-        return cls(dataset, [Piece(at, 0, len(dataset[at])) for at in range(len(dataset))[:count]])
+        notes = [Note.of(episode) for episode in itertools.islice(dataset, count)]
+        return cls(dataset, notes, [Piece(at, 0, note.steps) for at, note in enumerate(notes)])
+
+    def noting(self, **facts: Any) -> Self:
+        """Return the view with further facts that change none of its numbers, and so need no new pass over them."""
+        view = replace(self, **facts)
+        vars(view).update({name: vars(self)[name] for name in ("_sampled", "ranges") if name in vars(self)})
+        return view
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -79,10 +111,11 @@ class View(Sequence[Episode]):
         if stop - start == len(episode):
             return episode
         part = replace(episode.part(slice(start, stop)), actor=episode.actor, noise_law=episode.noise_law)
-        if not self.late:
+        late = self.late.get(position)
+        if not late:
             return part
         labels = part.labels.copy()
-        labels[:, self.late] = episode.labels[start + 1 : stop + 1, self.late]
+        labels[:, late] = episode.labels[start + 1 : stop + 1, late]
         return replace(part, labels=labels)
 
     def of_episodes(self, positions: Iterable[int]) -> Self:
@@ -98,6 +131,10 @@ class View(Sequence[Episode]):
     @property
     def steps(self) -> int:
         return sum(piece.stop - piece.start for piece in self.pieces)
+
+    @property
+    def task_counts(self) -> dict[str, int]:
+        return count_tasks(self.notes[position].task for position in self.positions)
 
     @cached_property
     def observation_names(self) -> list[str]:
@@ -117,15 +154,24 @@ class View(Sequence[Episode]):
         episode = self[at]
         return Tables(self.observed.straightened(episode.observations), self.acted.straightened(episode.labels))
 
-    @cached_property
+    @property
     def sample(self) -> list[Tables]:
         """Return evenly spread pieces, or the middles of long ones, so that memory does not grow with the dataset."""
+        return [middle for middle, _ in self._sampled]
+
+    @property
+    def openings(self) -> list[Tables]:
+        """Return the first steps of the pieces in the `sample`."""
+        return [opening for _, opening in self._sampled]
+
+    @cached_property
+    def _sampled(self) -> list[tuple[Tables, Tables]]:
         chosen = np.unique(np.linspace(0, len(self) - 1, _SAMPLED_PIECES).round().astype(int)).tolist()
         most = max(_SAMPLED_VALUES // (len(chosen) * sum(self.dataset.spaces.sizes)), _FEWEST_SAMPLED_STEPS)
         sample = []
         for tables in map(self.tables, chosen):
             start = max((len(tables.labels) - most) // 2, 0)
-            sample.append(Tables(*(table[start : start + most].astype(float) for table in tables)))
+            sample.append((tables.part(start, start + most), tables.part(0, _OPENING)))
         return sample
 
     @cached_property
@@ -151,6 +197,12 @@ class Fault:
     repaired: View
     episodes: Sequence[int] = ()
     columns: Sequence[str] = ()
+
+
+def count_tasks(tasks: Iterable[str | None]) -> dict[str, int]:
+    """Count how often each task occurs, under the name that it has the first time."""
+    names: dict[str, str] = {}
+    return dict(Counter(names.setdefault(plain_task(task), task) for task in tasks if task is not None))
 
 
 def step_energy(tables: Iterable[Array]) -> Array:

@@ -77,6 +77,8 @@ def read_hdf5(path: Path, settings: ImportSettings) -> Recordings:
         if groups := episode_groups(file, settings):
             return read_groups(path, file, groups, settings)
         arrays = {name: EncodedFrames.in_place_of(array) for name, array in arrays_in(file).items()}
+        if name := find_remarks(file.attrs).get("task"):
+            arrays.setdefault(name, np.asarray(file.attrs[name]))
         # In HDF5, an object is text or a list of any length, and no pickle.
         dtypes = {name: np.dtype("S8") if array.dtype.hasobject else array.dtype for name, array in arrays.items()}
         headers = {name: Declared(array.shape or (), dtypes[name]) for name, array in arrays.items()}
@@ -113,7 +115,8 @@ def _from_arrays(
     observations, actions = choose_keys(path, keys, settings, usual_observations(keys), usual_actions(keys))
     unkeyed = [key.name for key in observations] == [usual.get("observations")]
     names = usual | {"observations": observations[0].name, "labels": actions[0].name}
-    names |= find_remarks(key.name for key in keys if key not in (*observations, *actions) and not key.fault)
+    taken = [key.name for key in (*observations, *actions)]
+    names |= find_remarks(name for name, header in headers.items() if name not in taken and not header.dtype.hasobject)
     if settings.reward_column:
         if settings.reward_column not in headers:
             raise InputError(f"{path} has no array {settings.reward_column}. {listing(keys)}")
@@ -184,6 +187,9 @@ def _drop_what_means_something_else(arrays: dict[str, Array], names: dict[str, s
     for role in (role for role in OUTCOMES if role in arrays):
         if arrays[role].size != _steps_in(arrays) or usable_outcome(role, arrays[role]) is None:
             del names[role], arrays[role]
+    if "task" in arrays and arrays["task"].size == 1:
+        axes = 2 if is_by_episode(arrays) else 1
+        arrays["task"] = np.broadcast_to(arrays["task"].ravel()[0], arrays["labels"].shape[:axes])
     for role in [role for role in REMARKS if role in arrays and arrays[role].size != _steps_in(arrays)]:
         del names[role], arrays[role]
 

@@ -1,15 +1,12 @@
 """A CSV file's remarks on its steps are read apart from its numbers, since they may be text or have gaps."""
 
-import math
 from array import array
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 
 import numpy as np
 
 from bcnoise.core.spaces import Array
-from bcnoise.datasets.importers.remarks import find_remarks
+from bcnoise.datasets.importers.remarks import find_remarks, moment_in, number_in
 from bcnoise.datasets.importers.table_columns import TRUTH_VALUES, Columns
 
 
@@ -29,7 +26,7 @@ class CsvRemarks:
             if role == "task":
                 self._values[role].append(self._tasks.setdefault(text, len(self._tasks)))
             else:
-                self._values[role].append(_seconds(text) if role == "times" else _flag(text))
+                self._values[role].append(moment_in(text) if role == "times" else _flag(text))
 
     def arrays(self) -> Mapping[str, Array]:
         """Return each remark that some row has, with a value for each row."""
@@ -40,20 +37,6 @@ class CsvRemarks:
         return arrays
 
 
-def _number(text: str) -> float:
-    with suppress(ValueError):
-        return float(text.replace(",", "."))
-    return math.nan
-
-
 def _flag(text: str) -> float:
     """A flag is often filled in only where it is set."""
-    return TRUTH_VALUES.get(text.lower(), _number(text)) if text else 0
-
-
-def _seconds(text: str) -> float:
-    if ":" in text:
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return _number(text)
+    return TRUTH_VALUES.get(text.lower(), number_in(text)) if text else 0

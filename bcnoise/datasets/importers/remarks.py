@@ -3,8 +3,11 @@
 Nobody asks for these, so one that means something else never stops an import.
 """
 
+import math
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -36,7 +39,10 @@ def find_remarks(names: Iterable[str]) -> dict[str, str]:
 def as_fields(remarks: Mapping[str, Any], steps: int) -> dict[str, Any]:
     """Turn an episode's remarks into its fields. A task may be given once, or for each step."""
     fields: dict[str, Any] = {}
-    if (times := _one_number_each(remarks.get("times"), steps)) is not None:
+    clock = np.ravel(remarks.get("times", []))
+    if clock.dtype.kind in "OSU":
+        clock = np.array([moment_in(_as_text(one)) for one in clock])
+    if (times := _one_number_each(clock, steps)) is not None:
         fields["times"] = times
     if remarks.get("intervened") is not None:
         flags = _one_number_each(remarks["intervened"], steps)
@@ -45,19 +51,35 @@ def as_fields(remarks: Mapping[str, Any], steps: int) -> dict[str, Any]:
         else:
             warn("The recorded flag of an intervention is not true or false at every step, and is not used.")
     if remarks.get("task") is not None:
-        names = [_task_name(one) for one in dict.fromkeys(np.ravel(remarks["task"]).tolist())]
+        names = [_as_text(one) for one in dict.fromkeys(np.ravel(remarks["task"]).tolist())]
         fields["task"] = ", then ".join(filter(None, names)) or None
     return fields
 
 
 def _one_number_each(values: Any, steps: int) -> Array | None:
     """A value for the last observation, after the last action, is left out."""
-    array = np.ravel([] if values is None else values)
+    array = np.ravel(values)
     is_usable = array.dtype.kind in "fiub" and len(array) in (steps, steps + 1) and np.isfinite(array).all()
     return array[:steps].astype(float) if is_usable else None
 
 
-def _task_name(value: object) -> str:
+def number_in(text: str) -> float:
+    """Read a number with either decimal mark, or give NaN."""
+    with suppress(ValueError):
+        return float(text.replace(",", "."))
+    return math.nan
+
+
+def moment_in(text: str) -> float:
+    """Read a time as a number, or as the seconds of a date in ISO form, or give NaN."""
+    if ":" in text:
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return number_in(text)
+
+
+def _as_text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace").strip()
     return f"{value:.15g}" if isinstance(value, float) else str(value).strip()

@@ -386,6 +386,17 @@ def test_dropped_frames_and_coarse_or_uneven_clocks_are_no_gaps(found, times):
     assert found([e | {"timestamp": times} for e in reaches()])[0] == {}
 
 
+def test_a_missing_time_does_not_hide_a_gap(imported):
+    times = ["0", "", "2", "3", "4", "90", "91", "n/a", "93", "94"]
+    Path("a.csv").write_text("time,obs,action\n" + "".join(f"{time},{at},{at**2}\n" for at, time in enumerate(times)))
+    assert audit(imported("a.csv")[0]).view.pieces == [(0, 0, 5), (0, 5, 10)]
+
+
+def test_an_intervention_that_is_no_flag_is_refused(cli):
+    Path("a.csv").write_text("obs,action,intervention\n1,2,0\n2,5,2\n")
+    assert "should be true or false at each step" in cli("data import a.csv").err
+
+
 def test_a_clock_that_cannot_be_read_does_not_stop_the_import(imported):
     Path("a.csv").write_text("time,time,obs,action\nnoon,,1,2\nlater,,2,5\n")
     dataset, result = imported("a.csv")

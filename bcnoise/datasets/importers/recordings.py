@@ -145,7 +145,7 @@ def one_episode(source: object, arrays: Mapping[str, Any], terminated: bool | No
         success=None if success is None else bool(success[-1]),
         ever_flagged=None if success is None else bool(success.any()),
         cost=None if cost is None else float(cost.sum()),
-        **as_fields(arrays, steps),
+        **as_fields(source, arrays, steps),
     )
 
 

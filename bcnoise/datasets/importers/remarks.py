@@ -1,7 +1,4 @@
-"""A recording may remark on each step: its time, its task, and whether a person had taken over from a policy.
-
-Nobody asks for these, so one that means something else never stops an import.
-"""
+"""A recording may remark on each step: its time, its task, and whether a person had taken over from a policy."""
 
 import math
 import re
@@ -12,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bcnoise.core.notices import warn
+from bcnoise.core.errors import InputError
 from bcnoise.core.spaces import Array
 
 _SECONDS_IN = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
@@ -36,31 +33,35 @@ def find_remarks(names: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def as_fields(remarks: Mapping[str, Any], steps: int) -> dict[str, Any]:
-    """Turn an episode's remarks into its fields. A task may be given once, or for each step."""
+def as_fields(source: object, remarks: Mapping[str, Any], steps: int) -> dict[str, Any]:
+    """Turn an episode's remarks into its fields. A value for the observation after the last action is left out."""
     fields: dict[str, Any] = {}
-    clock = np.ravel(remarks.get("times", []))
-    if clock.dtype.kind in "OSU":
-        clock = np.array([moment_in(_as_text(one)) for one in clock])
-    if (times := _one_number_each(clock, steps)) is not None:
-        fields["times"] = times
+    if "times" in remarks:
+        fields["times"] = _clock(np.ravel(remarks["times"]), steps)
     if remarks.get("intervened") is not None:
-        flags = _one_number_each(remarks["intervened"], steps)
-        if flags is not None and np.isin(flags, (0, 1)).all():
-            fields["intervened"] = flags.astype(np.float32)
-        else:
-            warn("The recorded flag of an intervention is not true or false at every step, and is not used.")
+        flags = np.ravel(remarks["intervened"])
+        if flags.dtype.kind not in "fiub" or len(flags) not in (steps, steps + 1) or not np.isin(flags, (0, 1)).all():
+            raise InputError(
+                f"{source}: the flag of an intervention should be true or false at each step, since it says which "
+                "actions are a person's. If it means something else, give it another name."
+            )
+        fields["intervened"] = flags[:steps].astype(np.float32)
     if remarks.get("task") is not None:
         names = [_as_text(one) for one in dict.fromkeys(np.ravel(remarks["task"]).tolist())]
         fields["task"] = ", then ".join(filter(None, names)) or None
     return fields
 
 
-def _one_number_each(values: Any, steps: int) -> Array | None:
-    """A value for the last observation, after the last action, is left out."""
-    array = np.ravel(values)
-    is_usable = array.dtype.kind in "fiub" and len(array) in (steps, steps + 1) and np.isfinite(array).all()
-    return array[:steps].astype(float) if is_usable else None
+def _clock(values: Array, steps: int) -> Array | None:
+    """Read a time for each step. Those that cannot be read lie between their neighbours, unless they are many."""
+    if len(values) not in (steps, steps + 1):
+        return None
+    is_a_number = values.dtype.kind in "fiu"
+    times = values.astype(float) if is_a_number else np.array([moment_in(_as_text(one)) for one in values])
+    (known,) = np.nonzero(np.isfinite(times))
+    if len(known) <= steps / 2:
+        return None
+    return np.asarray(np.interp(np.arange(steps), known, times[known]))
 
 
 def number_in(text: str) -> float:

@@ -190,7 +190,7 @@ def _as_settings(command: str, flags: Mapping[str, Any]) -> dict[str, Any]:
         converted[name] = [convert(one) for one in value] if isinstance(value, list | tuple) else convert(value)
     if isinstance(flags.get("vary"), Mapping):
         converted["vary"] = [f"{name}={_listed(values)}" for name, values in flags["vary"].items()]
-    if command in ("train", "eval") and "data" in flags:
+    if command in ("train", "eval", "study") and "data" in flags:
         converted["data"] = _data_as_a_path(command, flags)
     return converted
 

@@ -6,6 +6,5 @@ expert: sac
 sigmas: [0]
 episodes: [2]
 vary: ["queries=0,100000"]
-steps: 8000
 seeds: 5
 eval_episodes: 10

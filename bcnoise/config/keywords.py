@@ -106,6 +106,11 @@ class Demonstrating(Settings, total=False):
     query_scale: float | None
 
 
+class Stored(Settings, total=False):
+    data: Location | Sequence[Any] | None
+    as_recorded: bool | None
+
+
 class Aiming(Settings, total=False):
     until_success: float | None
     until_score: float | None
@@ -139,14 +144,12 @@ class CollectSettings(Simulation, Filming, total=False):
     resume: Location | None
 
 
-class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstrating, Fitting, total=False):
+class TrainSettings(Simulation, Scoring, Filming, Assumptions, Stored, Aiming, Demonstrating, Fitting, total=False):
     env: Env | None
     expert: AnyPolicy | None
     sigma: float | None
     episodes: int | None
     method: str | None
-    data: Location | Sequence[Any] | None
-    as_recorded: bool | None
     init: Location | Mapping[str, Any] | None
     snapshots: int | None
     monitor_episodes: int | None
@@ -182,7 +185,7 @@ class SweepSettings(Simulation, Scoring, Distributed, total=False):
     keep: float | None
 
 
-class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fitting, total=False):
+class StudySettings(Simulation, Scoring, Filming, Distributed, Stored, Demonstrating, Fitting, total=False):
     env: Env | None
     expert: AnyPolicy | None
     methods: str | Sequence[str] | None

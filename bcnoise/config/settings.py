@@ -414,6 +414,15 @@ class Demonstrating(Settings):
     )
 
 
+class Stored(Settings):
+    """A command that can train on stored episodes takes these options."""
+
+    section = "stored episodes"
+
+    data: Locations | None = Field(None, description="datasets to train on, in place of collecting")
+    as_recorded: bool = Field(False, description="make none of the audit's repairs to --data")
+
+
 class Aiming(Settings):
     """With a target, a run goes on in rounds until a test shows it."""
 
@@ -502,7 +511,7 @@ class CollectSettings(Simulation, Filming):
     resume: Location | None = Field(None, description=_RESUME)
 
 
-class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstrating, Fitting):
+class TrainSettings(Simulation, Scoring, Filming, Assumptions, Stored, Aiming, Demonstrating, Fitting):
     """These settings describe a run: where its demonstrations come from, and how it is fitted and evaluated."""
 
     common = (
@@ -526,8 +535,6 @@ class TrainSettings(Simulation, Scoring, Filming, Assumptions, Aiming, Demonstra
         None, description=f"demonstrations; if omitted, {DEFAULT_EPISODES} or all of --data"
     )
     method: Name = Field("bc", description="bc (plain cloning), dart or dagger")
-    data: Locations | None = Field(None, description="datasets to train on, in place of collecting")
-    as_recorded: bool = Field(False, description="make none of the audit's repairs to --data")
     init: Location | None = Field(None, description="a run or policy file whose weights and scaling to start from")
     snapshots: Count = Field(5, ge=0, le=1000, description="policies saved along the way")
     monitor_episodes: Count = Field(
@@ -640,7 +647,7 @@ class SweepSettings(Simulation, Scoring, Distributed):
     keep: Number = Field(0.95, gt=0, le=1, description="share of the normalised return that σ must keep")
 
 
-class StudySettings(Simulation, Scoring, Filming, Distributed, Demonstrating, Fitting):
+class StudySettings(Simulation, Scoring, Filming, Distributed, Stored, Demonstrating, Fitting):
     """These settings list the arms of a study, each of which is trained with several seeds."""
 
     common = ("env", "expert", "methods", "sigmas", "episodes", "seeds", "vary", "recipe", "resume", "out")

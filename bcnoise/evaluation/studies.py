@@ -110,7 +110,7 @@ def summarise_study(
 
 def _arm(treatment: Treatment, runs: list[StudyRun], plain: list[StudyRun], undisturbed: list[StudyRun]) -> Arm:
     scores = [run.normalized_score for run in runs]
-    return Arm(
+    arm = Arm(
         **vars(treatment),
         policy=min((run.policy for run in runs if run.policy), key=lambda one: one.microseconds or 0, default=None),
         success=_share([run.success for run in runs]),
@@ -118,12 +118,18 @@ def _arm(treatment: Treatment, runs: list[StudyRun], plain: list[StudyRun], undi
         labels=float(np.mean([run.labels for run in runs])),
         normalized_score=None if None in scores else student_interval(np.array(scores)),
         return_=student_interval(np.array([run.return_ for run in runs])),
-        demonstration_return=student_interval(np.array([run.demonstration_return for run in runs])),
-        collection_return=student_interval(np.array([run.collection_return for run in runs])),
-        demonstration_cost=difference_by_seed(undisturbed, runs, lambda run: run.demonstration_return),
+        demonstration_return=None,
+        collection_return=None,
         gain=None if treatment == treatment.plain() else difference_by_seed(runs, plain),
         success_gain=None if treatment == treatment.plain() else success_by_seed(runs, plain),
         runs=runs,
+    )
+    if runs[0].demonstration_return is None:
+        return arm
+    return arm.replace(
+        demonstration_return=student_interval(np.array([run.demonstration_return for run in runs])),
+        collection_return=student_interval(np.array([run.collection_return for run in runs])),
+        demonstration_cost=difference_by_seed(undisturbed, runs, lambda run: run.demonstration_return or 0),
     )
 
 

@@ -88,8 +88,8 @@ class StudyRun(Record):
     return_: Annotated[float, _RETURN]
     training_episodes: int | None = None
     labels: int
-    demonstration_return: float
-    collection_return: float
+    demonstration_return: float | None  # None for stored episodes
+    collection_return: float | None
     noise: NoiseLaw
     device: str | None = None  # of its training
     normalized_score: float | None = None
@@ -126,9 +126,9 @@ class Arm(Record):
     labels: float
     normalized_score: Interval | None
     return_: Annotated[Interval, _RETURN]
-    demonstration_return: Interval
+    demonstration_return: Interval | None
     demonstration_cost: Interval | None = None  # what the expert returned from the same starts without noise, less that
-    collection_return: Interval
+    collection_return: Interval | None
     gain: Interval | None  # over plain cloning
     success_gain: Interval | None = None  # over plain cloning
     runs: list[StudyRun]

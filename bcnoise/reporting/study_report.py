@@ -88,7 +88,9 @@ def study_charts(result: Study) -> list[Chart]:
         if arms[0].success:
             successes = _panels(arms, quantity("arms[].success"), "sigma", result.expert_success)
             charts.append(Chart("success-against-sigma", successes, f"How often the imitator succeeds. {caption}"))
-        charts += [Chart("score-against-sigma", panels, f"What noise buys the imitator. {caption}"), _cost_chart(arms)]
+        charts.append(Chart("score-against-sigma", panels, f"What noise buys the imitator. {caption}"))
+        if arms[0].demonstration_return:
+            charts.append(_cost_chart(arms))
     if len(result.arms_by_size) > 1:
         panels = _panels(arms, measure, "episodes", expert)
         charts.append(Chart("score-against-size", panels, f"What more demonstrations buy. {caption}"))

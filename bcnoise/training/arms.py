@@ -73,6 +73,22 @@ def treatments_of(settings: StudySettings) -> list[Treatment]:
     return list(treatments.values())
 
 
+def with_its_data(given: StudySettings, recorded: TrainSettings) -> StudySettings:
+    """Take the noise, the size and the recipe from a run on the study's stored episodes, which has them filled in."""
+    if "sigmas" in given.model_fields_set and given.sigmas != (recorded.sigma,):
+        raise InputError("--sigmas is noise for collecting, and --data is already collected. Leave it out.")
+    decided = ("recipe", "data", "observe", "camera", "noise", "sigma_scale", *given.decided_by_recipes())
+    episodes = given.episodes if "episodes" in given.model_fields_set else (recorded.episodes,)
+    filled = {name: getattr(recorded, name) for name in decided} | {"sigmas": (recorded.sigma,), "episodes": episodes}
+    return given.model_copy(update=filled)
+
+
+def as_one_run(study: StudySettings) -> TrainSettings:
+    """Return the settings that the user has given a study, as those of a run on all of its stored episodes."""
+    shared = set(TrainSettings.model_fields) - {"out", "resume", "episodes"}
+    return validate(TrainSettings, study.model_dump(include=shared, exclude_unset=True))
+
+
 def _as_word(value: JsonValue) -> str:
     return "x".join(map(str, value)) if isinstance(value, list) else str(value)
 

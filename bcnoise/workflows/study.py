@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bcnoise.config.conflicts import changes_nothing
 from bcnoise.config.folders import repeating_command
 from bcnoise.config.recipes import recipe_for
 from bcnoise.config.runs import METRICS
@@ -18,6 +19,7 @@ from bcnoise.core.importing import without_garbage_collection
 from bcnoise.core.notices import warn, warnings_so_far
 from bcnoise.core.objects import is_label
 from bcnoise.core.records import Requirement
+from bcnoise.datasets.copies import census
 from bcnoise.evaluation.confirmation import (
     MOST_TRIES,
     confirm_smallest,
@@ -48,16 +50,20 @@ from bcnoise.sim.running import episodes_of, run_and_record
 from bcnoise.sim.tasks import Task, run_tasks
 from bcnoise.sim.timing import microseconds
 from bcnoise.sim.workers import Workers
-from bcnoise.training.arms import Treatment, treatments_of
+from bcnoise.training.arms import Treatment, as_one_run, treatments_of, with_its_data
 from bcnoise.training.devices import device_for
 from bcnoise.training.methods import check_all_are_used
 from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.origins import origin_of
 from bcnoise.training.selection import COMPARED_EPISODES, selected_checkpoint
-from bcnoise.training.sources import Sources
+from bcnoise.training.sources import Sources, open_sources
 
 
 def study(given: StudySettings) -> Study:
+    if given.data:
+        given = with_its_data(given, open_sources(as_one_run(given)).settings)
+    elif given.as_recorded:
+        raise changes_nothing("as_recorded", "--data")
     env = environment_for(given.env, given, camera=given.camera)
     expert = opened_expert(given.expert, env, given)
     given = observing_as_its_teacher(given, env.spaces, expert.reads)
@@ -67,7 +73,7 @@ def study(given: StudySettings) -> Study:
     settings = with_enough_episodes(settings, asked="eval_episodes" in given.model_fields_set)
     treatments = treatments_of(settings)
     check_all_are_used(given.provenance.named, [one.settings(0, settings) for one in treatments], "--methods")
-    blueprints = [_checked_blueprint(treatment.settings(0, settings), env, settings) for treatment in treatments]
+    templates = [_checked_sources(treatment.settings(0, settings), env, settings) for treatment in treatments]
 
     env, expert = tried_expert(env, expert, given)
     settings = settings.model_copy(update=as_opened(env) | {"expert": parse_spec(given.expert).absolute})
@@ -80,17 +86,19 @@ def study(given: StudySettings) -> Study:
     if env.takes_random_actions:
         tasks["random"] = partial(run_and_record, plan.rollout(RandomActor(env.spaces), "random"), Scores.of)
     for repeat in range(settings.seeds):
-        for treatment, blueprint in zip(treatments, blueprints, strict=True):
-            sources = Sources(treatment.settings(repeat, settings), blueprint, env, expert)
+        for treatment, template in zip(treatments, templates, strict=True):
+            sources = replace(template, settings=treatment.settings(repeat, settings), env=env, expert=expert)
             sources.oracle()  # which refuses now what would fail in every task
             tasks[treatment.task_name(repeat)] = partial(_train_one, treatment.task_name(repeat), sources, plan)
 
     name = f"study-{env.name}"
-    with finished_tasks("study", name, settings, [env], [expert.fingerprint], tasks) as (folder, outcomes):
+    digests = [census(one.stored, one.settings.episodes or 0).digest for one in templates if one.stored is not None]
+    with finished_tasks("study", name, settings, [env], [expert.fingerprint, *digests], tasks) as (folder, outcomes):
         results = StudyResults.read(outcomes.results, treatments, settings)
         result = summarise_study(env, expert, treatments, settings, results)
         if settings.require_success is not None:
             rule = results.rule(SuccessChoice.of(env, settings.success_return))
+            blueprints = [template.blueprint for template in templates]
             result = _with_the_smallest(result, settings.require_success, rule, plan, blueprints, folder)
         result = result.replace(failed=sorted(outcomes.failures), warnings=warnings_so_far(), path=str(folder))
         write_study_report(folder, result, stored_settings(settings), repeating_command("study", folder, settings))
@@ -98,11 +106,13 @@ def study(given: StudySettings) -> Study:
     return result
 
 
-def _checked_blueprint(own: TrainSettings, env: Environment, settings: StudySettings) -> Blueprint:
-    """Make an arm's blueprint, and refuse whatever would stop its training before any task runs."""
+def _checked_sources(own: TrainSettings, env: Environment, settings: StudySettings) -> Sources:
+    """Open what an arm learns from, and refuse whatever would stop its training before any task runs."""
+    if own.data:
+        return open_sources(own)
     if not settings.scheduler and own.accelerator not in ("auto", "cpu"):
         device_for(own.accelerator)
-    return blueprint_for(own, env.spaces)
+    return Sources(own, blueprint_for(own, env.spaces), env, None)
 
 
 def _most_episodes(settings: StudySettings, treatments: list[Treatment]) -> int:
@@ -120,7 +130,8 @@ def _train_one(name: str, sources: Sources, plan: EpisodePlan) -> Json:
         from bcnoise.training.cloning import clone
 
     settings = sources.settings
-    episodes: list[Episode] = []
+    collected: list[Episode] = []
+    episodes = collected if sources.stored is None else sources.stored
     cloned = clone(sources, episodes, Workers(1))
     success = SuccessChoice.of(plan.env, settings.success_return)
     selected = selected_checkpoint(cloned.fit, sources, partial(is_ahead, success), Workers(1))
@@ -136,9 +147,9 @@ def _train_one(name: str, sources: Sources, plan: EpisodePlan) -> Json:
         seed=settings.seed,
         return_=scores.mean_return,
         training_episodes=len(cloned.data.training),
-        labels=sum(map(len, episodes)) + settings.queries,
-        demonstration_return=float(np.mean([e.total_reward or 0 for e in episodes if e.actor == "expert"])),
-        collection_return=float(np.mean([e.total_reward or 0 for e in episodes])),
+        labels=(sources.lessons.view.steps if sources.lessons else sum(map(len, collected))) + settings.queries,
+        demonstration_return=_mean_return([episode for episode in collected if episode.actor == "expert"]),
+        collection_return=_mean_return(collected),
         noise=cloned.noise,
         device=device_for(settings.accelerator),
         file=file,
@@ -147,6 +158,10 @@ def _train_one(name: str, sources: Sources, plan: EpisodePlan) -> Json:
         measured=scores,
     )
     return run.to_json() | {"files": {file: policy_file_of(replace(imitator, origin=origin.to_json()))}}
+
+
+def _mean_return(episodes: Sequence[Episode]) -> float | None:
+    return float(np.mean([episode.total_reward or 0 for episode in episodes])) if episodes else None
 
 
 def _with_the_smallest(

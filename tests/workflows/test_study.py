@@ -162,3 +162,15 @@ def test_a_resumed_study_warns_only_of_an_arm_that_two_releases_train_differentl
     del earlier["selected"]
     task.write_text(json.dumps(earlier))
     assert any("Two releases" in text for text in bcnoise.study(resume=study["path"])["warnings"]) == differs
+
+
+def test_a_study_trains_on_stored_episodes(blank_figures):
+    first, second = (bcnoise.collect(**CLOCK, sigma=0.2, episodes=3, seed=seed) for seed in (1, 2))
+    flags = TINY | {"data": [first, second, first], "episodes": None, "seeds": 2, "vary": {"history": [1, 2]}}
+    result = bcnoise.study(**flags, out="study")
+    assert [(arm["sigma"], arm["episodes"], arm["labels"]) for arm in result["arms"]] == [(0.2, 9, 60)] * 2
+    assert all(arm["demonstration_return"] is None and len(arm["runs"]) == 2 for arm in result["arms"])
+    assert untimed(bcnoise.study(resume="study", **CLOCK)["arms"]) == untimed(result["arms"])
+    for cause, other in {"already collected": {"sigmas": [0, 0.2]}, "collects its own": {"methods": "dart"}}.items():
+        with pytest.raises(bcnoise.InputError, match=cause):
+            bcnoise.study(**flags, **other)

@@ -9,10 +9,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import torch
+from arms import write_lerobot
 from invocations import LANDER, python
 from pytest import approx
 from stored_files import ROOT
@@ -110,21 +109,14 @@ def test_the_way_from_a_controller_to_c_runs(cli):
 
 
 def test_the_way_from_a_lerobot_folder_to_a_trial_sheet_runs(cli):
-    """Ten episodes in which each of six joints is sent 2 further than it is."""
-    page, joints = ROOT / "docs/recordings.md", np.random.default_rng(0).uniform(-80, 80, (10, 30, 6)).astype("f4")
-    Path("my-robot/meta").mkdir(parents=True)
-    for number, states in enumerate(joints):
-        marks = {"episode_index": [number] * 30, "frame_index": range(30), "timestamp": np.arange(30) / 30}
-        steps = pa.table({"observation.state": list(states), "action": list(states + 2), **marks})
-        pq.write_table(steps, f"my-robot/{number}.parquet")
-    features = {name: {"dtype": "float32", "shape": [6]} for name in ("observation.state", "action")}
-    info = {"codebase_version": "v2.1", "fps": 30, "chunks_size": 1000, "data_path": "{episode_index}.parquet"}
-    Path("my-robot/meta/info.json").write_text(json.dumps(info | {"features": features}))
-    listed = [json.dumps({"episode_index": number, "length": 30}) for number in range(10)]
-    Path("my-robot/meta/episodes.jsonl").write_text("\n".join(listed))
+    """Each of six joints is sent 2 further than it is."""
+    page, joints = ROOT / "docs/recordings.md", np.random.default_rng(0).uniform(-80, 80, (50, 8, 6))
+    episodes = [{"observation.state": states, "action": states + 2} for states in joints]
+    write_lerobot("my-robot", episodes[:45], list("abcdef"))
+    write_lerobot("my-corrections", [one | {"intervention": np.ones(8, bool)} for one in episodes[45:]], list("abcdef"))
     Path("trials.csv").write_text(*blocks(page, "csv"))
 
-    for line in "".join(blocks(page, "sh")[:4]).splitlines():
+    for line in "".join(blocks(page, "sh")[:6]).splitlines():
         outcome = cli("", *shlex.split(line)[1:])
         assert outcome.status == 0, outcome.err
     assert "robot-chunks" in outcome.out

@@ -162,9 +162,15 @@ def test_a_run_whose_expert_was_an_object_with_an_earlier_fingerprint_resumes_an
 def test_a_format_4_policy_acts_and_its_config_trains_it_again():
     folder = FIXTURES / "format4"
     assert bcnoise.load_policy(folder).fingerprint == "26a977249e8bd73b"
-    for run in (folder, bcnoise.train(config=folder / "config.yaml")["path"]):
-        act = bcnoise.load_policy(run).episode(seed=0)
-        assert [act([1, 0, 0])[0], act([0, 1, -2])[0]] == approx([-1.042258, 2.0], abs=1e-3)
+    act = bcnoise.load_policy(folder).episode(seed=0)
+    assert [act([1, 0, 0])[0], act([0, 1, -2])[0]] == approx([-1.042258, 2.0], abs=1e-5)
+
+    # Training rounds otherwise on another processor, so the config is held against its flags on this one.
+    flags = {"env": "Pendulum-v1", "max_episode_steps": 10, "episodes": 3, "sigma": 0.2, "eval_episodes": 2}
+    flags |= {"history": 2, "chunk": 2, "head": "flow", "hidden": 4, "steps": 40, "snapshots": 0, "workers": 1}
+    runs = bcnoise.train(config=folder / "config.yaml"), bcnoise.train(**flags)
+    again, by_flags = (bcnoise.load_policy(run["path"]).fingerprint for run in runs)
+    assert again == by_flags
 
 
 def test_an_earlier_study_of_an_object_does_not_resume_with_one_that_acts_otherwise():

@@ -1,9 +1,11 @@
 """The flags choose what an imitator sees of the recorded observations, and so give its blueprint."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -15,11 +17,13 @@ from bcnoise.core.images import with_side
 from bcnoise.core.notices import tell
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
-from bcnoise.datasets.audit.view import View
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.encoders.own import OwnModel
 from bcnoise.imitator.own_code import head_named
 from bcnoise.imitator.windows import Window
+
+if TYPE_CHECKING:
+    from bcnoise.datasets.audit.view import View  # which imports Gymnasium, and a fit needs none
 
 S = TypeVar("S", TrainSettings, StudySettings)
 

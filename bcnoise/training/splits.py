@@ -1,16 +1,20 @@
 """Some episodes are held out. Whether one of a dataset is depends on that episode alone, so runs can be compared."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from bcnoise.core.episodes import Episode, plain_task
 from bcnoise.core.seeds import generator
-from bcnoise.datasets.audit.view import View
 from bcnoise.imitator.origin import Origin
+
+if TYPE_CHECKING:
+    from bcnoise.datasets.audit.view import View  # which imports Gymnasium, and a fit needs none
 
 VALIDATION_SHARE = 0.1
 _MOST_EXCESS = 0.25  # of a single recording, which may be held out beside the tenth to keep a piece whole

@@ -18,7 +18,7 @@ def test_sigma_scale_gives_each_actuator_its_own_noise(law):
     flags |= {"sigma": 0.5, "sigma_scale": [0.1, 20], "episodes": 200}
     data = bcnoise.load_dataset(bcnoise.collect(**flags)["path"])
     assert_allclose(np.concatenate([episode.noise for episode in data]).std(axis=0), [0.05, 10], rtol=0.05)
-    assert data.manifest.format == 3 and data[0].noise_law.scale == (0.1, 20)
+    assert data.manifest.format == 4 and data[0].noise_law.scale == (0.1, 20)
     if law == "uniform":
         assert noise_constant(data[0].noise_law, 2) == approx(np.hypot(1 / 0.05, 1 / 10) / (2 * 3**0.5))
         return

@@ -49,6 +49,13 @@ def test_clean_recordings_have_no_findings_and_keep_their_facts(recorded, cli):
     assert contents("d") == before and not Path("checkpoints").exists()
 
 
+@pytest.mark.parametrize(("episodes", "steps"), [(40, 20), (2, 20), (10, 30)])
+def test_a_table_of_unordered_rows_whose_action_is_one_of_its_columns_has_no_leak(episodes, steps):
+    for seed in range(10):
+        tables = np.random.default_rng(seed).normal(size=(episodes, steps, 3))
+        assert of_arrays([{"observations": x, "actions": x[:, :2]} for x in tables])[0] == []
+
+
 # Idle starts
 
 

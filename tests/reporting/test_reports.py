@@ -188,7 +188,8 @@ def test_the_page_of_images_with_no_expert_shows_frames_and_promises_nothing(bro
     data = [{"observations": {"top": seen}, "actions": done} for seen, done in zip(frames, actions, strict=True)]
     result = bcnoise.train(data=data, steps=4, snapshots=0, accelerator="cpu", out="run")
     rows, page = opened(browser, Path("run/report.html"))
-    assert page.inner_text("#finding").startswith("Nothing is guaranteed, since the imitator has not acted")
+    assert page.inner_text("#finding").startswith(result["verdict"]["text"])
+    assert "Nothing is guaranteed, since the imitator has not acted" in page.inner_text("#finding")
     assert "16 × 16 pixels" in page.inner_text("#what-the-imitator-sees")
     assert_shows(rows["All together"][0], result["held_out"]["rmse"])
 

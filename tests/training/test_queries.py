@@ -36,7 +36,8 @@ def first_column(observation):
 
 def test_queries_scatter_by_each_columns_spread_and_have_the_experts_labels(asked):
     given = {"env": "Pendulum-v1", "expert": first_column, "max_episode_steps": 2000, "episodes": 2}
-    result = bcnoise.train(data=[recording(0), recording(0)], queries=20_000, query_scale=0.1, **BRIEF | given)
+    recordings = [recording(0), {name: values[::-1] for name, values in recording(0).items()}]
+    result = bcnoise.train(data=recordings, queries=20_000, query_scale=0.1, **BRIEF | given)
     ((queried,),) = asked
     distances = np.abs(queried.observations) - [0.1, 0.5, 2]
     assert distances.std(axis=0) == approx([0.01, 0, 0.2], rel=0.03) and np.abs(distances.mean(axis=0)).max() < 0.01

@@ -95,15 +95,16 @@ def test_the_held_out_error_is_against_the_labels_as_recorded(cli):
 
 @pytest.mark.parametrize(("last_acts_better", "selected"), [(False, "best"), (True, "last")])
 def test_an_overfitted_checkpoint_is_kept_only_if_it_acts_better(monkeypatch, last_acts_better, selected):
-    """The task pays the action. The labels are noise, and the policy of the last checkpoint is then shifted."""
+    """The task pays the action. The last checkpoint is given thrice the lowest loss, and its actions are shifted."""
     from bcnoise.training import cloning
 
     def shifted(*arguments, fit=cloning.fit):
         fitted = fit(*arguments)
         outputs = replace(fitted.policy.outputs, centre=fitted.policy.outputs.centre + (9 if last_acts_better else -9))
-        return replace(fitted, policy=replace(fitted.policy, outputs=outputs))
+        best = replace(fitted.best, latest_loss=3 * fitted.best.loss)
+        return replace(fitted, policy=replace(fitted.policy, outputs=outputs), best=best)
 
     monkeypatch.setattr(cloning, "fit", shifted)
     flags = {"env": "toy:Clock-v0", "expert": lambda o, rng: rng.normal(size=1), "workers": 1, "alpha": 1}
-    run = bcnoise.train(episodes=4, steps=1500, hidden=[64, 64], snapshots=0, eval_episodes=2, **flags)
+    run = bcnoise.train(episodes=4, steps=100, hidden=8, snapshots=0, eval_episodes=2, **flags)
     assert run["train"]["selected"] == selected and any("overfitted" in text for text in run["warnings"])

@@ -17,6 +17,7 @@ _NEARER = 0.25  # likewise, in one episode, once the two are known to be equal i
 _FEWEST_STEPS = 20
 _UNORDERED = 1.5  # a column's mean squared step over its variance, which is 2 for rows that are drawn independently
 _SMOOTH = 0.1  # likewise
+_CHANCE = 4  # standard errors of that ratio
 _AN_ACTION = re.compile(r"action|(?<![a-z])(act|cmd|ctrl|control|command(ed)?|label)s?(?![a-z])", re.IGNORECASE)
 _A_TARGET = re.compile(r"target|goal|desired|setpoint|leader|prev|last", re.IGNORECASE)
 _A_STATE = re.compile(r"pos|joint|angle|gripper|(?<![a-z])q(?![a-z])", re.IGNORECASE)
@@ -64,23 +65,29 @@ def _equal_pairs(view: View) -> list[tuple[int, int]]:
     A column that is named as an action may also be in other units throughout.
     """
     is_named = np.array([bool(_AN_ACTION.search(name)) for name in view.descriptions], bool)[:, None]
+    could_be_copied = is_named | _is_a_movement([tables.labels for tables in view.sample])
     equal, in_other_units = _equal_in(view.sample, is_named)
-    equal |= in_other_units
     for tables in view.sample:
         if len(tables.labels) >= _FEWEST_STEPS:
             equal |= _equal_in([tables], is_named)[0]
-    equal[list(view.hidden)] = False
-    return [(column, action) for column, action in np.argwhere(equal).tolist()]
+    pairs = (equal & could_be_copied) | in_other_units
+    pairs[list(view.hidden)] = False
+    return [(column, action) for column, action in np.argwhere(pairs).tolist()]
+
+
+def _is_a_movement(labels: Sequence[Array]) -> Array:
+    """Say of each action whether its neighbouring rows are closer than chance would make those of a plain table."""
+    steps = sum(map(len, labels))
+    limit = min(_UNORDERED, 2 - _CHANCE * 2 / np.sqrt(steps))
+    return np.asarray(step_energy(labels) < max(limit, _SMOOTH) * variance_within(labels))
 
 
 def _equal_in(pieces: Sequence[Tables], is_named: Array) -> tuple[Array, Array]:
     observations = [tables.observations for tables in pieces]
     labels = [tables.labels for tables in pieces]
-    energy = step_energy(labels)
-    limit = _EQUAL * energy
+    limit = _EQUAL * step_energy(labels)
     distance, in_other_units = _distances(np.concatenate(observations), np.concatenate(labels))
-    is_a_movement = energy < _UNORDERED * variance_within(labels)
-    equal = (distance < limit) & (is_named | is_a_movement)
+    equal = distance < limit
     rescaled = is_named & (in_other_units < limit)
     if rescaled.any():  # along a plain path, the previous action is this one in other units too
         later = np.concatenate([own[1:] for own in observations])

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint keywords peers gpu-check
+.PHONY: demo test test-lerobot lint keywords peers gpu-check
 
 demo: .venv/.installed
 	$(BIN)/python train.py --env LunarLanderContinuous-v2 --sigma 0.1
@@ -37,6 +37,18 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	$(BIN)/python -m pip install --quiet --no-deps "metaworld>=3.1,<3.2"
 	touch $@ .venv/.installed
+
+# LeRobot needs a newer Python and other pins, so the plugin is tested in an environment of its own.
+LEROBOT_PYTHON ?= python3.12
+PLUGIN := plugins/lerobot_policy_bcnoise
+test-lerobot: .venv/.installed-dev .peers/lerobot/.installed
+	.peers/lerobot/bin/python -m pip install --quiet --no-deps --force-reinstall ./$(PLUGIN)
+	BCNOISE_LEROBOT_DIR=$(CURDIR)/.peers/lerobot $(BIN)/python -m pytest tests/lerobot
+
+.peers/lerobot/.installed: $(PLUGIN)/pyproject.toml
+	$(LEROBOT_PYTHON) -m venv .peers/lerobot
+	.peers/lerobot/bin/python -m pip install --quiet ./$(PLUGIN) "lerobot[dataset,hardware,pusht]"
+	touch $@
 
 # The benchmarks' peers, each in an environment of its own.
 peers: .peers/imitation/.installed .peers/d3rlpy/.installed

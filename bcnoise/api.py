@@ -93,7 +93,7 @@ def study(**flags: Unpack[keywords.StudySettings]) -> ResultDict:
 
 @showing(keywords.ExportSettings, settings.ExportSettings)
 def export(run: keywords.Location | ResultDict | None = None, **flags: Unpack[keywords.ExportSettings]) -> ResultDict:
-    """Write the imitator of a run or policy file for ONNX, Stable-Baselines3 or C."""
+    """Write the imitator of a run or policy file for ONNX, Stable-Baselines3, C or LeRobot."""
     return _run("export", {**flags, "run": run})
 
 

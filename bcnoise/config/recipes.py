@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-JOINTS = "observation.state"  # as LeRobot names them
+from bcnoise.core.lerobot import JOINTS
 
 _USUAL: dict[str, Any] = {
     "optimizer": "adam",

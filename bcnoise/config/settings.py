@@ -737,7 +737,7 @@ class ExportSettings(Output, EnvironmentArguments, OwnCode):
 
     run: Location = Field(description="a run folder or policy file")
     env: str | None = Field(None, description="sb3: the environment whose spaces to use; if omitted, the run's")
-    format: Name = Field("onnx", description="the format to write: onnx, sb3 or c")
+    format: Name = Field("onnx", description="the format to write: onnx, sb3, c or lerobot")
     task: Annotated[str, BeforeValidator(_as_text)] | None = Field(None, description=_TASK)
 
 
@@ -745,7 +745,7 @@ class TrialsSettings(Settings):
     """These settings say how to read the outcomes of trials that were run elsewhere."""
 
     files: Choices[Location] = Field(
-        description="sheets with the columns policy and success or score, or LeRobot's eval_info.json"
+        description="sheets with the columns policy and success or score, or what LeRobot has evaluated or recorded"
     )
     require_success: Share | None = Field(None, description=_REQUIRE)
     policy_column: str | None = Field(None, description="the column of the policy's name; if omitted, policy")

@@ -84,11 +84,16 @@ class Circles(Record):
             turned[..., own] = wrapped(values[..., own], angle.low, angle.period, xp)
         return turned
 
+    def shortest(self, ways: Array) -> Array:
+        """Return the same changes, with no angle's longer than half a turn."""
+        ways = np.array(ways)
+        for angle in self.angles:
+            ways[..., angle.column] = wrapped(ways[..., angle.column], -angle.period / 2, angle.period)
+        return ways
+
     def difference(self, values: Array, others: Array) -> Array:
         """Return `values` less `others`, by the shortest way round."""
-        difference = np.asarray(values - others)
-        for angle in self.angles:
-            difference[..., angle.column] = wrapped(difference[..., angle.column], -angle.period / 2, angle.period)
+        difference = self.shortest(values - others)
         for quaternion in self.quaternions:
             ours = values[..., quaternion.columns]
             theirs = others[..., quaternion.columns]

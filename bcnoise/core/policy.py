@@ -147,10 +147,6 @@ class Policy(ABC):
         """Return the policy that does a recorded episode's task, if it needs one and has not been told another."""
         return self
 
-    def why_unfamiliar(self, vectors: Array) -> str | None:
-        """Say how an observation lies far outside all that the policy has learnt from, if it is known to."""
-        return None
-
     def episode(
         self, seed: int | None = None, *, task: str | None = None, check: bool = True
     ) -> Callable[[Any], Array]:
@@ -160,25 +156,29 @@ class Policy(ABC):
         tasks needs its `task`. One that has learnt from recordings refuses a first observation that lies far outside
         them, unless `check` is false.
         """
-        policy = self if task is None else self.for_task(task)
-        act = policy.begin([secrets.randbits(31) if seed is None else seed])
+        act = self.begin_one(seed, task)
         only_row = np.zeros(1, int)
 
         def step(observation: Any) -> Array:
-            nonlocal check
-            row, frames = self.checked(observation)
-            if row.ndim == 2 and len(row) != 1:
-                raise ValueError("An episode takes one observation at a time, and not a batch.")
-            if check and (reason := self.why_unfamiliar(row)):
-                raise InputError(f"{reason} If it is right, start with policy.episode(check=False).")
-            check = False
-            images = {}
-            for part in self.spaces.images:
-                frame_shape = frames[part.name].shape[-len(part.shape) :]
-                images[part.name] = frames[part.name].reshape(1, *frame_shape)
-            return np.asarray(act(row.reshape(1, self.spaces.observation_size), only_row, Scene(images))[0])
+            row, images = self.batch_of_one(observation)
+            return np.asarray(act(row, only_row, Scene(images))[0])
 
         return step
+
+    def begin_one(self, seed: int | None, task: str | None) -> Act:
+        policy = self if task is None else self.for_task(task)
+        return policy.begin([secrets.randbits(31) if seed is None else seed])
+
+    def batch_of_one(self, observation: Any) -> tuple[Array, dict[str, Array]]:
+        """Check and split a user's observation, and give each part an axis for the batch."""
+        row, frames = self.checked(observation)
+        if row.ndim == 2 and len(row) != 1:
+            raise ValueError("An episode takes one observation at a time, and not a batch.")
+        images = {}
+        for part in self.spaces.images:
+            frame_shape = frames[part.name].shape[-len(part.shape) :]
+            images[part.name] = frames[part.name].reshape(1, *frame_shape)
+        return row.reshape(1, self.spaces.observation_size), images
 
     def checked(self, observations: Any) -> tuple[Array, dict[str, Array]]:
         """Split a user's observations into vectors and images. Refuse a NaN, which would reach the actuator."""

@@ -121,7 +121,7 @@ class Spaces:
 
     def _needs_the_whole(self, observations: Any) -> bool:
         if isinstance(observations, Mapping):
-            return not self.keyed
+            return not self.keyed and np.shape(observations.get(STATE, ()))[-1:] != (self.observation_size,)
         return bool(np.shape(observations)[-1:] != (self.observation_size,))
 
     @property
@@ -147,7 +147,7 @@ class Spaces:
             observations = _nested([(self.images[0].keys, observations)])
         for part in self.images:
             if part.keys[0] not in observations and part.name not in observations:
-                raise ValueError(f"Expected the image {part.name} among the keys {', '.join(map(str, observations))}.")
+                raise InputError(f"Expected the image {part.name} among the keys {', '.join(map(str, observations))}.")
         images = {part.name: _frames(part, _entry(observations, part.keys)) for part in self.images}
         if self.parts:
             return self.flatten(observations), images
@@ -269,7 +269,10 @@ def _parts_from_json(records: Iterable[Mapping[str, Any]]) -> tuple[Part, ...]:
 def _entry(tree: Mapping[str, Any], keys: tuple[str, ...]) -> Any:
     """Look up nested keys, which the tree may also hold as one name, joined by dots."""
     name = ".".join(keys)
-    return tree[name] if name in tree else reduce(getitem, keys, tree)
+    try:
+        return tree[name] if name in tree else reduce(getitem, keys, tree)
+    except KeyError:
+        raise InputError(f"The observation lacks the key {name}. It has {', '.join(map(str, tree))}.") from None
 
 
 def _nested(entries: Iterable[tuple[tuple[str, ...], Any]]) -> dict[str, Any]:
@@ -294,8 +297,10 @@ def _frames(part: Part, given: Any) -> Array:
     frame_shape = frames.shape[-rank:]
     fits = frames.ndim in (rank, rank + 1) and as_last(frame_shape)[2] == as_last(part.shape)[2]
     if frames.dtype != np.uint8 or not fits or channels_first(frame_shape) != channels_first(part.shape):
-        raise ValueError(
+        is_scaled = frames.dtype.kind == "f" and frames.max(initial=0) <= 1
+        advice = " Its values are from 0 to 1, so multiply them by 255 first." if is_scaled else ""
+        raise InputError(
             f"Expected the image {part.name} as uint8 of a shape like {part.shape}, or a batch of them, and not "
-            f"{frames.dtype} of shape {frames.shape}."
+            f"{frames.dtype} of shape {frames.shape}.{advice}"
         )
     return frames

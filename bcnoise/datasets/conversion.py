@@ -70,6 +70,7 @@ def convert(recordings: Recordings, settings: ImportSettings) -> Conversion:
         manifest.evaluated_in = recordings.evaluated_in
     manifest.action_names = recordings.action_columns
     manifest.fps = recordings.fps
+    manifest.colours = recordings.colours
     manifest.success_when = settings.success_when
     if recordings.taken.fields.get("success") == [_LEROBOT_SUCCESS]:
         manifest.suite_rule = "any"

@@ -43,6 +43,7 @@ class Manifest(BaseModel):
     observation_columns: list[str] | None = None  # as the imported file names them
     action_names: list[str] | None = None  # likewise
     fps: PositiveFloat | None = None  # steps in a second, if the source says so
+    colours: str | None = None  # the order in its pictures, likewise
     selected: bool = False  # whether `data select` chose its episodes, which are then no fair sample
     camera: int | None = None
     warnings: list[str] = []  # of the command that wrote it, which hold for whatever is made from it

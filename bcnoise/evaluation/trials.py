@@ -9,7 +9,7 @@ import numpy as np
 from bcnoise.core.errors import InputError
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Requirement
-from bcnoise.datasets.importers.trial_sheets import Trial
+from bcnoise.datasets.trial import Trial
 from bcnoise.evaluation.outcomes import DELTA
 from bcnoise.evaluation.summaries import TaskTrials, TrialComparison, TrialPolicy, Trials
 from bcnoise.theory import trials as theory

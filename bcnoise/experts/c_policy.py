@@ -38,8 +38,12 @@ const int bcnoise_sizes[] = {{
 
 void bcnoise_reset({name}_state *states, int count)
 {{
-    for (int at = 0; at < count; at++)
+    for (int at = 0; at < count; at++) {{
         {name}_reset(states + at);
+#ifdef {NAME}_CHECKS_ITS_START
+        states[at].check = 0; /* as in any evaluation */
+#endif
+    }}
 }}
 
 void bcnoise_act({name}_state *states, int count, const int *rows, const float *observations, float *actions)
@@ -57,6 +61,7 @@ class Description(Record):
     name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]  # with which its identifiers start
     spaces: Json
     parameters: int
+    smooths: bool = False
     origin: Json
 
 
@@ -84,7 +89,7 @@ class CPolicy(Policy):
         return act
 
     def __call__(self, observations: Any) -> Array:
-        if not self.memoryless:
+        if not self._acts_on_one_observation:
             raise InputError("This policy has a history or a chunk. Start an episode with policy.episode().")
         vectors, _ = self.checked(observations)
         batch = np.atleast_2d(vectors)
@@ -109,6 +114,10 @@ class CPolicy(Policy):
 
     @property
     def memoryless(self) -> bool:
+        return self._acts_on_one_observation and not self.description.smooths
+
+    @property
+    def _acts_on_one_observation(self) -> bool:
         *_, history, execute = self.sizes
         return history == 1 and execute == 1
 

@@ -9,14 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, describe, reading, require
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size, check_size
 from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.notices import warn
-from bcnoise.core.policy import Act, Scene
+from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Images, Spaces
-from bcnoise.experts.onnx_graph import Graph
+from bcnoise.experts.onnx_graph import Graph, Port
 from bcnoise.experts.onnx_inputs import constant_inputs, fed_back, observed_by
 from bcnoise.experts.onnx_sampling import Sampling, with_draws_as_inputs
 from bcnoise.experts.teacher import Teacher
@@ -26,6 +27,7 @@ from bcnoise.imitator.planning import Planning
 from bcnoise.imitator.windows import Window
 
 PRECAUTIONS = "bcnoise.precautions"
+PREVIOUS = "previous"  # the input that takes a graph's own last output
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,28 +105,50 @@ class OnnxPolicy(Teacher):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OnnxWindowed(Planning):
-    """This policy runs a file that bcnoise exported with a window or images.
+    """This policy runs a file that bcnoise exported with a window, images or smoothing.
 
-    The graph plans, and the window is kept here.
+    The graph plans and smooths, and the window is kept here.
     """
 
     graph: Graph
     window: Window
     spaces: Spaces
+    task: str | None = None  # for a graph that is told it
 
     @property
     def samples(self) -> bool:
         return "noise" in self.graph.inputs
 
     def plan(self, seen: Array, frames: Images, noise: Array | None) -> Array:
-        feed = {"observations": seen, "noise": noise, **{image_input(name): batch for name, batch in frames.items()}}
-        feed = {name: np.asarray(feed[name], kind) for name, (_, kind) in self.graph.inputs.items()}
-        rows = ({name: np.asarray(batch)[at : at + 1] for name, batch in feed.items()} for at in range(len(seen)))
+        return self.to_run(seen, frames, noise, None)
+
+    def to_run(self, seen: Array, frames: Images, noise: Array | None, previous: Array | None) -> Array:
+        given = {"observations": seen, "noise": noise, **{image_input(name): batch for name, batch in frames.items()}}
+        if "task" in self.graph.inputs:
+            given["task"] = np.tile(self.window.marks(self.task), (len(seen), 1))
+        ports = dict(self.graph.inputs)
+        if previous is not None and self.window.smoothing:
+            given[PREVIOUS] = previous
+            ports[PREVIOUS] = Port((1, *self.graph.session.get_outputs()[0].shape[1:]), "f4")
+
+        def answer(at: int) -> Array:
+            feed = {
+                name: np.asarray(given[name])[at].astype(kind).reshape(shape) for name, (shape, kind) in ports.items()
+            }
+            return np.asarray(self.graph.session.run(["actions"], feed)[0])
+
         try:
-            chunks = np.concatenate([self.graph.session.run(["actions"], row)[0] for row in rows])
+            chunks = np.concatenate([answer(at) for at in range(len(seen))])
             return self.spaces.clip(chunks.reshape(len(seen), self.window.chunk, self.spaces.action_size))
         except Exception as error:
             raise InputError(f"{self.graph.name} failed to act ({describe(error)}).") from error
+
+    def along(self, episode: Episode, seed: int) -> Array:
+        """Go step by step, since each plan may need the one before it."""
+        return Policy.along(self, episode, seed)
+
+    def as_in(self, episode: Episode) -> Self:
+        return replace(self, task=self.task or episode.task)
 
     def with_spaces(self, spaces: Spaces) -> Self:
         return replace(self, spaces=spaces)

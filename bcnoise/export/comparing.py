@@ -51,12 +51,18 @@ class Comparison:
             "Centre it in the environment or the data, and train again.",
         )
 
-    def check(self, actions: Array, cause: str) -> float:
+    def check_export(self, actions: Array, cause: str) -> float:
+        """Return the largest difference. An action that is held to its limit adds up the rounding of each step."""
+        smoothing = self._policy.window.smoothing
+        steps = max(map(len, self._episodes)) if smoothing and smoothing.steps else 0
+        return self.check(actions, cause, steps / 2 * np.spacing(np.abs(self._expected).astype(np.float32)))
+
+    def check(self, actions: Array, cause: str, slack: Array | float = 0) -> float:
         """Return the largest difference, or refuse with `cause` if one is too large."""
         if not np.isfinite(actions).all():
             raise RunError(f"The exported actions hold NaN or infinity, so nothing was written. {cause}")
         differences = np.abs(self._policy.window.acted.difference(actions.astype(float), self._expected))
-        beyond = np.where(differences > self._allowed, differences, 0).max(axis=0)
+        beyond = np.where(differences > self._allowed + slack, differences, 0).max(axis=0)
         if beyond.any():
             action = int(np.argmax(beyond / self._allowed.max(axis=0)))
             raise RunError(

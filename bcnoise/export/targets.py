@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,9 @@ from bcnoise.experts.c_policy import compile_policy, find_compiler
 from bcnoise.experts.onnx_graph import Graph
 from bcnoise.experts.onnx_policy import OnnxWindowed, exported_policy
 from bcnoise.export.comparing import actions_along, farthest_from_zero
+from bcnoise.export.onnx_checks import checks_as_onnx
 from bcnoise.export.to_c import to_c
+from bcnoise.export.to_lerobot import to_lerobot
 from bcnoise.export.to_onnx import to_onnx
 from bcnoise.imitator.heads import HEADS
 from bcnoise.imitator.own_code import blaming_head
@@ -52,22 +54,37 @@ class Converted:
 class Target(NamedTuple):
     """A target is one format that a policy can be exported to."""
 
-    suffix: str
+    suffix: str | None  # of its main file, or None if the export is a whole folder
     convert: Callable[[Source], Converted]
 
 
-def _for_onnx(source: Source) -> Converted:
+def _as_a_graph(source: Source, is_flat: bool) -> tuple[bytes, Converted]:
+    """Return the policy as ONNX, and all but the files of its conversion."""
     policy = source.policy
     unclipped = Spaces.unbounded(*policy.spaces.sizes)
     when = f"as ONNX. {_TRACING}"
     with policy.encoder.blamed(when), blaming_head(policy.head, when):
-        content = to_onnx(policy)
-        graph = Graph(source.name, content)
-        spaces = policy.spaces.with_box(unclipped.low, unclipped.high)
-        running = exported_policy(graph, unclipped) if policy.maps_rows else OnnxWindowed(graph, policy.window, spaces)
+        graph = Graph(source.name, to_onnx(policy, is_flat))
+        running: Policy = OnnxWindowed(graph, policy.window, policy.spaces.with_box(unclipped.low, unclipped.high))
+        if is_flat and policy.memoryless:
+            running = exported_policy(graph, unclipped)
         actions = actions_along(running, source.episodes)
     has_own_code = "model" in policy.encoder.describe() or policy.head.name not in HEADS
-    return Converted({source.name: content}, policy, actions, f"{_TRACING}." if has_own_code else _ROUNDING, running)
+    cause = f"{_TRACING}." if has_own_code else _ROUNDING
+    return graph.content, Converted({}, policy, actions, cause, running.as_in(source.episodes[0]))
+
+
+def _for_onnx(source: Source) -> Converted:
+    content, converted = _as_a_graph(source, source.policy.maps_rows)
+    files: dict[str, str | bytes] = {}
+    if checks := checks_as_onnx(source.policy, source.episodes[0]):
+        files[f"{Path(source.name).stem}.checks.onnx"] = checks
+    return replace(converted, files=files | {source.name: content})
+
+
+def _for_lerobot(source: Source) -> Converted:
+    content, converted = _as_a_graph(source, is_flat=False)
+    return replace(converted, files=to_lerobot(source.policy, content))
 
 
 def _for_c(source: Source) -> Converted:
@@ -89,6 +106,9 @@ def _for_sb3(source: Source) -> Converted:
 
     policy = source.policy
     dense_for_sb3(policy)  # which refuses a policy before its environment is opened
+    if policy.window.smoothing:
+        warn("An SB3 agent keeps no state, so it lacks the policy's limit on each step. The other formats have it.")
+        policy = policy.unsmoothed()
     if env := source.environment():
         policy.spaces.check_fit("The policy", env.spaces, env.id)
         low = env.spaces.clip(policy.spaces.low)
@@ -103,4 +123,9 @@ def _for_sb3(source: Source) -> Converted:
     return Converted({source.name: content}, policy, actions, cause)
 
 
-TARGETS = {"onnx": Target(".onnx", _for_onnx), "sb3": Target(".zip", _for_sb3), "c": Target(".c", _for_c)}
+TARGETS = {
+    "onnx": Target(".onnx", _for_onnx),
+    "sb3": Target(".zip", _for_sb3),
+    "c": Target(".c", _for_c),
+    "lerobot": Target(None, _for_lerobot),
+}

@@ -18,9 +18,11 @@ from bcnoise.core.spaces import Array
 from bcnoise.experts.c_policy import MARKER, Description
 from bcnoise.export.safe_actions import LARGEST, action_box, mean_action
 from bcnoise.imitator.activations import ACTIVATIONS
+from bcnoise.imitator.admission import FAR, OUTSIDE
 from bcnoise.imitator.encoders.dense import Dense, Layer
 from bcnoise.imitator.origin import Origin
 from bcnoise.imitator.policy import Imitator
+from bcnoise.imitator.smoothing import Smoothing, shares_of_the_old
 
 _TANH_LIMIT = 8
 _TANH_TERMS = 13
@@ -32,13 +34,16 @@ def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
     header = path.with_suffix(".h")
     name = _identifier(path)
     origin = Origin.model_validate(policy.origin)
-    layers = _layers_that_are_run(dense, policy.window.execute * policy.spaces.action_size)
+    window = policy.window
+    faded = len(shares_of_the_old(window.chunk, window.execute)) if window.smoothing else 0
+    layers = _layers_that_are_run(dense, (window.execute + faded) * policy.spaces.action_size)
     if policy.trained_range is None:
         warn("The policy does not record the range that it was trained on, so the C code never reports leaving it.")
     numerator, denominator = _tanh_as_a_ratio()
     description = Description(
         name=name,
         spaces=policy.spaces.to_json(),
+        smooths=window.smoothing is not None,
         parameters=sum(layer.weights.size + layer.biases.size for layer in layers),
         origin=origin.model_dump(
             mode="json", include={"env", "expert", "train", "settings", "conditions", "updates", "observation_columns"}
@@ -51,7 +56,11 @@ def to_c(policy: Imitator, path: Path) -> dict[Path, str]:
         "about": [_as_comment(line) for line in _about(policy, origin)],
         "observations": policy.spaces.observation_size,
         "actions": policy.spaces.action_size,
-        "window": policy.window,
+        "window": window,
+        "faded": faded,
+        "smoothing": window.smoothing or Smoothing(),
+        "goal": "goal" if window.smoothing and window.smoothing.goals else "action",  # names the box for plans
+        "admission": policy.admission,
         "columns": policy.shape.columns,
         "marks": policy.window.marks(policy.task),
         "arrays": _arrays(policy, layers),
@@ -105,7 +114,7 @@ def _identifier(path: Path) -> str:
 
 
 def _layers_that_are_run(dense: Dense, outputs: int) -> list[Layer]:
-    """Return the layers without the outputs for the end of a chunk, which is never executed."""
+    """Return the layers without the outputs for the end of a chunk, which is neither run nor faded from."""
     *hidden, last = dense.layers
     return [*hidden, last._replace(weights=last.weights[:, :outputs], biases=last.biases[:outputs])]
 
@@ -135,6 +144,14 @@ def _arrays(policy: Imitator, layers: Sequence[Layer]) -> dict[str, Array]:
         "trained_low": low,
         "trained_high": high,
     }
+    if policy.admission:
+        for name, widths in (("outside", OUTSIDE), ("far", FAR)):
+            arrays[f"{name}_low"], arrays[f"{name}_high"] = np.clip(policy.admission.limits(widths), -LARGEST, LARGEST)
+    smoothing = policy.window.smoothing or Smoothing()
+    limits = {"largest_steps": smoothing.steps, "largest_leads": smoothing.leads}
+    arrays |= {name: np.array(values) for name, values in limits.items() if values}
+    if smoothing.goals:
+        arrays["goal_low"], arrays["goal_high"] = action_box(policy.planned_in)
     for number, layer in enumerate(layers):
         arrays |= {f"weights{number}": layer.weights, f"biases{number}": layer.biases}
     return arrays
@@ -162,6 +179,9 @@ def _about(policy: Imitator, origin: Origin) -> list[str]:
     lines = [f"It was trained for {origin.env}."] if origin.env else []
     if policy.task is not None:
         lines.append(f"It does the task {policy.task}")
+    if policy.fps:
+        lines.append(f"Call it {policy.fps:g} times a second.")
+    lines += [f"action[{at}] is {name}" for at, name in enumerate(policy.action_names or ())]
     if names or spaces.whole:
         for at, column in enumerate(columns):
             meaning = names[column] if names else f"column {column}"

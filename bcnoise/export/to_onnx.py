@@ -8,30 +8,33 @@ from typing import Any
 from bcnoise.core.errors import InputError, require
 from bcnoise.experts.onnx_policy import PRECAUTIONS
 from bcnoise.export.onnx_guard import UNGUARDED, add_guard
-from bcnoise.export.onnx_nodes import Nodes
+from bcnoise.export.onnx_nodes import OPSET, Nodes, model_of
 from bcnoise.imitator.activations import ACTIVATIONS
 from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.origin import precautions
 from bcnoise.imitator.policy import Imitator
 
-_OPSET = 17  # old enough for embedded runtimes
-_IR_VERSION = 8
 
+def to_onnx(policy: Imitator, is_flat: bool) -> bytes:
+    """Return the ONNX file, which `is_flat` if a policy that maps rows is to have no axes for its steps.
 
-def to_onnx(policy: Imitator) -> bytes:
-    """Return the ONNX file. Where its inputs do not show what they are, its metadata says so, for `eval` to go by."""
+    Where its inputs do not show what they are, its metadata says so, for `eval` to go by.
+    """
     onnx = require("onnx", "onnx")
     dense = policy.plain_dense
-    model = _graph_of(policy, dense) if dense else _traced(policy)
-    add_guard(model.graph, policy)
+    model = _graph_of(policy, dense) if dense and is_flat else _traced(policy, is_flat)
+    add_guard(model.graph, policy, is_flat)
     onnx.checker.check_model(model, full_check=True)
     metadata: dict[str, Any] = {}
-    if not policy.maps_rows:
+    if not is_flat or policy.window.smoothing:
         metadata["bcnoise"] = {"spaces": policy.spaces.to_json(), "window": policy.window.to_json()}
     elif policy.spaces.whole:
         metadata["bcnoise"] = {"spaces": policy.spaces.to_json()}
     if kept := precautions(policy.origin.get("settings", {})):
         metadata[PRECAUTIONS] = kept
+    if policy.admission:
+        facts = ("observation_names", "action_names", "fps", "cameras")
+        metadata["bcnoise.recordings"] = {name: getattr(policy, name) for name in facts}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in metadata.items()})
     return bytes(model.SerializeToString())
 
@@ -56,21 +59,16 @@ def _graph_of(policy: Imitator, dense: Dense) -> Any:
         x = activate(apply, limit(apply("Gemm", x, layer.weights, layer.biases), layer.limit))
     x = apply("Mul", x, policy.outputs.scale)
     apply("Add", x, policy.outputs.centre, name=UNGUARDED)
-    return onnx.helper.make_model(
-        graph,
-        producer_name="bcnoise",
-        opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-    )
+    return model_of(graph)
 
 
-def _traced(policy: Imitator) -> Any:
+def _traced(policy: Imitator, is_flat: bool) -> Any:
     """Trace the policy, which needs no further package. A branch on the data is lost, as the export's check shows."""
     import torch
 
     from bcnoise.export.in_torch import InTorch
 
-    module = InTorch(policy).eval()
+    module = InTorch(policy, is_flat).eval()
     content = io.BytesIO()
     examples = module.example_inputs()
     with warnings.catch_warnings(action="ignore"):
@@ -81,7 +79,7 @@ def _traced(policy: Imitator) -> Any:
             input_names=list(examples),
             output_names=[UNGUARDED],
             dynamic_axes={name: {0: "batch"} for name in (*examples, UNGUARDED)},
-            opset_version=_OPSET,
+            opset_version=OPSET,
             dynamo=False,
         )
     return require("onnx", "onnx").load_from_string(content.getvalue())

@@ -10,6 +10,7 @@ from bcnoise.imitator.encoders import ENCODERS
 from bcnoise.imitator.encoders.base import Encoder
 from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.encoders.own import OwnModel
+from bcnoise.imitator.familiarity import Familiarity
 from bcnoise.imitator.heads import HEADS
 from bcnoise.imitator.heads.base import Head
 from bcnoise.imitator.own_code import blaming, blaming_head
@@ -29,6 +30,7 @@ class Blueprint:
     model: OwnModel | None = None
     parked: tuple[int, ...] = ()  # those of its columns that must not steer it
     start: Imitator | None = None  # whose weights and scalings it starts from
+    familiarity: Familiarity | None = None
 
     @cached_property
     def shape(self) -> NetworkShape:

@@ -1,36 +1,110 @@
-"""A policy that has learnt from recordings knows an observation that lies far outside all of them."""
+"""A policy that has learnt from recordings keeps a sample of them, and measures how far an observation is from it.
+
+The LeRobot plugin is built with this file too, so it imports nothing of bcnoise.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from bcnoise.core.column_names import names_of_observations
-from bcnoise.core.files import Json
-from bcnoise.core.spaces import Array, Spaces
+Array = NDArray[Any]
 
-_FAR = 0.5  # of the width of a column's range, or of the typical column's if that is wider
+_SIDE = 6  # of a thumbnail
 
 
+@cache
+def shrinking(pixels: int) -> Array:
+    """Return the matrix that averages a line of so many pixels into a thumbnail's."""
+    bands = np.arange(pixels) * _SIDE // pixels == np.arange(_SIDE)[:, None]
+    return np.asarray(bands / bands.sum(axis=1, keepdims=True), np.float32)
+
+
+def thumbnails(frames: Array) -> Array:
+    """Shrink frames of the shape (batch, height, width, channels)."""
+    count, height, width, channels = frames.shape
+    rows = shrinking(height) @ frames.reshape(count, height, width * channels).astype(np.float32)
+    return np.asarray(shrinking(width) @ rows.reshape(count, _SIDE, width, channels))
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A metric turns observations into points, between which the plain distance counts."""
+
+    centre: Array  # of each column
+    weights: Array  # of each column, which is 0 for one that does not steer the policy
+    periods: Array  # of each column, which is 0 unless it is an angle
+    unsigned: Array  # for each column, whether it belongs to a quaternion
+    camera_weights: Array
+
+    def of_vectors(self, vectors: Array) -> Array:
+        """An angle becomes a point on a circle of its own length."""
+        values = np.where(self.unsigned, np.abs(vectors), vectors) - self.centre
+        is_an_angle = self.periods > 0
+        radii = self.periods[is_an_angle] / math.tau
+        radians = values[:, is_an_angle] / radii
+        values[:, is_an_angle] = radii * np.sin(radians)
+        cosines = radii * (np.cos(radians) - 1)
+        return np.hstack([values * self.weights, cosines * self.weights[is_an_angle]])
+
+    def of_thumbnails(self, camera: int, small: Array) -> Array:
+        return np.asarray((small.reshape(len(small), -1) - 127.5) * self.camera_weights[camera])
+
+    def points(self, vectors: Array, small: list[Array]) -> Array:
+        pictures = [self.of_thumbnails(camera, own) for camera, own in enumerate(small)]
+        return np.hstack([self.of_vectors(vectors), *pictures])
+
+
+def squared_distances(points: Array, others: Array) -> Array:
+    """Return a row for each of the points, with a column for each of the others."""
+    squares = np.square(points).sum(axis=1)[:, None] + np.square(others).sum(axis=1) - 2 * points @ others.T
+    return np.asarray(np.maximum(squares, 0))
+
+
+@dataclass(frozen=True, eq=False)
 class Familiarity:
-    """This holds the limits of the columns that steer a policy. Angles have none."""
+    """This is the sample, with the distances that the recordings had from it while each was left out of it in turn."""
 
-    def __init__(self, trained: tuple[Array, Array], limited: Array, spaces: Spaces, origin: Json) -> None:
-        self._low, self._high = trained
-        widths = self._high - self._low
-        limited = limited & (widths > 0)
-        typical = np.median(widths[limited]) if limited.any() else 0
-        self._margin = np.where(limited, _FAR * np.maximum(widths, typical), np.inf)
-        names = names_of_observations(spaces.recorded, origin.get("observation_columns"))
-        self._names = [names[at] for at in spaces.columns] if spaces.whole else names
-        self.has_warned = False
+    metric: Metric
+    vectors: Array  # the episodes' first observations come first
+    small: list[Array]  # for each camera, a uint8 thumbnail for each row of the vectors
+    starts: int  # how many of the rows are first observations
+    threshold: float  # that few episodes pass at any step
+    false_alarms: float  # the chance that a new episode like the recordings passes it, at most
+    camera_reaches: list[float]  # the longest distance from a first frame to the nearest of another episode
 
-    def why_far(self, vectors: Array) -> str | None:
-        """Name the value of an observation or a batch that lies farthest beyond its limits, if one does."""
-        excess = np.maximum(self._low - vectors, vectors - self._high) / self._margin
-        if excess.max(initial=0) <= 1:
-            return None
-        worst = np.unravel_index(np.argmax(excess), excess.shape)
-        at = worst[-1]
-        return (
-            f"The observation lies far outside the recordings: {self._names[at]} is {vectors[worst]:.4g}, and was "
-            f"between {self._low[at]:.4g} and {self._high[at]:.4g} in training. Check its units and the order of its "
-            "values."
-        )
+    @cached_property
+    def points(self) -> Array:
+        return self.metric.points(self.vectors, self.small)
+
+    @cached_property
+    def _squares(self) -> Array:
+        return np.asarray(np.square(self.points).sum(axis=1))
+
+    def unfamiliarity(self, vectors: Array, frames: list[Array]) -> Array:
+        """Return each observation's distance from the nearest in the sample, as a multiple of the threshold."""
+        points = self.metric.points(vectors, [thumbnails(batch) for batch in frames])
+        squares = (self._squares - 2 * points @ self.points.T).min(axis=1) + np.square(points).sum(axis=1)
+        return np.asarray(np.sqrt(np.maximum(squares, 0)) / self.threshold)
+
+    def describe(self) -> dict[str, Any]:
+        """Return all of it that is not among its `tensors`."""
+        return {name: getattr(self, name) for name in _DESCRIBED}
+
+    def tensors(self) -> dict[str, Array]:
+        tensors = {field.name: getattr(self.metric, field.name) for field in fields(Metric)}
+        tensors |= {"vectors": self.vectors, **{f"thumbnails.{camera}": own for camera, own in enumerate(self.small)}}
+        return {f"familiar.{name}": np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+
+    @classmethod
+    def read(cls, described: Mapping[str, Any], tensor: Callable[[str], Array]) -> Self:
+        metric = Metric(*(tensor(f"familiar.{field.name}") for field in fields(Metric)))
+        small = [tensor(f"familiar.thumbnails.{camera}") for camera in range(len(metric.camera_weights))]
+        return cls(metric, tensor("familiar.vectors"), small, **{name: described[name] for name in _DESCRIBED})
+
+
+_DESCRIBED = ("starts", "threshold", "false_alarms", "camera_reaches")

@@ -15,6 +15,7 @@ from bcnoise.core.policy import Scene
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.imitator.encoders import ENCODERS
 from bcnoise.imitator.encoders.base import StoredEncoder
+from bcnoise.imitator.familiarity import Familiarity
 from bcnoise.imitator.heads import HEADS
 from bcnoise.imitator.own_code import Confirmed, head_named
 from bcnoise.imitator.policy import Imitator, actions_of
@@ -38,6 +39,9 @@ def policy_file_of(policy: Imitator) -> bytes:
         "known_as": policy.known_as,
     }
     tensors = policy.scalings
+    if policy.familiarity:
+        header["familiarity"] = policy.familiarity.describe()
+        tensors |= policy.familiarity.tensors()
     if policy.head.name not in HEADS:
         tensors[_HEAD_EXAMPLES] = _head_examples(policy)
     return with_checksum(policy.encoder.as_file(tensors, {"bcnoise": json.dumps(header)}))
@@ -76,6 +80,7 @@ def read_policy(path: Path, confirmed: Confirmed | None = None) -> Imitator:
             head,
             header["origin"],
             header["known_as"],
+            familiarity=Familiarity.read(header["familiarity"], tensor) if "familiarity" in header else None,
         )
         if head.name not in HEADS:
             _check_head(path, policy, tensor(_HEAD_EXAMPLES))
@@ -112,3 +117,7 @@ def _take_a_step(policy: Imitator) -> None:
     typical = policy.inputs.centre[None, : spaces.observation_size]
     acting = policy.for_task(policy.window.tasks[0]) if policy.window.tasks else policy
     acting.begin([0])(typical, np.zeros(1, int), Scene(blank))
+    if policy.familiarity:
+        frames = list(policy.prepared(blank).values())
+        if not policy.familiarity.threshold > 0 or not np.isfinite(policy.familiarity.unfamiliarity(typical, frames)):
+            raise ValueError("its sample of the recordings is not finite")

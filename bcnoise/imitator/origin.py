@@ -55,3 +55,4 @@ class Origin(Record):
     action_names: list[str] | None = None
     fps: float | None = None  # of its recordings
     tasks: list[str] = []  # likewise
+    colours: str | None = None  # the order in its recordings' pictures

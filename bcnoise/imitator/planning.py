@@ -39,29 +39,50 @@ class Planning(Policy):
 
     @property
     def memoryless(self) -> bool:
+        return self.acts_on_one_observation and self.window.smoothing is None
+
+    @property
+    def acts_on_one_observation(self) -> bool:
+        """Say whether it can be called outside an episode. It then acts as at an episode's first step."""
         return self.window.history == self.window.execute == 1 and not self.samples
 
     @cached_property
     def maps_rows(self) -> bool:
-        """Say whether the policy maps one row of vectors to one action, and so has no state to keep."""
+        """Say whether a plan is one action, which follows from one row of vectors."""
         return self.window.plain and not (self.samples or self.spaces.images)
 
     def act(self, observations: Array) -> Array:
         """Return a row of actions for each row of observations. It must be memoryless, and see no images."""
         return self.plan(observations[:, None], {}, None)[:, 0]
 
+    def to_run(self, seen: Array, frames: Images, noise: Array | None, previous: Array | None) -> Array:
+        """Plan, and smooth the plan. `previous` is what this gave the last time in the same episodes, if anything."""
+        return self._smoothed(self.plan(seen, frames, noise), seen[:, -1], previous)
+
+    def _smoothed(self, chunks: Array, newest: Array, previous: Array | None) -> Array:
+        window = self.window
+        if window.smoothing is None:
+            return chunks
+        chunks = window.smoothing.planned_in(self.spaces).clip(chunks).astype(float)
+        if previous is None:
+            return self.spaces.clip(
+                window.smoothing.of_first(chunks, newest, window.execute, window.acted, self.spaces)
+            )
+        return self.spaces.clip(window.smoothing.of_later(chunks, previous, window.execute, window.acted))
+
     def begin(self, seeds: Sequence[int]) -> Act:
-        if self.maps_rows:
+        if self.maps_rows and self.memoryless:
             return lambda observations, rows, scene: self.act(observations)
         return _Running(self, seeds)
 
     def along(self, episode: Episode, seed: int) -> Array:
         """Make all of an episode's plans at once, at the steps and with the draws that running it would have had."""
-        if self.maps_rows:
+        if self.maps_rows and self.memoryless:
             return self.act(episode.observations)
         window = self.window
         rng = generator(seed, "sampling")
         chunks = []
+        previous = None
         times = np.arange(0, len(episode), window.execute)
         size = _PLANS_WITH_IMAGES if self.spaces.images else _PLANS_AT_ONCE
         for start in range(0, len(times), size):
@@ -70,21 +91,30 @@ class Planning(Policy):
             frames = self.prepared({part.name: episode.images[part.name][needed] for part in self.spaces.images})
             frames = {name: batch[places.reshape(past.shape)] for name, batch in frames.items()}
             planned = self.plan(episode.observations[past], frames, self.noise([rng] * len(past)))
+            for at in range(len(planned) if window.smoothing else 0):
+                previous = self._smoothed(planned[at : at + 1], episode.observations[past[at, -1:]], previous)
+                planned[at] = previous[0]
             chunks.append(planned[:, : window.execute].copy())  # a view would keep the whole chunk
         return np.concatenate(chunks).reshape(-1, self.spaces.action_size)[: len(episode)]
 
     def __call__(self, observations: Any) -> Array:
-        if not self.memoryless:
+        if not self.acts_on_one_observation:
             raise InputError(
                 "This policy has a history, a chunk or a random stream, which belong to an episode. Start one with "
                 "act = policy.episode(), and call act(observation) at each step."
             )
         vectors, images = self.checked(observations)
         self.notice(vectors)
-        if vectors.ndim == 1:
-            return self.act(vectors[None])[0] if self.maps_rows else self.episode(0, check=False)(observations)
-        frames = {name: batch[:, None] for name, batch in self.prepared(images).items()}
-        return self.plan(vectors[:, None], frames, None)[:, 0]
+        is_one = vectors.ndim == 1
+        if is_one:
+            vectors = vectors[None]
+            images = {name: frame[None] for name, frame in images.items()}
+        if self.maps_rows and self.memoryless:
+            actions = self.act(vectors)
+        else:
+            frames = {name: batch[:, None] for name, batch in self.prepared(images).items()}
+            actions = self.to_run(_as_floats(vectors)[:, None], frames, None, None)[:, 0]
+        return np.asarray(actions[0]) if is_one else actions
 
     def notice(self, vectors: Array) -> None:
         """Look at observations that are given outside an episode, where none is known to be the first."""
@@ -119,13 +149,19 @@ class _Running:
         if position == 0:
             images = {name: past[rows] for name, past in self._past.items() if name is not None}
             noise = policy.noise([self._rngs[row] for row in rows])
-            self._queued[rows] = policy.plan(self._past[None][rows], images, noise)
+            previous = self._queued[rows] if self._time else None
+            self._queued[rows] = policy.to_run(self._past[None][rows], images, noise, previous)
         self._time += 1
         return np.asarray(self._queued[rows, position])
 
     def _remember(self, name: str | None, newest: Array, rows: Array) -> None:
-        if self._time == 0:  # a user's first observation may be a list of whole numbers
-            first = newest if name or newest.dtype.kind == "f" else newest.astype(float)
+        if self._time == 0:
+            first = newest if name else _as_floats(newest)
             self._past[name] = np.repeat(first[:, None], self._policy.window.history, axis=1)
         else:
             self._past[name][rows] = np.concatenate([self._past[name][rows, 1:], newest[:, None]], axis=1)
+
+
+def _as_floats(vectors: Array) -> Array:
+    """A user's observation may be a list of whole numbers."""
+    return vectors if vectors.dtype.kind == "f" else vectors.astype(float)

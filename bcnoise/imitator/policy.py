@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bcnoise.core.column_names import names_of_observations
 from bcnoise.core.episodes import Episode, plain_task
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json, write_file
@@ -17,6 +18,8 @@ from bcnoise.core.notices import warn
 from bcnoise.core.objects import short_name
 from bcnoise.core.policy import Act
 from bcnoise.core.spaces import Array, Images, Spaces
+from bcnoise.imitator.admission import FAR, Admission
+from bcnoise.imitator.drivers import by_keys
 from bcnoise.imitator.encoders.base import Encoder
 from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.familiarity import Familiarity
@@ -26,6 +29,8 @@ from bcnoise.imitator.own_code import blaming_head
 from bcnoise.imitator.planning import Planning
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.imitator.shapes import NetworkShape, stacked
+from bcnoise.imitator.smoothing import Smoothing
+from bcnoise.imitator.watching import Watched
 from bcnoise.imitator.windows import Window
 
 
@@ -45,6 +50,7 @@ class Imitator(Planning):
     origin: Json = field(default_factory=dict)  # how it was made, which has no effect on its actions
     known_as: str | None = None  # the fingerprint under which stored work knows it, if that is not its own
     task: str | None = None  # that it is told, if its window has several
+    familiarity: Familiarity | None = None  # with its recordings, which has no effect on its actions either
 
     def __post_init__(self) -> None:
         for scaling, size in zip((self.inputs, self.outputs), self.window.sizes(self.spaces), strict=True):
@@ -58,13 +64,16 @@ class Imitator(Planning):
         anchors = self.window.anchors
         if anchors and (len(anchors) != self.spaces.action_size or max(anchors) >= self.spaces.observation_size):
             raise ValueError("the actions are offsets from columns that it does not have")
+        smoothing = self.window.smoothing or Smoothing()
+        if len(smoothing.steps) not in (0, self.spaces.action_size):
+            raise ValueError("its limits are not for its actions")
         followed = [angle.follows for angle in self.window.acted.angles if angle.follows is not None]
-        used = ([*self.window.observed.columns, *followed], self.window.acted.columns)
+        used = ([*self.window.observed.columns, *followed, *smoothing.joints], self.window.acted.columns)
         if any(max(columns, default=-1) >= size for columns, size in zip(used, self.spaces.sizes, strict=True)):
-            raise ValueError("an angle or a quaternion is in columns that it does not have")
+            raise ValueError("an angle, a quaternion or a joint is in columns that it does not have")
 
     def __repr__(self) -> str:
-        settings = self.window.model_dump(exclude_defaults=True)
+        settings = self.window.model_dump(exclude_defaults=True, exclude={"smoothing"})
         window = "".join(f", {name}={value}" for name, value in settings.items())
         return f"Imitator({self.encoder!r}, {self.head.name}{window})"
 
@@ -136,6 +145,31 @@ class Imitator(Planning):
         window = Window.model_validate(self.window.to_json() | {"execute": count})
         return self if window == self.window else replace(self, window=window, known_as=None)
 
+    def unsmoothed(self) -> Self:
+        """Return the policy that runs the same plans as they are."""
+        return replace(self, window=self.window.replace(smoothing=None), spaces=self.planned_in)
+
+    @property
+    def planned_in(self) -> Spaces:
+        """Return its spaces with the box that its plans are clipped to."""
+        return (self.window.smoothing or Smoothing()).planned_in(self.spaces)
+
+    def confined_to(self, spaces: Spaces) -> Self:
+        """Return the policy that plans within this narrower box.
+
+        If an episode starts with a joint a little outside it, the actions lead there at their usual pace.
+        """
+        smoothing = self.window.smoothing
+        if smoothing is None or not smoothing.joints:
+            return self.with_spaces(spaces)
+        first = self._first_check()
+        joints = list(smoothing.joints)
+        low = np.minimum(spaces.low, (first.low - FAR * first.widths)[joints])
+        high = np.maximum(spaces.high, (first.high + FAR * first.widths)[joints])
+        goals = tuple(spaces.low.tolist()), tuple(spaces.high.tolist())
+        window = self.window.replace(smoothing=smoothing.replace(goals=goals))
+        return replace(self, window=window, spaces=spaces.with_box(self.spaces.clip(low), self.spaces.clip(high)))
+
     @property
     def parameters(self) -> int:
         return self.encoder.parameters
@@ -182,20 +216,64 @@ class Imitator(Planning):
         return np.asarray(np.isinf(self.inputs.scale[: self.spaces.observation_size]))
 
     @cached_property
-    def _familiarity(self) -> Familiarity | None:
-        if self.trained_range is None or self.origin.get("expert") or not self.origin.get("train"):
-            return None
+    def observation_names(self) -> list[str]:
+        """Name the columns that it reads, in their order."""
+        spaces = self.spaces
+        names = names_of_observations(spaces.recorded, self.origin.get("observation_columns"))
+        return [names[at] for at in spaces.columns] if spaces.whole else names
+
+    @property
+    def action_names(self) -> list[str] | None:
+        """Name its actions in their order, if its recordings did."""
+        return self.origin.get("action_names")
+
+    @property
+    def fps(self) -> float | None:
+        """Return the steps in a second of its recordings, if they said so."""
+        return self.origin.get("fps")
+
+    @property
+    def cameras(self) -> dict[str, Json]:
+        """Give the shape that each camera's frames are resized to, and their order of colours if that is known."""
+        return {part.name: {"shape": part.shape, "colours": self.origin.get("colours")} for part in self.spaces.images}
+
+    @cached_property
+    def admission(self) -> Admission | None:
+        """Return the check of an episode's first observation, if it has learnt from recordings."""
+        is_from_recordings = self.origin.get("train") and not self.origin.get("expert")
+        return self._first_check() if is_from_recordings and self.trained_range is not None else None
+
+    def _first_check(self) -> Admission:
+        assert self.trained_range is not None
         limited = ~self.ignored
         limited[self.window.observed.columns] = False
-        return Familiarity(self.trained_range, limited, self.spaces, self.origin)
+        seen = np.vstack([*self.trained_range, *([self.familiarity.vectors] if self.familiarity else [])])
+        low = seen.min(axis=0)
+        high = seen.max(axis=0)
+        return Admission(self.observation_names, list(self.cameras), low, high, limited, self.familiarity)
 
-    def why_unfamiliar(self, vectors: Array) -> str | None:
-        return self._familiarity.why_far(vectors) if self._familiarity else None
+    def episode(self, seed: int | None = None, *, task: str | None = None, check: bool = True) -> Watched:
+        return Watched(self, self.begin_one(seed, task), self.admission, check)
+
+    def checked(self, observations: Any) -> tuple[Array, dict[str, Array]]:
+        has_names = self.spaces.recorded.keyed or self.spaces.images or self.origin.get("observation_columns")
+        if has_names and isinstance(observations, Mapping):
+            observations = by_keys(observations, self.spaces, self.observation_names)
+        return super().checked(observations)
 
     def notice(self, vectors: Array) -> None:
-        if self._familiarity and not self._familiarity.has_warned and (reason := self.why_unfamiliar(vectors)):
-            self._familiarity.has_warned = True
+        if self.admission is None or self._noticed:
+            return
+        rows = np.atleast_2d(vectors)
+        for row in rows[self.admission.faults(rows).any(axis=1)][:1]:
+            self._noticed.append(row)
+            reason = self.admission.why_refused(row, [])
             warn(f"{reason} The action is a guess, and policy.episode() would refuse to start there.")
+
+    @cached_property
+    def _noticed(self) -> list[Array]:
+        """Hold the observation that it has warned of, since it warns only once."""
+        return []
 
     def outside_training(self, observations: Any) -> Array:
         """Say for each column of an observation or a batch whether it lies outside the range that was trained on.

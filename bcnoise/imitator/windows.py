@@ -12,6 +12,7 @@ from bcnoise.core.episodes import plain_task
 from bcnoise.core.errors import InputError
 from bcnoise.core.records import Record
 from bcnoise.core.spaces import Array, Spaces
+from bcnoise.imitator.smoothing import Smoothing
 
 
 class Window(Record):
@@ -25,6 +26,7 @@ class Window(Record):
     observed: Circles = Circles()  # among the columns that it reads
     acted: Circles = Circles()  # among the actions
     tasks: tuple[str, ...] = ()  # if it is told which of several it is doing
+    smoothing: Smoothing | None = None  # if its plans are not run as they are
 
     @model_validator(mode="after")
     def _executes_what_it_predicts(self) -> Self:

@@ -159,7 +159,7 @@ class TrainingData:
         if start.trained_range is not None:
             self._observed_range.add(np.array(start.trained_range))
         self._beyond_float32 |= np.array(start.origin.get("float64_columns") or False)
-        self._earlier_box = start.spaces.low, start.spaces.high
+        self._earlier_box = start.planned_in.low, start.planned_in.high
 
     def loads(self, draws: float = math.inf) -> int:
         """Count the parts that are loaded, one after another, in a fit that draws so many rows.

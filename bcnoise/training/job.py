@@ -1,7 +1,7 @@
 """A job is what one fit trains. It makes the torch module, and the policy that the module's weights become."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from lightning.pytorch import Callback
@@ -41,9 +41,10 @@ class Job:
             raise RunError("Training diverged: the weights are not finite. Lower --lr.")
         blueprint = self.blueprint
         encoder = blueprint.encoder.of_module(module, blueprint)
-        spaces = data.confined_spaces() if self.confined else data.spaces
         origin = data.facts.to_json()
-        return Imitator(encoder, data.inputs, data.outputs, spaces, blueprint.window, blueprint.head, origin)
+        policy = Imitator(encoder, data.inputs, data.outputs, data.spaces, blueprint.window, blueprint.head, origin)
+        policy = replace(policy, familiarity=blueprint.familiarity)
+        return policy.confined_to(data.confined_spaces()) if self.confined else policy
 
 
 def check_callbacks(callbacks: Sequence[object]) -> None:

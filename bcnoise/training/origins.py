@@ -76,7 +76,11 @@ def origin_of(
         manifest = lessons.view.dataset.manifest
         tasks = list(imitator.window.tasks or lessons.view.task_counts)
         origin = origin.replace(
-            findings=lessons.findings, action_names=manifest.action_names, fps=manifest.fps, tasks=tasks
+            findings=lessons.findings,
+            action_names=manifest.action_names,
+            fps=manifest.fps,
+            tasks=tasks,
+            colours=manifest.colours,
         )
     start = sources.blueprint.start
     return origin if start is None else _with_its_past(origin, Origin.model_validate(start.origin))

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bcnoise.config.conflicts import changes_nothing, without_overruled_success
-from bcnoise.config.recipes import JOINTS, recipe_for
+from bcnoise.config.recipes import recipe_for
 from bcnoise.config.settings import DEFAULT_EPISODES, OF_THE_EXPERT, TrainSettings
 from bcnoise.config.trust import check_confirmed
 from bcnoise.config.validation import validate
 from bcnoise.core.column_names import key_of_each_value
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json, check_writable
+from bcnoise.core.lerobot import JOINTS
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import tell, warn, warn_of_all
 from bcnoise.core.records import ExpertRecord
@@ -42,6 +43,7 @@ from bcnoise.training.limits import limits_for
 from bcnoise.training.methods import check_all_are_used, method_for
 from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.queries import Oracle, oracle_for
+from bcnoise.training.safeguards import with_safeguards
 from bcnoise.training.starting import as_its_start, policy_to_start_from, starting_from
 
 
@@ -123,6 +125,8 @@ def open_sources(given: TrainSettings) -> Sources:
     if start:
         view = sources.lessons.view if sources.lessons else None
         sources = replace(sources, blueprint=starting_from(start, sources.blueprint, view))
+    if sources.lessons and sources.expert_record is None:
+        sources = replace(sources, blueprint=with_safeguards(sources.blueprint, sources.lessons))
     device_for(given.accelerator)
     sources.oracle()
     if given.guard is not None and sources.expert is None:

@@ -55,7 +55,7 @@ def starting_from(start: Imitator, blueprint: Blueprint, view: View | None) -> B
         raise InputError(f"{init} does not fit this run's episodes: it has {difference or 'other images'}.")
     if view and (lack := _what_it_lacks(start, blueprint, view)):
         raise InputError(f"--init cannot go on from {init}: {lack}. Train anew on all of the recordings.")
-    window = start.window.replace(execute=blueprint.window.execute)
+    window = start.window.replace(execute=blueprint.window.execute, smoothing=None)
     spaces = start.spaces.with_box(blueprint.spaces.low, blueprint.spaces.high)
     return replace(blueprint, spaces=spaces, window=window, parked=(), start=start)
 

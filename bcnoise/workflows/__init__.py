@@ -69,6 +69,6 @@ COMMANDS = {
     "data info": Command(
         "Summarise and audit a dataset, and rank its episodes.", settings.DatasetInfoSettings, "data:describe_data"
     ),
-    "export": Command("Write an imitator for ONNX, Stable-Baselines3 or C.", settings.ExportSettings, "export:export"),
+    "export": Command("Write an imitator for ONNX, SB3, C or LeRobot.", settings.ExportSettings, "export:export"),
     "theory": Command("Draw the paper's worked examples.", settings.TheorySettings, "theory:theory"),
 }

@@ -27,22 +27,23 @@ def export(settings: ExportSettings) -> PolicyExport:
     candidate = candidate.for_task(settings.task)
     if candidate.imitator is None:
         raise InputError(f"{settings.run} is not a run or a policy file of bcnoise's, so it cannot be exported.")
-    candidate.imitator.window.marks(candidate.imitator.task)  # an export does one task, which must be named
     target = chosen_from(TARGETS, "format", settings.format)
+    if target.suffix:  # a single file does one task, which must be named
+        candidate.imitator.window.marks(candidate.imitator.task)
     out = settings.out
     file = out if out is not None and out.suffix.lower() == target.suffix and not out.is_dir() else None
-    name = file.name if file else f"policy{target.suffix}"
+    name = file.name if file else f"policy{target.suffix or ''}"
 
     episodes = made_up_episodes(candidate.imitator)
     converted = target.convert(Source(candidate.imitator, name, episodes, partial(_environment, candidate, settings)))
     comparison = Comparison(converted.policy, episodes)
     comparison.check_float32_suffices()
-    difference = None if converted.actions is None else comparison.check(converted.actions, converted.cause)
+    difference = None if converted.actions is None else comparison.check_export(converted.actions, converted.cause)
 
     folder = file.parent if file else new_folder(out, "checkpoints", f"{settings.format}-{candidate.name}")
     folder.mkdir(parents=True, exist_ok=True)
     # The first file names the stage, since p.c and p.C have the same header.
-    with staged(folder, next(iter(converted.files)), last=name) as stage:
+    with staged(folder, next(iter(converted.files)), last=list(converted.files)[-1]) as stage:
         for one, content in converted.files.items():
             write_file(stage / one, content)
     running = converted.running
@@ -51,7 +52,7 @@ def export(settings: ExportSettings) -> PolicyExport:
         observations=0 if converted.actions is None else len(converted.actions),
         max_difference=difference,
         policy=footprint(running, microseconds(running, episodes)) if running else None,
-        path=str(folder / name),
+        path=str(folder / name if target.suffix else folder),
     )
 
 

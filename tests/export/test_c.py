@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from arms import reaches
 from invocations import CART
 from made_up_policies import lopsided_policy, with_a_window
 from numpy.testing import assert_allclose
@@ -167,3 +168,15 @@ def test_a_policy_that_samples_is_refused():
     run = bcnoise.train(**CART | {"steps": 1}, head="flow")
     with pytest.raises(bcnoise.InputError, match="the head flow"):
         bcnoise.export(run["path"], format="c")
+
+
+@needs("cc")
+@pytest.mark.parametrize("flags", [{}, {"chunk": 4, "history": 2}])
+def test_c_refuses_a_start_in_other_units_and_then_acts_as_python_does(recorded, flags):
+    recorded(reaches())
+    run = bcnoise.train(data="d", steps=30, snapshots=0, **flags)
+    bcnoise.export(run, format="c", out="p.c")
+    good = reaches(seed=1)[0]["observation.state"][:9]
+    statuses, actions = in_c([100 * good[0], *good, 100 * good[0]])
+    assert (statuses[0], statuses[-1]) == (3, 1) and 3 not in statuses[1:]
+    assert_allclose(actions[1:-1], list(map(bcnoise.load_policy(run["path"]).episode(), good)), atol=1e-4)

@@ -63,3 +63,27 @@ def end_of(act, state, steps=150):
     for _ in range(steps):
         state = act(state)
     return state
+
+
+def view_of(joints, camera=0, side=24):
+    """A lit table under a blue wall, or for the second camera a green one, with a red mark that follows the joints."""
+    frame = np.zeros((side, side, 3), np.uint8)
+    frame[:] = [(200, 150, 60), (90, 90, 90)][camera]
+    frame[: side // 3] = [(20, 40, 160), (20, 200, 40)][camera]
+    frame[:, : side // 4] //= 3
+    row, column = np.clip((np.asarray(joints[:2]) + 60) / 130 * side, 0, side - 3).astype(int)
+    frame[row : row + 3, column : column + 3] = (255, 0, 0)
+    return frame
+
+
+def filmed(episodes, cameras=("front", "wrist")):
+    """Give episodes in the form that `train` takes, with LeRobot's keys."""
+    data = []
+    for episode in episodes:
+        joints = episode["observation.state"].astype(np.float32)
+        seen = {"observation.state": joints}
+        for camera, name in enumerate(cameras):
+            seen[f"observation.images.{name}"] = np.array([view_of(one, camera) for one in joints])
+        task = {"task": episode["task"]} if "task" in episode else {}
+        data.append({"observations": seen, "actions": episode["action"].astype(np.float32), **task})
+    return data

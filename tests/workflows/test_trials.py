@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from arms import reaches, write_lerobot
 from pytest import approx
 
 import bcnoise
@@ -174,3 +175,23 @@ def test_lerobots_tasks_are_kept_apart():
     Path("act.json").write_text(json.dumps({"per_task": tasks}))
     found = bcnoise.trials("act.json")["tasks"]
     assert [(one["task"], one["policies"][0]["successes"]) for one in found] == [("libero 0", 10), ("libero 1", 0)]
+
+
+def rollouts(name, successes, **more):
+    """Write a LeRobot dataset whose successes are flagged at one step in mid-episode."""
+    flags = [{"next.success": (np.arange(40) == 20) & bool(success)} for success in successes]
+    episodes = [one | own for one, own in zip(reaches(len(successes)), flags, strict=True)]
+    return write_lerobot(name, [one | {key: x[at] for key, x in more.items()} for at, one in enumerate(episodes)])
+
+
+def test_the_episodes_that_lerobot_has_recorded_are_trials_and_a_takeover_is_a_failure():
+    takeovers = [np.arange(40) == step for step in (-1, 5, -1, -1)]
+    folders = rollouts("alone", [1, 1, 0, 1]), rollouts("helped", [1, 1, 0, 1], intervention=takeovers)
+    counts = {one["name"]: (one["successes"], one["trials"]) for one in bcnoise.trials(*folders)["policies"]}
+    assert counts == {"alone": (3, 4), "helped": (2, 4)}
+
+
+def test_a_recording_without_outcomes_says_how_to_give_them(cli):
+    outcome = cli("trials", write_lerobot("rollout_first", reaches(3)))
+    assert outcome.status == 2 and "has 3 episodes, and no column next.success" in outcome.err
+    assert "trial, policy and success" in outcome.err and "holds neither" in cli("trials rollout_first/meta").err

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bcnoise.config.recipes import JOINTS
+from bcnoise.core.lerobot import JOINTS
 from bcnoise.datasets.audit.view import Fault, View, listed, step_energy, variance_within
 
 _RUNS_TRIED = 3

@@ -12,6 +12,7 @@ from bcnoise.config.settings import ImportSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, reading, require
 from bcnoise.core.images import Pixels
+from bcnoise.core.lerobot import named_by_a_simulator
 from bcnoise.core.notices import warn
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.importers.chosen_keys import ChosenKeys
@@ -28,11 +29,6 @@ _EPISODE = "episode_index"
 _STEP = "frame_index"
 _TIME = "timestamp"
 _FURTHER_FIELDS = {"rewards": "next.reward", "success": "next.success"}
-_IN_A_SIMULATOR = {
-    "observation.state": "agent_pos",
-    "observation.environment_state": "environment_state",
-    "observation.image": "pixels",
-}
 
 
 def find_lerobot(folder: Path) -> Path | None:
@@ -69,14 +65,14 @@ def read_lerobot(folder: Path, settings: ImportSettings) -> Recordings:
 
     def episodes() -> Iterator[Episode]:
         with reading(folder, "a LeRobot dataset"):
-            for path, index, table in _listed_episodes(meta, files, list(dict.fromkeys(columns))):
+            for path, index, table in listed_episodes(meta, files, list(dict.fromkeys(columns))):
                 own_clips = {key: clips[key][index] for key in videos}
                 yield _episode(f"{path}, episode {index}", meta, table, own_clips, chosen, further, tasks)
 
     fields = {role: [name] for role, name in further.items()}
     ends = f"{_EPISODE} of LeRobot {meta.version}, at {meta.fps:g} steps a second"
     recordings = chosen.recordings(episodes(), len(meta.lengths), meta.keys, ends, fields, [_EPISODE, *bookkeeping])
-    return replace(recordings, fps=meta.fps)
+    return replace(recordings, fps=meta.fps, colours="RGB" if chosen.images else None)
 
 
 def _named_as_in_the_environment(keys: Sequence[Key], settings: ImportSettings) -> list[Key]:
@@ -86,7 +82,7 @@ def _named_as_in_the_environment(keys: Sequence[Key], settings: ImportSettings) 
     own_names = open_environment(settings.env, settings.env_kwargs).spaces.names
     named = []
     for key in keys:
-        original = _IN_A_SIMULATOR.get(key.name) or key.name.replace("observation.images.", "pixels.")
+        original = named_by_a_simulator(key.name)
         is_meant = original in own_names and key.name not in own_names
         named.append(replace(key, renamed=tuple(original.split("."))) if is_meant else key)
     return named
@@ -105,7 +101,7 @@ def _downloaded(folder: Path, paths: Sequence[Path], what: str, advice: str) -> 
     return paths
 
 
-def _listed_episodes(
+def listed_episodes(
     meta: Metadata, files: Sequence[Path], columns: Sequence[str]
 ) -> Iterator[tuple[Path, int, Mapping[str, Any]]]:
     """Yield each episode's file, number and rows, checked against the dataset's list."""

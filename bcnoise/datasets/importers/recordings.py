@@ -45,6 +45,7 @@ class Recordings:
     observation_names: list[str] | None = None  # one for each number
     action_names: list[str] | None = None
     fps: float | None = None
+    colours: str | None = None
 
     @property
     def observation_columns(self) -> list[str] | None:

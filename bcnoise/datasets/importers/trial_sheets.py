@@ -1,17 +1,19 @@
-"""Trials that were run elsewhere are read from a sheet kept by hand, or from LeRobot's eval_info.json."""
+"""Trials that were run elsewhere are read from a sheet kept by hand, or from what LeRobot has written."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 from bcnoise.config.settings import TrialsSettings
-from bcnoise.core.errors import InputError, reading
-from bcnoise.core.files import MAX_JSON_BYTES, Json
+from bcnoise.core.errors import InputError
+from bcnoise.core.files import MAX_JSON_BYTES
 from bcnoise.core.notices import warn
-from bcnoise.datasets.importers.source_files import Row, header_candidates, load_json, reading_sheet
+from bcnoise.datasets.importers.lerobot_trials import EVALUATION, policy_named_by, read_lerobot_trials
+from bcnoise.datasets.importers.source_files import Row, header_candidates, reading_sheet
+from bcnoise.datasets.trial import Trial
 
 _COLUMNS = {
     "policy": ("policy", "policy name"),
@@ -25,42 +27,17 @@ _WORDS = dict.fromkeys(("yes", "y", "true", "t", "success", "pass", "✓", "✔"
 _WORDS |= dict.fromkeys(("no", "n", "false", "f", "failure", "fail", "✗", "✘"), 0.0)
 
 
-@dataclass(frozen=True)
-class Trial:
-    """A trial is one attempt of one policy at a task."""
-
-    policy: str
-    score: float  # 1 or 0 for a success or a failure
-    pair: str | None  # trials with the same one had the same start
-    where: str
-    session: str = ""  # with which the trials' numbers may start over
-    task: str = ""
-
-    @property
-    def series(self) -> tuple[str, str, str]:
-        """This is equal for the trials that one run of numbers counts."""
-        return self.policy.casefold(), self.task.casefold(), self.session.casefold()
-
-    @property
-    def place(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-        """This is equal for the trials of a pair. It sorts by task, session and number, with 2 before 10."""
-        return self.task.casefold(), _in_natural_order(self.session), _in_natural_order(self.pair or "")
-
-
-def _in_natural_order(name: str) -> tuple[str, ...]:
-    return tuple(piece.zfill(20) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name.casefold()))
-
-
 def read_trials(settings: TrialsSettings) -> list[Trial]:
     """Read the trials of all of the files. A file that is named twice is read once."""
-    paths = list({path.resolve(): path for path in settings.files}.values())
+    named = [path / EVALUATION if (path / EVALUATION).is_file() else path for path in settings.files]
+    paths = list({path.resolve(): path for path in named}.values())
     trials = []
     sheets: dict[tuple[Trial, ...], Path] = {}
     for path in paths:
-        if path.suffix.lower() == ".json":
-            name = _lerobot_name(path)
-            namesakes = [one for one in paths if _lerobot_name(one).casefold() == name.casefold()]
-            trials += _read_lerobot(path, str(path) if len(namesakes) > 1 else name)
+        if path.suffix.lower() == ".json" or path.is_dir():
+            name = policy_named_by(path)
+            namesakes = [one for one in paths if policy_named_by(one).casefold() == name.casefold()]
+            trials += read_lerobot_trials(path, str(path) if len(namesakes) > 1 else name, settings.success_column)
             continue
         rows = _read_sheet(path, settings)
         content = tuple(replace(trial, where="") for trial in rows)
@@ -198,33 +175,3 @@ def _score(cell: str, measure: str, line: int) -> float:
             return value
     allowed = "yes or no, true or false, or 1 or 0" if measure == "success" else "a number from 0 to 1"
     raise ValueError(f"line {line}, column {measure} has {cell[:40]!r}, and should have {allowed}")
-
-
-def _lerobot_name(path: Path) -> str:
-    """The policy is named by the file, or by its folder where the file has LeRobot's own name."""
-    return path.resolve().parent.name if path.stem == "eval_info" else path.stem
-
-
-def _read_lerobot(path: Path, name: str) -> list[Trial]:
-    with reading(path, "LeRobot's eval_info.json"):
-        record = load_json(path)
-        if "per_episode" in record:
-            outcomes = [(one["success"], one.get("seed"), "") for one in record["per_episode"]]
-        elif "per_task" in record:
-            outcomes = [
-                (flag, None, _lerobot_task(task, at) if len(record["per_task"]) > 1 else "")
-                for at, task in enumerate(record["per_task"])
-                for flag in task["metrics"]["successes"]
-            ]
-        else:
-            raise ValueError("it has neither per_episode nor per_task")
-        if not all(flag in (True, False) for flag, _, _ in outcomes):
-            raise ValueError("a success is not true or false")
-    return [
-        Trial(name, float(flag), None if seed is None else str(seed), f"{path}, episode {at}", task=task)
-        for at, (flag, seed, task) in enumerate(outcomes)
-    ]
-
-
-def _lerobot_task(task: Json, position: int) -> str:
-    return f"{task.get('task_group', 'task')} {task.get('task_id', position)}"

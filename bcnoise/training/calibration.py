@@ -1,0 +1,168 @@
+"""A sample of the recordings is drawn, and each recording is held against the sample of the others.
+
+A new episode like them is as likely as any one of them to stray farthest. So if its threshold is the k-th smallest of
+n recordings' largest distances, it passes that with a chance of at most 1 − k / (n + 1). The scales of the columns are
+taken as given, although they come from the same recordings.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bcnoise.core.images import channels_last, resized
+from bcnoise.core.spaces import Array
+from bcnoise.datasets.audit.view import View
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.familiarity import Familiarity, Metric, squared_distances, thumbnails
+from bcnoise.training.lessons import Lessons
+
+ONE_ALARM_IN = 20  # good episodes
+_ROWS = 2048  # in the sample
+_MOST_RECORDINGS = 256
+_STEPS_AT_ONCE = 256
+_STRETCHES = 20  # that a single recording is cut into
+_LEAST_DISTANCE = 0.01  # where the recordings repeat each other, so that rounding raises no alarm
+_LEAST_CONTRAST = 2  # levels of 255, below which a camera's changes are its noise
+
+
+class _Seen(NamedTuple):
+    """These are some steps' vectors, with their thumbnails for each camera."""
+
+    vectors: Array
+    small: list[Array]
+
+    def at(self, rows: Array | slice) -> "_Seen":
+        return _Seen(self.vectors[rows], [own[rows] for own in self.small])
+
+
+def familiarity_with(blueprint: Blueprint, lessons: Lessons) -> Familiarity | None:
+    """Return None if the recordings are too short to be held against each other."""
+    recordings = _recordings(lessons.view)
+    if len(recordings) < 2:
+        return None
+    drawn = [_drawn_from(recording, blueprint, _ROWS // len(recordings)) for recording in recordings]
+    owners = np.concatenate([np.full(len(own.vectors), number) for number, own in enumerate(drawn)])
+    is_later = np.append(False, owners[1:] == owners[:-1])
+    order = np.argsort(is_later, kind="stable")
+    owners = owners[order]
+    sample = _joined(drawn).at(order)
+    metric = _metric(sample, blueprint)
+
+    points = metric.points(*sample)
+    farthest = []
+    whole = [number for number, own in enumerate(recordings) if not own.notes[own.positions[0]].has_interventions]
+    for number in whole or range(len(recordings)):  # a correction is too short to stand for an episode
+        recording = recordings[number]
+        others = points[owners != number]
+        squares = (squared_distances(metric.points(*seen), others) for seen in _steps(recording, blueprint))
+        farthest.append(math.sqrt(max(own.min(axis=1).max() for own in squares)))
+    count = len(recordings)
+    passing = max((len(farthest) + 1) // ONE_ALARM_IN, 1)  # of the recordings and a new one together
+
+    def reach(own: Array) -> float:
+        """Return the longest distance from a start to the nearest row that another recording has."""
+        squares = squared_distances(own[:count], own)
+        squares[owners[:count, None] == owners] = np.inf
+        return max(math.sqrt(squares.min(axis=1).max()), _LEAST_DISTANCE)
+
+    familiarity = Familiarity(
+        metric,
+        sample.vectors,
+        [own.round().astype(np.uint8) for own in sample.small],
+        starts=count,
+        threshold=max(sorted(farthest)[-passing], _LEAST_DISTANCE),
+        false_alarms=passing / (len(farthest) + 1) if whole and len(lessons.view.positions) > 1 else 1.0,
+        camera_reaches=[reach(metric.of_thumbnails(at, own)) for at, own in enumerate(sample.small)],
+    )
+    return _with_its_past(familiarity, blueprint, lessons.view)
+
+
+def _recordings(view: View) -> list[View]:
+    """Split the view into its recordings, or into as many as are needed. A single one is cut into stretches."""
+    groups = [list(own) for _, own in itertools.groupby(view.pieces, lambda piece: piece.position)]
+    if len(groups) == 1:
+        length = math.ceil(view.steps / _STRETCHES)
+        groups = [
+            [piece._replace(start=start, stop=min(start + length, piece.stop))]
+            for piece in view.pieces
+            for start in range(piece.start, piece.stop, length)
+        ]
+    chosen = np.unique(np.linspace(0, len(groups) - 1, _MOST_RECORDINGS).round().astype(int))
+    return [replace(view, pieces=groups[at]) for at in chosen]
+
+
+def _seen_in(recording: View, at: int, steps: Array, blueprint: Blueprint) -> _Seen:
+    spaces = blueprint.spaces
+    episode = recording[at]
+    vectors = episode.observations[steps]
+    frames = (channels_last(resized(episode.images[part.name][steps], part.shape)) for part in spaces.images)
+    return _Seen(vectors[:, list(spaces.columns)] if spaces.whole else vectors, list(map(thumbnails, frames)))
+
+
+def _steps(recording: View, blueprint: Blueprint) -> Iterator[_Seen]:
+    for at, piece in enumerate(recording.pieces):
+        steps = np.arange(piece.stop - piece.start)
+        for start in range(0, len(steps), _STEPS_AT_ONCE):
+            yield _seen_in(recording, at, steps[start : start + _STEPS_AT_ONCE], blueprint)
+
+
+def _drawn_from(recording: View, blueprint: Blueprint, count: int) -> _Seen:
+    """Take evenly spread steps, from the first to the last. Their thumbnails are rounded, as they are stored."""
+    chosen = np.unique(np.linspace(0, recording.steps - 1, count).round().astype(int))
+    edges = np.cumsum([0, *(piece.stop - piece.start for piece in recording.pieces)])
+    within = [chosen[(start <= chosen) & (chosen < stop)] - start for start, stop in itertools.pairwise(edges)]
+    seen = _joined([_seen_in(recording, at, steps, blueprint) for at, steps in enumerate(within) if len(steps)])
+    return seen._replace(small=[own.round() for own in seen.small])
+
+
+def _joined(pieces: Sequence[_Seen]) -> _Seen:
+    small = [np.concatenate(own) for own in zip(*(piece.small for piece in pieces), strict=True)]
+    return _Seen(np.concatenate([piece.vectors for piece in pieces]), small)
+
+
+def _metric(sample: _Seen, blueprint: Blueprint) -> Metric:
+    """Give each column the same say, and each camera as much as all of the columns together."""
+    start = blueprint.start
+    if start and start.familiarity:
+        return start.familiarity.metric
+    circles = blueprint.window.observed
+    size = blueprint.spaces.observation_size
+    periods = np.zeros(size)
+    periods[[angle.column for angle in circles.angles]] = [angle.period for angle in circles.angles]
+    unsigned = np.isin(np.arange(size), circles.columns) & (periods == 0)
+    values = circles.straightened(sample.vectors.astype(float))
+    values = np.where(unsigned, np.abs(values), values)
+    spreads = values.std(axis=0)
+    steers = (np.ptp(values, axis=0) > 0) & ~np.isin(np.arange(size), blueprint.parked)
+    if start:
+        steers &= ~start.ignored
+    weights = np.divide(1, spreads * math.sqrt(steers.sum()), out=np.zeros(size), where=steers)
+    contrasts = [np.maximum(own.var(axis=0, dtype=float), _LEAST_CONTRAST**2).sum() for own in sample.small]
+    return Metric(values.mean(axis=0), weights, periods, unsigned, 1 / np.sqrt(contrasts))
+
+
+def _with_its_past(own: Familiarity, blueprint: Blueprint, view: View) -> Familiarity:
+    """Add the sample of the policy that it starts from, unless these recordings include that policy's."""
+    start = blueprint.start
+    if start is None or start.familiarity is None:
+        return own
+    past = start.familiarity
+    episodes = (view.dataset[position] for position in range(len(view.notes)))
+    if set(start.origin["trained_on"]) <= {digest for one in episodes for digest in (one.identity, one.content_digest)}:
+        return own
+    ours = _Seen(own.vectors, own.small)
+    theirs = _Seen(past.vectors, past.small)
+    starts = [ours.at(slice(own.starts)), theirs.at(slice(past.starts))]
+    sample = _joined([*starts, ours.at(slice(own.starts, None)), theirs.at(slice(past.starts, None))])
+    return Familiarity(
+        own.metric,
+        *sample,
+        starts=own.starts + past.starts,
+        threshold=max(own.threshold, past.threshold),
+        false_alarms=max(own.false_alarms, past.false_alarms),
+        camera_reaches=np.maximum(own.camera_reaches, past.camera_reaches).tolist(),
+    )

@@ -108,20 +108,21 @@ def test_the_way_from_a_controller_to_c_runs(cli):
     assert (int(status), float(torque)) == (0, pytest.approx(-1, abs=0.3))  # the controller gives -2 × 0.5
 
 
-def test_the_way_from_a_lerobot_folder_to_a_trial_sheet_runs(cli):
+def test_the_way_from_a_lerobot_folder_to_a_command_for_the_arm_runs(cli):
     """Each of six joints is sent 2 further than it is."""
     page, joints = ROOT / "docs/recordings.md", np.random.default_rng(0).uniform(-80, 80, (50, 8, 6))
     episodes = [{"observation.state": states, "action": states + 2} for states in joints]
-    write_lerobot("my-robot", episodes[:45], list("abcdef"))
-    write_lerobot("my-corrections", [one | {"intervention": np.ones(8, bool)} for one in episodes[45:]], list("abcdef"))
-    Path("trials.csv").write_text(*blocks(page, "csv"))
+    names = [f"{joint}.pos" for joint in ("pan", "lift", "elbow", "wrist", "roll", "grip")]
+    write_lerobot("my-robot", episodes[:45], names)
+    write_lerobot("my-corrections", [one | {"intervention": np.ones(8, bool)} for one in episodes[45:]], names)
 
-    for line in "".join(blocks(page, "sh")[:6]).splitlines():
+    for line in "".join(blocks(page, "sh")[:5]).splitlines():
         outcome = cli("", *shlex.split(line)[1:])
         assert outcome.status == 0, outcome.err
     assert "robot-chunks" in outcome.out
-    exec(*blocks(page, "python"), names := {})
-    assert names["action"] == pytest.approx([2, -48, 52, 72, 2, 12], abs=0.5)
+    exec(*blocks(ROOT / "docs/safeguards.md", "python"), names := {})
+    assert names["command"] == approx({name: value + 2 for name, value in names["joints"].items()}, abs=0.5)
+    assert not names["is_lost"]
 
 
 def test_the_manuals_page_runs(cli):

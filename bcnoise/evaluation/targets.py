@@ -23,6 +23,7 @@ Groups = Sequence[Sequence[Episode]]  # the imitator's episodes of a test, and f
 _LIKELY = 0.8  # the confidence with which a test is given up, which costs only time if it is wrong
 _MOST_RETRIED = 4
 _SCORED_AT_ONCE = 16
+_PATIENCE = 4  # times as many episodes, for a policy whose score more training could hardly raise
 
 
 def shares_of(test: int) -> int:
@@ -34,7 +35,7 @@ def shares_of(test: int) -> int:
 def most_test_episodes(level: float, is_a_rate: bool) -> int:
     """Return the most episodes that a test takes: several times the fewest that a flawless imitator would need."""
     fewest = episodes_to_pass(min(level, 0.999 if is_a_rate else 0.99), 1, DELTA / shares_of(1)) or 0
-    return 8 * max(fewest, gate.FEWEST_TO_PASS) if is_a_rate else max(3 * fewest, 128)
+    return 8 * max(fewest, gate.FEWEST_TO_PASS) if is_a_rate else _PATIENCE * max(3 * fewest, 128)
 
 
 @dataclass(frozen=True)
@@ -156,10 +157,19 @@ class ScoreTarget(Target):
     def deciding_count(self, groups: Groups, delta: float, least: int = 0) -> int | None:
         estimate = self.tested(groups)
         scores, floor = self._scores(groups)
-        hoped_for = scores - floor + estimate.error
-        is_hopeless = not would_show_a_mean(hoped_for, max(self.most_episodes, least), self.level - floor, delta)
-        given_up = is_hopeless and estimate.episodes >= least
-        return estimate.episodes if given_up or self.is_shown(groups, delta) else None
+
+        def would_show_within(count: int, hope: float) -> bool:
+            return estimate.episodes < count and would_show_a_mean(
+                scores - floor + hope, count, self.level - floor, delta
+            )
+
+        is_nearer_the_expert = estimate.value >= (1 + self.level) / 2
+        goes_on = (
+            estimate.episodes < least
+            or would_show_within(max(self.most_episodes // _PATIENCE, least), estimate.error)
+            or (is_nearer_the_expert and would_show_within(self.most_episodes, 0))
+        )
+        return None if goes_on and not self.is_shown(groups, delta) else estimate.episodes
 
     def is_shown(self, groups: Groups, delta: float) -> bool:
         return self.interval(groups, delta).limits[0] >= self.level

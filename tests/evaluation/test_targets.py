@@ -81,3 +81,14 @@ def test_a_hopeless_test_is_given_up_after_ten_episodes_unless_it_is_the_evaluat
     ran = [episodes([0, 1] * 40)]
     assert (target.deciding_count(ran, 0.025), target.deciding_count(ran, 0.025, least=50)) == (10, 50)
     assert [episode.start for episode in target.worst(ran)] == ["0", "2", "4", "6"]
+
+
+def test_a_policy_as_good_as_its_expert_is_tested_for_as_long_as_its_scatter_needs_and_a_worse_one_is_not():
+    """At a scatter of 0.3 and a margin of 0.05, a normal bound alone needs (1.96 × 0.3 / 0.05)² = 138 episodes."""
+    target = ScoreTarget(0.95, 0.0, np.ones(4))
+    experts = np.full(target.most_episodes, 100.0)
+    scatter = np.resize([-30, 30], len(experts))
+    assert passes_a_score(target, 100 + scatter, experts, test=1)
+    first = [episodes(own[:256]) for own in (100 + scatter, experts)]
+    assert not target.is_shown(first, 0.025) and target.deciding_count(first, 0.025) is None
+    assert target.deciding_count([episodes(97 + scatter[:256] / 10), first[1]], 1e-4) == 256

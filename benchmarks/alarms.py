@@ -2,9 +2,11 @@
 
 python -m benchmarks.alarms pusht RUN...  runs of configs/pusht.yaml
 python -m benchmarks.alarms meta-world    each fifth task, cloned with the defaults from 20 recorded successes
+    python -m benchmarks.alarms later DATA    a dataset's later episodes, for a policy from its first ones
 """
 
 import argparse
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import bcnoise
+from bcnoise.imitator.familiarity import straying_along
 from bcnoise.imitator.policy import Imitator
 from bcnoise.sim.environment import open_environment
 from bcnoise.sim.plan import EpisodePlan
@@ -23,6 +26,7 @@ from benchmarks.targets import in_a_scratch_folder, scripted_experts
 _TRIALS = 100
 _RECORDINGS = 20
 _SEED = 7
+_NEAR_MISS = 0.8  # a score from which a failure on Push-T ends much as the demonstrations do
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Trial:
     """A trial is one episode of a policy."""
 
     success: bool
+    highest_reward: float
     steps: int
     alarm: int | None  # the first step that raised it
 
@@ -38,8 +43,10 @@ def trials_of(policy: Imitator, env: str, **env_kwargs: object) -> Iterator[Tria
     assert policy.familiarity is not None
     plan = EpisodePlan(open_environment(env, env_kwargs), _SEED, _TRIALS, "reevaluation")
     for episode in episodes_of(plan.rollout(policy, "imitator")):
-        alarms = np.flatnonzero(policy.familiarity.unfamiliarity(episode.observations, []) > 1)
-        yield Trial(bool(episode.success), len(episode), int(alarms[0]) if len(alarms) else None)
+        alarms = np.flatnonzero(straying_along(policy.familiarity.distances(episode.observations, [])) > 1)
+        yield Trial(
+            bool(episode.success), episode.max_reward or 0, len(episode), int(alarms[0]) if len(alarms) else None
+        )
 
 
 def meta_world(task: str) -> list[Trial]:
@@ -55,6 +62,20 @@ def meta_world(task: str) -> list[Trial]:
     return list(trials_of(bcnoise.load_policy(run["path"]), env, partially_observable=False))
 
 
+def later(data: Path) -> None:
+    """The checks do not depend on the network, so that is hardly trained."""
+    dataset = bcnoise.load_dataset(data)
+    for count in range(_RECORDINGS, len(dataset), _RECORDINGS):
+        with tempfile.TemporaryDirectory() as scratch:
+            run = bcnoise.train(data=data, episodes=count, steps=1, snapshots=0, out=Path(scratch, "run"))
+            policy = bcnoise.load_policy(run["path"])
+        assert policy.admission and policy.familiarity
+        paths = [episode.observations for episode in dataset[count:]]
+        refused = sum(policy.admission.why_refused(path[0], []) is not None for path in paths)
+        alarms = sum(straying_along(policy.familiarity.distances(path, [])).max() > 1 for path in paths)
+        print(f"From {count}: of the other {len(paths)}, {refused} are refused and {alarms} raise it", flush=True)
+
+
 def summary(trials: list[Trial]) -> str:
     successes = [one for one in trials if one.success]
     failures = [one for one in trials if not one.success]
@@ -68,12 +89,15 @@ def summary(trials: list[Trial]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("on", choices=["pusht", "meta-world"])
-    parser.add_argument("runs", type=Path, nargs="*")
+    parser.add_argument("on", choices=["pusht", "meta-world", "later"])
+    parser.add_argument("paths", type=Path, nargs="*")
     options = parser.parse_args()
+    if options.on == "later":
+        later(*options.paths)
+        return
     everything: list[Trial] = []
     if options.on == "pusht":
-        for run in options.runs:
+        for run in options.paths:
             trials = list(trials_of(bcnoise.load_policy(run), "examples.pusht:PushTKeypoints-v0"))
             everything += trials
             print(f"{run}: {summary(trials)}", flush=True)
@@ -88,6 +112,9 @@ def main() -> None:
                 everything += trials
                 print(f"{tasks[at]}: {summary(trials)}", flush=True)
     print(f"In all: {summary(everything)}")
+    if options.on == "pusht":
+        gross = [one for one in everything if one.success or one.highest_reward < _NEAR_MISS]
+        print(f"Without the near misses: {summary(gross)}")
 
 
 if __name__ == "__main__":

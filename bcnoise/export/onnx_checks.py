@@ -11,9 +11,10 @@ from bcnoise.experts.onnx_graph import Graph
 from bcnoise.experts.onnx_policy import image_input
 from bcnoise.export.onnx_nodes import Nodes, model_of
 from bcnoise.imitator.admission import FAR, OUTSIDE, Admission
-from bcnoise.imitator.familiarity import Metric, shrinking
+from bcnoise.imitator.familiarity import MEMORY, SUDDEN, Metric, shrinking
 from bcnoise.imitator.policy import Imitator
 
+_COMPARED = 10  # observations, each of which takes as much memory as the whole sample
 _TOLERANCE = 0.02  # of the threshold, or of a larger distance
 
 
@@ -31,7 +32,7 @@ def checks_as_onnx(policy: Imitator, along: Episode) -> bytes | None:
     if policy.spaces.parts:
         graph.input.append(describe("observations", types.FLOAT, ["batch", policy.spaces.observation_size]))
         graph.output.append(describe("far", types.BOOL, ["batch"]))
-        _add_far(nodes, policy.admission)
+        apply("Identity", is_far(nodes, "observations", policy.admission), name="far")
         pieces += _of_vectors(nodes, policy.familiarity.metric)
     cameras = zip(policy.shape.frames.items(), policy.familiarity.metric.camera_weights, strict=True)
     for (name, (height, width, channels)), weight in cameras:
@@ -42,7 +43,11 @@ def checks_as_onnx(policy: Imitator, along: Episode) -> bytes | None:
         pieces.append(apply("Mul", apply("Sub", small, 127.5), weight))
     ways = apply("Sub", nodes.shaped(apply("Concat", *pieces, axis=1), 1, -1), policy.familiarity.points)
     distance = apply("ReduceMin", apply("ReduceL2", ways, axes=[2], keepdims=0), axes=[1], keepdims=0)
-    apply("Div", distance, policy.familiarity.threshold, name="unfamiliarity")
+    distance = apply("Div", distance, policy.familiarity.threshold)
+    graph.input.append(describe("mean", types.FLOAT, ["batch"]))
+    graph.output.append(describe("next_mean", types.FLOAT, ["batch"]))
+    mean = apply("Add", "mean", apply("Div", apply("Sub", distance, "mean"), MEMORY), name="next_mean")
+    apply("Max", mean, apply("Div", distance, SUDDEN), name="unfamiliarity")
 
     model = model_of(graph)
     onnx.checker.check_model(model, full_check=True)
@@ -51,17 +56,16 @@ def checks_as_onnx(policy: Imitator, along: Episode) -> bytes | None:
     return content
 
 
-def _add_far(nodes: Nodes, admission: Admission) -> None:
-    """Follow `Admission.faults`. A NaN is far."""
+def is_far(nodes: Nodes, observations: str, admission: Admission) -> str:
+    """Follow `Admission.faults`, along the last axis. A NaN is far."""
     apply = nodes.apply
 
     def beyond(widths: float) -> str:
-        is_beyond = apply("Not", nodes.is_within("observations", *admission.limits(widths)))
+        is_beyond = apply("Not", nodes.is_within(observations, *admission.limits(widths)))
         flags = apply("Cast", is_beyond, to=require("onnx", "onnx").TensorProto.FLOAT)
-        return apply("ReduceSum", flags, nodes.constant([1], np.int64), keepdims=0)
+        return apply("ReduceSum", flags, nodes.constant([-1], np.int64), keepdims=0)
 
-    has_too_many = apply("Greater", beyond(OUTSIDE), admission.most_outside)
-    apply("Or", apply("Greater", beyond(FAR), 0), has_too_many, name="far")
+    return apply("Or", apply("Greater", beyond(FAR), 0), apply("Greater", beyond(OUTSIDE), admission.most_outside))
 
 
 def _of_vectors(nodes: Nodes, metric: Metric) -> list[str]:
@@ -83,11 +87,12 @@ def _of_vectors(nodes: Nodes, metric: Metric) -> list[str]:
 
 def _compare(graph: Graph, policy: Imitator, episode: Episode) -> None:
     assert policy.familiarity is not None
-    vectors = episode.observations.astype(np.float32)
-    frames = policy.prepared({name: film[:] for name, film in episode.images.items()})
+    vectors = episode.observations[:_COMPARED].astype(np.float32)
+    frames = policy.prepared({name: film[:_COMPARED] for name, film in episode.images.items()})
     feed: dict[str, Any] = {"observations": vectors, **{image_input(name): batch for name, batch in frames.items()}}
+    feed["mean"] = np.zeros(len(vectors), np.float32)
     (found,) = graph.session.run(["unfamiliarity"], {name: feed[name] for name in graph.inputs})
-    expected = policy.familiarity.unfamiliarity(vectors, list(frames.values()))
+    expected = policy.familiarity.distances(vectors, list(frames.values())) / SUDDEN
     if not np.allclose(found, expected, rtol=_TOLERANCE, atol=_TOLERANCE):
         raise RunError(
             "The exported unfamiliarity differs from the policy's, so nothing was written. An observation probably "

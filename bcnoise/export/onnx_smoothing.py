@@ -1,11 +1,13 @@
 """An ONNX graph keeps no state, so it is given its own previous output to smooth the next plan against."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bcnoise.core.errors import require
 from bcnoise.experts.onnx_policy import PREVIOUS
+from bcnoise.export.onnx_checks import is_far
 from bcnoise.export.onnx_nodes import Nodes
 from bcnoise.export.safe_actions import action_box
 from bcnoise.imitator.policy import Imitator
@@ -23,6 +25,7 @@ class Smoother:
         self._apply = self._nodes.apply
         self._policy = policy
         self._window = policy.window
+        self._smoothing = policy.window.smoothing or Smoothing()
         self._shape = shape
         self._previous = self._nodes.shaped(PREVIOUS, self._window.chunk, -1)
         self._last = self._step(self._previous, self._window.execute - 1)
@@ -34,10 +37,9 @@ class Smoother:
         return self._nodes.shaped(last, *[1] * (len(self._shape) - 1), -1)
 
     def smoothed(self, planned: str) -> str:
-        smoothing = self._window.smoothing or Smoothing()
         chunks = self._faded(self._nodes.shaped(planned, self._window.chunk, -1))
-        if smoothing.steps:
-            chunks = self._limited(chunks, smoothing)
+        if self._smoothing.steps:
+            chunks = self._limited(chunks, self._smoothing)
         return self._nodes.shaped(chunks, *self._shape)
 
     def _faded(self, chunks: str) -> str:
@@ -54,20 +56,24 @@ class Smoother:
         first = self._step(chunks, 0)
         later = self._towards(first, self._last, smoothing.steps)
         if smoothing.joints:
-            first = self._towards(first, self._start(smoothing), smoothing.leads)
+            first = self._towards(first, self._start, smoothing.leads)
         rows = [self._apply("Where", self._has_started, later, first)]
         for step in range(1, self._window.execute):
             rows.append(self._towards(self._step(chunks, step), rows[-1], smoothing.steps))
         return self._starting_with(rows, len(rows), chunks)
 
-    def _start(self, smoothing: Smoothing) -> str:
+    @cached_property
+    def _start(self) -> str:
+        """Follow `Smoothing.start_in`."""
+        policy = self._policy
         history = self._window.history
         newest = self._step(self._nodes.shaped("observations", history, -1), history - 1)
-        joints = self._as_recorded(self._nodes.columns(newest, smoothing.joints))
-        is_believed = self._nodes.is_within(joints, *action_box(self._policy.spaces))
-        return self._apply(
-            "Where", is_believed, joints, self._nodes.clipped(joints, *action_box(self._policy.planned_in))
-        )
+        joints = self._as_recorded(self._nodes.columns(newest, self._smoothing.joints))
+        believed = self._nodes.clipped(joints, *action_box(policy.spaces))
+        if policy.admission is None:
+            return believed
+        is_doubted = self._nodes.shaped(is_far(self._nodes, newest, policy.admission), 1, 1)
+        return self._apply("Where", is_doubted, self._nodes.clipped(joints, *action_box(policy.planned_in)), believed)
 
     def _towards(self, targets: str, start: str, limits: tuple[float, ...]) -> str:
         most = self._nodes.constant(limits)

@@ -41,7 +41,7 @@ def to_lerobot(policy: Imitator, graph: bytes) -> dict[str, str | bytes]:
     }
     tensors = policy.familiarity.tensors() if policy.familiarity else {}
     if admission := policy.admission:
-        tensors |= {"low": admission.low, "high": admission.high, "limited": admission.limited}
+        tensors |= {name: getattr(admission, name) for name in ("low", "high", "steers", "limited")}
     inputs = {
         key: _feature("ENV" if key == "observation.environment_state" else "STATE", *part.shape)
         for key, part in vectors.items()

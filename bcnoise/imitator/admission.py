@@ -18,6 +18,8 @@ _FEWEST_CONVERTED = 2  # columns, since one alone fits by chance
 _NEARER = 3  # times, that a cause must bring an observation's vectors to the recordings
 _ORDER_NEARER = 5  # likewise, for another order, which has more freedom to fit by chance
 _PICTURE_NEARER = 2
+_NEW = 2  # thresholds from the whole sample
+_SLACK = 0.05
 _MOST_NAMED = 8
 _UNITS = {
     180 / math.pi: "in radians, and the recordings are in degrees",
@@ -41,28 +43,30 @@ class Admission:
     cameras: list[str]
     low: Array  # of each column in the recordings
     high: Array
-    limited: Array  # for each column, whether it steers the policy and is no angle
+    steers: Array  # for each column, whether it has moved, steers the policy and is no angle
+    limited: Array  # whether it has limits: those columns do, and so does a parked joint that the policy commands
     familiarity: Familiarity | None
 
     @cached_property
     def widths(self) -> Array:
-        """Return the width of each column's range, or the typical column's if that is wider."""
-        widths = self.high - self.low
-        return np.asarray(np.maximum(widths, np.median(widths[self._counts]) if self._counts.any() else 0))
+        """Return the width of each column's range, or the typical column's if that is wider.
 
-    @cached_property
-    def _counts(self) -> Array:
-        return np.asarray(self.limited & (self.high > self.low))
+        A column that goes from 0 or −1 to 1, as a gripper does, has a unit of its own and keeps its width.
+        """
+        widths = self.high - self.low
+        typical = np.median(widths[self.steers]) if self.steers.any() else 0
+        is_a_share = (np.minimum(abs(self.low), abs(self.low + 1)) < _SLACK) & (abs(self.high - 1) < _SLACK)
+        return np.where(is_a_share, widths, np.maximum(widths, typical))
 
     def limits(self, widths: float) -> tuple[Array, Array]:
         """Return the values that lie so many widths beyond each column's range."""
-        margins = np.where(self._counts, widths * self.widths, np.inf)
+        margins = np.where(self.limited & (self.widths > 0), widths * self.widths, np.inf)
         return self.low - margins, self.high + margins
 
     @property
     def most_outside(self) -> int:
         """Return how many of an observation's columns may be outside, if none of them is far."""
-        return int(self._counts.sum()) // 2
+        return int(self.steers.sum()) // 2
 
     def faults(self, vectors: Array) -> Array:
         """Mark the columns that are outside, in those observations that have a far one or too many."""
@@ -155,7 +159,7 @@ class Admission:
         known = self.familiarity
         assert known is not None
         points = known.metric.of_vectors(vector[None]), known.metric.of_vectors(known.vectors)
-        return bool(squared_distances(*points).min() > known.threshold**2)
+        return bool(squared_distances(*points).min() > (_NEW * known.threshold) ** 2)
 
     def _faults_of_pictures(self, frames: list[Array]) -> Iterator[str]:
         """Light and scenery change from day to day, so a new picture is refused only where a cause explains it."""
@@ -166,20 +170,27 @@ class Admission:
         for camera, (name, own) in enumerate(zip(self.cameras, small, strict=True)):
             if frames[camera].max() <= 1 < known.small[camera].max(axis=(1, 2, 3)).min():
                 yield f"The picture {name} is black. If its values are from 0 to 1, multiply them by 255."
-            distance = self._distance(camera, own)
-            if distance <= known.camera_reaches[camera]:
+            reach = known.camera_reaches[camera]
+            (distance,) = self._distances(camera, own)
+            if distance <= reach:
                 continue
-            undone = {fault: own[turn] for fault, turn in _TURNS.items()}
-            for other, theirs in zip(self.cameras, small, strict=True):
+            # Each fault has the picture without it, and the recorded starts with it.
+            starts = [recorded[: known.starts] for recorded in known.small]
+            faults = {fault: (own[turn], starts[camera][turn]) for fault, turn in _TURNS.items()}
+            for other, theirs in enumerate(small):
                 if theirs.shape == own.shape:
-                    undone[f"has changed places with {other}"] = theirs
-            distances = {fault: self._distance(camera, picture) for fault, picture in undone.items()}
-            fault = min(distances, key=distances.__getitem__)
-            if distances[fault] < distance / _PICTURE_NEARER:
-                yield f"The picture {name} is unlike the recordings. It probably {fault}."
+                    faults[f"has changed places with {self.cameras[other]}"] = theirs, starts[other]
+            # In a scene that looks the same either way, a fault would fit by chance.
+            fits = {
+                fault: self._distances(camera, undone)[0]
+                for fault, (undone, examples) in faults.items()
+                if self._distances(camera, examples).min() > reach
+            }
+            if fits and min(fits.values()) < distance / _PICTURE_NEARER:
+                yield f"The picture {name} is unlike the recordings. It probably {min(fits, key=fits.__getitem__)}."
 
-    def _distance(self, camera: int, small: Array) -> float:
+    def _distances(self, camera: int, small: Array) -> Array:
         known = self.familiarity
         assert known is not None
         points = (known.metric.of_thumbnails(camera, one) for one in (small, known.small[camera]))
-        return float(np.sqrt(squared_distances(*points).min()))
+        return np.asarray(np.sqrt(squared_distances(*points).min(axis=1)))

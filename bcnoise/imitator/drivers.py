@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bcnoise.core.column_names import key_of_each_value
 from bcnoise.core.errors import InputError
 from bcnoise.core.spaces import STATE, Array, Part, Spaces
 
@@ -21,14 +22,20 @@ def by_keys(given: Mapping[str, Any], spaces: Spaces, names: Sequence[str]) -> A
             found[part.name] = given[camera]
     if spaces.whole and not spaces.keyed and all(_has_an_array(given, part) for part in spaces.whole):
         return found
-    # A key may itself hold a dict by joint name.
-    by_name = {name: x for own in given.values() if isinstance(own, Mapping) for name, x in own.items()} | found
     start = 0
     for part in spaces.parts:
         if not _has_an_array(given, part):
-            found[part.name or STATE] = _gathered(by_name, names[start : start + part.size], part)
+            found[part.name or STATE] = _gathered(_by_name(given, part, spaces), names[start : start + part.size], part)
         start += part.size
     return found if spaces.keyed or spaces.images else found[STATE]
+
+
+def _by_name(given: Mapping[str, Any], part: Part, spaces: Spaces) -> Mapping[str, Any]:
+    """A key may itself hold a dict by joint name. Only the key that a column was recorded under counts."""
+    keys = key_of_each_value(spaces.recorded)
+    own = [part.name] if part.keys or not spaces.whole else [keys[at] for at in spaces.columns]
+    dicts = [given[key] for key in dict.fromkeys(key or STATE for key in own) if isinstance(given.get(key), Mapping)]
+    return {name: value for one in dicts for name, value in one.items()} or given
 
 
 def _has_an_array(given: Mapping[str, Any], part: Part) -> bool:

@@ -3,6 +3,7 @@
 The LeRobot plugin is built with this file too, so it imports nothing of bcnoise.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -15,6 +16,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 _SIDE = 6  # of a thumbnail
+MEMORY = 50  # steps, over which the running mean of the distances forgets
+SUDDEN = 4  # times the threshold, from which a single distance is enough
 
 
 @cache
@@ -65,9 +68,25 @@ def squared_distances(points: Array, others: Array) -> Array:
     return np.asarray(np.maximum(squares, 0))
 
 
+def followed(mean: Any, distance: Any) -> Any:
+    """Return the running mean after one more distance. It starts from 0."""
+    return mean + (distance - mean) / MEMORY
+
+
+def straying(means: Array, distances: Array) -> Array:
+    """Say how far episodes have strayed. Good ones pass through new places too, but do not stay there."""
+    return np.asarray(np.maximum(means, distances / SUDDEN))
+
+
+def straying_along(distances: Array) -> Array:
+    """Return that for each step of one episode."""
+    _, *means = itertools.accumulate(distances.tolist(), followed, initial=0.0)
+    return straying(np.array(means), distances)
+
+
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """This is the sample, with the distances that the recordings had from it while each was left out of it in turn."""
+    """This is the sample, with how far the recordings strayed from it while each was left out of it in turn."""
 
     metric: Metric
     vectors: Array  # the episodes' first observations come first
@@ -85,7 +104,7 @@ class Familiarity:
     def _squares(self) -> Array:
         return np.asarray(np.square(self.points).sum(axis=1))
 
-    def unfamiliarity(self, vectors: Array, frames: list[Array]) -> Array:
+    def distances(self, vectors: Array, frames: list[Array]) -> Array:
         """Return each observation's distance from the nearest in the sample, as a multiple of the threshold."""
         points = self.metric.points(vectors, [thumbnails(batch) for batch in frames])
         squares = (self._squares - 2 * points @ self.points.T).min(axis=1) + np.square(points).sum(axis=1)

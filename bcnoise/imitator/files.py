@@ -119,5 +119,5 @@ def _take_a_step(policy: Imitator) -> None:
     acting.begin([0])(typical, np.zeros(1, int), Scene(blank))
     if policy.familiarity:
         frames = list(policy.prepared(blank).values())
-        if not policy.familiarity.threshold > 0 or not np.isfinite(policy.familiarity.unfamiliarity(typical, frames)):
+        if not policy.familiarity.threshold > 0 or not np.isfinite(policy.familiarity.distances(typical, frames)):
             raise ValueError("its sample of the recordings is not finite")

@@ -61,14 +61,20 @@ class Planning(Policy):
 
     def _smoothed(self, chunks: Array, newest: Array, previous: Array | None) -> Array:
         window = self.window
-        if window.smoothing is None:
+        smoothing = window.smoothing
+        if smoothing is None:
             return chunks
-        chunks = window.smoothing.planned_in(self.spaces).clip(chunks).astype(float)
-        if previous is None:
-            return self.spaces.clip(
-                window.smoothing.of_first(chunks, newest, window.execute, window.acted, self.spaces)
-            )
-        return self.spaces.clip(window.smoothing.of_later(chunks, previous, window.execute, window.acted))
+        chunks = smoothing.planned_in(self.spaces).clip(chunks).astype(float)
+        if previous is not None:
+            return self.spaces.clip(smoothing.of_later(chunks, previous, window.execute, window.acted))
+        start = None
+        if smoothing.joints:
+            start = smoothing.start_in(newest, self.believes(newest), window.acted, self.spaces)
+        return self.spaces.clip(smoothing.of_first(chunks, start, window.execute, window.acted))
+
+    def believes(self, vectors: Array) -> Array:
+        """Say of each observation whether it could be right."""
+        return np.ones(len(vectors), bool)
 
     def begin(self, seeds: Sequence[int]) -> Act:
         if self.maps_rows and self.memoryless:

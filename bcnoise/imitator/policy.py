@@ -245,12 +245,19 @@ class Imitator(Planning):
 
     def _first_check(self) -> Admission:
         assert self.trained_range is not None
-        limited = ~self.ignored
-        limited[self.window.observed.columns] = False
         seen = np.vstack([*self.trained_range, *([self.familiarity.vectors] if self.familiarity else [])])
         low = seen.min(axis=0)
         high = seen.max(axis=0)
-        return Admission(self.observation_names, list(self.cameras), low, high, limited, self.familiarity)
+        steers = ~self.ignored & (high > low)
+        limited = steers.copy()
+        limited[list((self.window.smoothing or Smoothing()).joints)] = True
+        steers[self.window.observed.columns] = limited[self.window.observed.columns] = False
+        return Admission(self.observation_names, list(self.cameras), low, high, steers, limited, self.familiarity)
+
+    def believes(self, vectors: Array) -> Array:
+        if self.admission is None:
+            return super().believes(vectors)
+        return np.asarray(~self.admission.faults(vectors).any(axis=1))
 
     def episode(self, seed: int | None = None, *, task: str | None = None, check: bool = True) -> Watched:
         return Watched(self, self.begin_one(seed, task), self.admission, check)
@@ -262,17 +269,20 @@ class Imitator(Planning):
         return super().checked(observations)
 
     def notice(self, vectors: Array) -> None:
-        if self.admission is None or self._noticed:
+        """Warn once. The very first observation is likely to be a start, and is checked as one."""
+        said = self._said
+        if self.admission is None or any(said):
             return
         rows = np.atleast_2d(vectors)
-        for row in rows[self.admission.faults(rows).any(axis=1)][:1]:
-            self._noticed.append(row)
-            reason = self.admission.why_refused(row, [])
-            warn(f"{reason} The action is a guess, and policy.episode() would refuse to start there.")
+        suspects = rows[~self.believes(rows)]
+        for row in (suspects if said or len(suspects) else rows)[:1]:
+            said.append(self.admission.why_refused(row, []))
+            if said[-1]:
+                warn(f"{said[-1]} The action is a guess, and policy.episode() would refuse to start there.")
 
     @cached_property
-    def _noticed(self) -> list[Array]:
-        """Hold the observation that it has warned of, since it warns only once."""
+    def _said(self) -> list[str | None]:
+        """Hold what it has found of the observations that it has checked outside an episode."""
         return []
 
     def outside_training(self, observations: Any) -> Array:

@@ -36,16 +36,15 @@ class Smoothing(Record):
         low, high = spaces.clip(np.array(self.goals))
         return spaces.with_box(low, high)
 
-    def of_first(self, chunks: Array, newest: Array, execute: int, acted: Circles, spaces: Spaces) -> Array:
-        """Smooth a batch of episodes' first chunks, which start from where the joints are.
+    def start_in(self, newest: Array, is_believed: Array, acted: Circles, spaces: Spaces) -> Array:
+        """Return where the joints are. Where their reading is not believed, that is taken to be the nearest goal."""
+        joints = acted.as_recorded(newest[:, list(self.joints)])
+        return np.where(is_believed[:, None], spaces.clip(joints), self.planned_in(spaces).clip(joints))
 
-        A joint that is reported outside the action box is not believed, and is taken to be at the nearest goal.
-        """
+    def of_first(self, chunks: Array, start: Array | None, execute: int, acted: Circles) -> Array:
+        """Smooth a batch of episodes' first chunks, which `start` from where the joints are, if that is known."""
         chunks = chunks.copy()
-        if self.joints:
-            joints = acted.as_recorded(newest[:, list(self.joints)])
-            is_believed = (spaces.low <= joints) & (joints <= spaces.high)
-            start = np.where(is_believed, joints, self.planned_in(spaces).clip(joints))
+        if start is not None:
             chunks[:, 0] = _towards(chunks[:, 0], start, self.leads, acted)
         return self._limited(chunks, chunks[:, 0], execute, acted)
 

@@ -12,14 +12,15 @@ from bcnoise.core.notices import warn
 from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.spaces import Array
 from bcnoise.imitator.admission import Admission
+from bcnoise.imitator.familiarity import followed, straying
 
 
 @dataclass
 class Watched:
     """A watched episode is called with each observation in turn, and gives its action.
 
-    After each call, `unfamiliarity` is that observation's distance from the recordings. Above 1, it is farther than
-    nearly all of them ever were from the others. It is None for a policy that keeps no sample of recordings.
+    After each call, `unfamiliarity` says how far the episode has strayed from the recordings. Above 1, that is farther
+    than nearly all of them did from the others. It is None for a policy that keeps no sample of recordings.
     """
 
     policy: Policy
@@ -27,6 +28,7 @@ class Watched:
     admission: Admission | None
     check: bool
     unfamiliarity: float | None = None
+    mean_distance: float = 0
     steps: int = 0
     has_warned: bool = False
 
@@ -44,7 +46,9 @@ class Watched:
             raise InputError(f"{reason} If it is right, start with policy.episode(check=False).")
         if admission.familiarity is None:
             return
-        self.unfamiliarity = float(admission.familiarity.unfamiliarity(row, list(frames))[0])
+        (distance,) = admission.familiarity.distances(row, list(frames))
+        self.mean_distance = followed(self.mean_distance, distance)
+        self.unfamiliarity = float(straying(np.array(self.mean_distance), distance))
         if self.check and self.unfamiliarity > 1 and not self.has_warned:
             self.has_warned = True
             warn(f"At step {self.steps} of this episode, the policy has left what its recordings show, and may fail.")

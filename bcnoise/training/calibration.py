@@ -1,8 +1,11 @@
 """A sample of the recordings is drawn, and each recording is held against the sample of the others.
 
 A new episode like them is as likely as any one of them to stray farthest. So if its threshold is the k-th smallest of
-n recordings' largest distances, it passes that with a chance of at most 1 − k / (n + 1). The scales of the columns are
+n recordings' farthest strayings, it passes that with a chance of at most 1 − k / (n + 1). The scales of the columns are
 taken as given, although they come from the same recordings.
+
+Recordings that were made one after another are more alike than a later episode will be. So each one's neighbours are
+left out with it, which can only raise the threshold.
 """
 
 import itertools
@@ -13,14 +16,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bcnoise.core.episodes import plain_task
 from bcnoise.core.images import channels_last, resized
+from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.audit.view import View
+from bcnoise.datasets.rounding import could_be_rounding
 from bcnoise.imitator.blueprint import Blueprint
-from bcnoise.imitator.familiarity import Familiarity, Metric, squared_distances, thumbnails
+from bcnoise.imitator.familiarity import Familiarity, Metric, squared_distances, straying_along, thumbnails
 from bcnoise.training.lessons import Lessons
 
 ONE_ALARM_IN = 20  # good episodes
+_NEIGHBOURS = 3  # one in so many of the recordings, on either side, is left out with each
 _ROWS = 2048  # in the sample
 _MOST_RECORDINGS = 256
 _STEPS_AT_ONCE = 256
@@ -40,10 +47,10 @@ class _Seen(NamedTuple):
 
 
 def familiarity_with(blueprint: Blueprint, lessons: Lessons) -> Familiarity | None:
-    """Return None if the recordings are too short to be held against each other."""
+    """Recordings that are too short to be held against each other add nothing."""
     recordings = _recordings(lessons.view)
     if len(recordings) < 2:
-        return None
+        return blueprint.start.familiarity if blueprint.start else None
     drawn = [_drawn_from(recording, blueprint, _ROWS // len(recordings)) for recording in recordings]
     owners = np.concatenate([np.full(len(own.vectors), number) for number, own in enumerate(drawn)])
     is_later = np.append(False, owners[1:] == owners[:-1])
@@ -57,9 +64,9 @@ def familiarity_with(blueprint: Blueprint, lessons: Lessons) -> Familiarity | No
     whole = [number for number, own in enumerate(recordings) if not own.notes[own.positions[0]].has_interventions]
     for number in whole or range(len(recordings)):  # a correction is too short to stand for an episode
         recording = recordings[number]
-        others = points[owners != number]
-        squares = (squared_distances(metric.points(*seen), others) for seen in _steps(recording, blueprint))
-        farthest.append(math.sqrt(max(own.min(axis=1).max() for own in squares)))
+        others = points[np.abs(owners - number) > len(recordings) // _NEIGHBOURS]
+        squares = [squared_distances(metric.points(*seen), others).min(axis=1) for seen in _steps(recording, blueprint)]
+        farthest.append(float(straying_along(np.sqrt(np.concatenate(squares))).max()))
     count = len(recordings)
     passing = max((len(farthest) + 1) // ONE_ALARM_IN, 1)  # of the recordings and a new one together
 
@@ -91,8 +98,10 @@ def _recordings(view: View) -> list[View]:
             for piece in view.pieces
             for start in range(piece.start, piece.stop, length)
         ]
-    chosen = np.unique(np.linspace(0, len(groups) - 1, _MOST_RECORDINGS).round().astype(int))
-    return [replace(view, pieces=groups[at]) for at in chosen]
+    order = generator(0, "split", 2).permutation(len(groups)).tolist()
+    one_of_each_task = {plain_task(view.notes[groups[at][0].position].task or ""): at for at in order}
+    chosen = list(dict.fromkeys([*one_of_each_task.values(), *order]))[:_MOST_RECORDINGS]
+    return [replace(view, pieces=groups[at]) for at in sorted(chosen)]
 
 
 def _seen_in(recording: View, at: int, steps: Array, blueprint: Blueprint) -> _Seen:
@@ -125,7 +134,7 @@ def _joined(pieces: Sequence[_Seen]) -> _Seen:
 
 
 def _metric(sample: _Seen, blueprint: Blueprint) -> Metric:
-    """Give each column the same say, and each camera as much as all of the columns together."""
+    """Scale a column by its spread, or the typical one's if that is wider. A camera counts as all of them together."""
     start = blueprint.start
     if start and start.familiarity:
         return start.familiarity.metric
@@ -137,9 +146,11 @@ def _metric(sample: _Seen, blueprint: Blueprint) -> Metric:
     values = circles.straightened(sample.vectors.astype(float))
     values = np.where(unsigned, np.abs(values), values)
     spreads = values.std(axis=0)
-    steers = (np.ptp(values, axis=0) > 0) & ~np.isin(np.arange(size), blueprint.parked)
+    steers = ~could_be_rounding(values.mean(axis=0), spreads) & ~np.isin(np.arange(size), blueprint.parked)
     if start:
         steers &= ~start.ignored
+    if steers.any():
+        spreads = np.maximum(spreads, np.median(spreads[steers]))
     weights = np.divide(1, spreads * math.sqrt(steers.sum()), out=np.zeros(size), where=steers)
     contrasts = [np.maximum(own.var(axis=0, dtype=float), _LEAST_CONTRAST**2).sum() for own in sample.small]
     return Metric(values.mean(axis=0), weights, periods, unsigned, 1 / np.sqrt(contrasts))
@@ -158,11 +169,6 @@ def _with_its_past(own: Familiarity, blueprint: Blueprint, view: View) -> Famili
     theirs = _Seen(past.vectors, past.small)
     starts = [ours.at(slice(own.starts)), theirs.at(slice(past.starts))]
     sample = _joined([*starts, ours.at(slice(own.starts, None)), theirs.at(slice(past.starts, None))])
-    return Familiarity(
-        own.metric,
-        *sample,
-        starts=own.starts + past.starts,
-        threshold=max(own.threshold, past.threshold),
-        false_alarms=max(own.false_alarms, past.false_alarms),
-        camera_reaches=np.maximum(own.camera_reaches, past.camera_reaches).tolist(),
-    )
+    # A larger sample only brings an observation nearer, so the threshold that has the better promise still holds.
+    surer = min(past, own, key=lambda one: one.false_alarms)
+    return replace(surer, vectors=sample.vectors, small=sample.small, starts=own.starts + past.starts)

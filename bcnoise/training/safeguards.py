@@ -36,6 +36,7 @@ def _smoothing(blueprint: Blueprint, lessons: Lessons) -> Smoothing:
     view = lessons.view
     earlier = (blueprint.start.window.smoothing if blueprint.start else None) or Smoothing()
     if not (window.anchors or view.joints or earlier.steps):
+        tell("The actions follow no observed joints, so their steps are not limited. --relative-to names such joints.")
         return Smoothing()
     read = list(spaces.columns if spaces.whole else range(spaces.observation_size))
     seen = [read.index(at) for at in view.joints] if set(view.joints) <= set(read) else []

@@ -14,7 +14,7 @@ from pytest import approx
 
 import bcnoise
 from bcnoise import InputError
-from bcnoise.imitator.familiarity import thumbnails
+from bcnoise.imitator.familiarity import straying_along, thumbnails
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -107,6 +107,36 @@ def test_a_wrong_camera_is_refused_with_its_cause(seeing, cameras, said):
         bcnoise.load_policy(seeing).episode()(seen(**cameras))
 
 
+def test_a_plain_table_that_looks_the_same_either_way_up_refuses_no_start():
+    rng = np.random.default_rng(0)
+
+    def table():
+        frame = np.full((36, 36, 3), 120, np.uint8)
+        row, column = rng.integers(30, size=2)
+        frame[row : row + 6, column : column + 6] = (250, 20, 20)
+        return frame
+
+    policy = trained(
+        data=[{"observations": {"top": np.array([table()] * 3)}, "actions": rng.normal(size=(3, 1))} for _ in range(10)]
+    )
+    for _ in range(300):
+        policy.episode()({"top": table()})
+
+
+def test_a_first_direct_call_is_checked_as_a_start_and_only_warns(unfolding, caplog):
+    for _ in range(2):
+        unfolding(np.radians(REST))
+    assert caplog.text.count("probably in radians") == 1
+
+
+def test_a_rare_task_among_many_recordings_is_in_the_sample():
+    rng = np.random.default_rng(0)
+    places = [(0, "usual")] * 1500 + [(50, "rare")] * 2
+    rows = [(place + rng.normal(size=(2, 1)), task) for place, task in places]
+    policy = trained(data=[{"observations": x, "actions": rng.normal(size=(2, 1)), "task": task} for x, task in rows])
+    assert policy.familiarity.vectors.max() > 45
+
+
 def test_other_light_is_unfamiliar_and_is_not_refused(seeing):
     policy = bcnoise.load_policy(seeing)
     scores = []
@@ -126,14 +156,25 @@ def test_a_thumbnail_is_the_mean_of_each_of_six_by_six_blocks():
 
 
 def test_the_threshold_is_the_distance_that_one_recording_in_twenty_passes():
-    """Of 59 recordings and a new one, 3 may pass. The last four are 25, 30, 40 and 50 from the nearest other."""
-    places = [*range(55), 79, 109, 149, 199]
+    """Of 59 recordings and a new one, 3 may pass. The last four are 40, 60, 80 and 100 from 0.
+
+    Their 19 neighbours are left out with them, so the nearest that is left is one of those at 0.
+    """
+    places = [0] * 55 + [40, 60, 80, 100]
     policy = trained(
-        data=[{"observations": np.full((3, 1), x, float), "actions": np.sin([[x], [1], [2]])} for x in places]
+        data=[
+            {"observations": np.full((3, 1), x, float), "actions": np.sin([[at], [1], [2]])}
+            for at, x in enumerate(places)
+        ]
     )
     act = policy.episode()
-    act([214.0])
-    assert policy.familiarity.false_alarms == 3 / 60 and act.unfamiliarity == approx(15 / 30)
+    act([130.0])
+    assert policy.familiarity.false_alarms == 3 / 60 and act.unfamiliarity == approx(30 / 60)
+
+
+def test_a_lasting_distance_adds_up_and_a_large_one_counts_at_once():
+    assert straying_along(np.full(100, 2.0))[[0, 49, 99]] == approx([0.5, 2 * (1 - 0.98**50), 2 * (1 - 0.98**100)])
+    assert straying_along(np.array([0, 8.0, 0])) == approx([0, 2, 0.16 * 0.98])
 
 
 def test_few_good_episodes_raise_the_alarm_and_an_arm_that_strays_is_told_of_once(recorded, caplog):
@@ -142,7 +183,7 @@ def test_few_good_episodes_raise_the_alarm_and_an_arm_that_strays_is_told_of_onc
         recorded(unfoldings(39, seed), f"d{seed}", states=list("abcd"))
         policy = trained(data=f"d{seed}")
         new = unfoldings(100, seed + 100)
-        rates += [policy.familiarity.unfamiliarity(one["observation.state"], []).max() > 1 for one in new]
+        rates += [straying_along(policy.familiarity.distances(one["observation.state"], [])).max() > 1 for one in new]
     assert (
         0.01 < np.mean(rates) < 0.05 + 2 * 0.017
     )  # the standard error of six thresholds' rates, each from 39 episodes
@@ -163,10 +204,12 @@ def test_an_angle_is_as_familiar_a_whole_turn_on_in_python_and_in_onnx(recorded)
     recorded(turning, states=["wheel", "slide"])
     run = bcnoise.train(data="d", **SHORT)
     observations = np.float32([[170, 2], [-190, 2], [170, 30]])
-    scores = bcnoise.load_policy(run["path"]).familiarity.unfamiliarity(observations, [])
+    scores = bcnoise.load_policy(run["path"]).familiarity.distances(observations, []) / 4
     assert scores[0] == approx(scores[1], abs=1e-4) and scores[0] < 1 < scores[2]
     bcnoise.export(run, out="arm.onnx")
-    exported, far = onnxruntime.InferenceSession("arm.checks.onnx").run(None, {"observations": observations})
+    exported, far, _ = onnxruntime.InferenceSession("arm.checks.onnx").run(
+        None, {"observations": observations, "mean": np.zeros(3, "f4")}
+    )
     assert exported == approx(scores, abs=1e-3) and far.tolist() == [False, False, True]
 
 
@@ -175,13 +218,13 @@ def test_onnx_has_the_checks_of_the_cameras_too(seeing):
     frames = {
         f"images.observation.images.{name}": view_of(START, at)[None] for at, name in enumerate(("front", "wrist"))
     }
-    feed = {"observations": np.float32([START]), **frames}
+    feed = {"observations": np.float32([START]), "mean": np.zeros(1, "f4"), **frames}
+    session = onnxruntime.InferenceSession("arm.checks.onnx")
     act = bcnoise.load_policy(seeing).episode()
-    act(seen(front=view_of(START), wrist=view_of(START, 1)))
-    assert onnxruntime.InferenceSession("arm.checks.onnx").run(None, feed) == [
-        approx([act.unfamiliarity], rel=1e-3),
-        [False],
-    ]
+    for _ in range(30):
+        act(seen(front=view_of(START), wrist=view_of(START, 1)))
+        unfamiliarity, far, feed["mean"] = session.run(None, feed)
+        assert unfamiliarity == approx([act.unfamiliarity], rel=1e-3) and not far
 
 
 # Names
@@ -205,7 +248,11 @@ def test_a_drivers_dict_gives_the_same_action_in_any_order(recorded, flags, suff
     observe = {"observe": [name + suffixes[0] for name in flags["observe"]]} if "observe" in flags else {}
     policy = trained(**flags | observe)
     by_name = {name + suffixes[1]: value for name, value in reversed(list(zip(JOINTS, START, strict=True)))}
-    for observation in (by_name | {"temperature": 31}, {"observation.state": by_name}, {"observation.state": START}):
+    for observation in (
+        by_name | {"temperature": 31},
+        {"observation.state": by_name, "speeds": dict.fromkeys(by_name, 1)},
+        {"observation.state": START},
+    ):
         assert policy.episode()(observation).tolist() == policy.episode()(START).tolist()
 
 

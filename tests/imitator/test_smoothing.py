@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from arms import GOAL, end_of, following, reaches
+from arms import GOAL, JOINTS, end_of, following, reaches, with_joint
 from numpy.testing import assert_array_equal
 from pytest import approx
 
@@ -49,7 +49,7 @@ def commands(policy, way, wishes, joint=0.0):
         policy.save(Path(f"{policy.fingerprint}.safetensors"))
         exported = Path(bcnoise.export(f"{policy.fingerprint}.safetensors", format=way)["path"])
         policy = compile_policy(exported) if way == "c" else read_onnx(exported, policy.spaces)
-    return np.concatenate(list(map(policy.episode(), observations)))
+    return np.concatenate(list(map(policy.episode(check=False), observations)))
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -72,7 +72,9 @@ def test_the_first_action_starts_from_the_joint_and_each_later_one_from_the_last
 @pytest.mark.parametrize(("joint", "expected"), [(9, [8, 6, 5, 5]), (500, [5, 5, 5, 5])])
 def test_a_joint_outside_the_goals_is_led_there_unless_its_reading_is_absurd(way, joint, expected):
     smoothing = Smoothing(steps=(2,), joints=(0,), leads=(1,), goals=((-5,), (5,)))
-    assert commands(echo(smoothing, box=10), way, [7] * 4, joint) == approx(expected)
+    trained = {"method": "bc", "noise": None, "episodes": 1, "labels": 1, "seed": 0}
+    origin = {"train": trained, "observed_range": [[-5, -9], [5, 9]], "float64_columns": [False, False]}
+    assert commands(replace(echo(smoothing, box=20), origin=origin), way, [7] * 4, joint) == approx(expected)
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -132,6 +134,28 @@ def test_an_arm_that_starts_outside_the_labels_is_not_jerked_into_them(recorded)
     assert -55 < policy([-1e6, 40, 10])[0] < 45
 
 
+def test_a_parked_joint_stays_where_it_is_or_the_start_is_refused_and_a_gripper_keeps_its_own_unit(recorded):
+    episodes = with_joint(reaches(), lambda _, steps: 0.01 * (-1) ** steps, lambda _, steps: 0.0 * steps)
+    episodes = with_joint(episodes, lambda _, steps: 1.0 * (steps > 20), lambda _, steps: 1.0 * (steps > 19))
+    recorded(episodes, states=[*JOINTS, "roll", "grip"])
+    policy = bcnoise.load_policy(bcnoise.train(data="d", **SHORT)["path"])
+    assert policy.episode()([-30, 40, 10, 40, 0])[3] == approx(40, abs=0.1)
+    for name, start in (("roll", [-30, 40, 10, 170, 0]), ("grip", [-30, 40, 10, 0, 80])):
+        with pytest.raises(bcnoise.InputError, match=f"recordings: {name} is"):
+            policy.episode()(start)
+    assert policy([-30, 40, 10, 0, 80])[4] <= 1.1001
+
+
+def test_joints_between_other_columns_are_found_by_the_actions_names(recorded):
+    episodes = swings()
+    for one in episodes:
+        joints = one["observation.state"]
+        one["observation.state"] = np.c_[joints[:, 0], np.sin(joints[:, 0]), joints[:, 1], np.sin(joints[:, 1])]
+    recorded(episodes, states=["a.pos", "a.load", "b.pos", "b.load"], actions=["a.pos", "b.pos"])
+    smoothing = bcnoise.load_policy(bcnoise.train(data="d", **SHORT)["path"]).window.smoothing
+    assert smoothing.joints == (0, 2) and smoothing.steps == approx((2.2, 0.55), rel=1e-4)
+
+
 def test_the_held_out_error_is_that_of_the_policy_as_it_acts(recorded):
     dataset, _ = recorded(reaches())
     result = bcnoise.train(data="d", chunk=8, **SHORT)
@@ -165,6 +189,7 @@ def test_slow_corrections_alone_do_not_slow_the_policy_that_they_start_from_or_n
         bcnoise.load_policy(run["path"]) for run in (first, bcnoise.train(data="slow", init=first, **SHORT))
     )
     assert after.window.smoothing.steps == before.window.smoothing.steps
+    assert after.familiarity.threshold == before.familiarity.threshold
     assert_array_equal(after.planned_in.low, before.planned_in.low)
     act = after.episode()
     act(reaches()[0]["observation.state"][0])

@@ -22,10 +22,13 @@ def with_joints(view: View) -> View:
 
 
 def with_unnamed_joints(view: View) -> View:
-    """Take any neighbouring columns for the joints, if the actions lie close to them and they move towards those."""
+    """Take the columns of the actions' names for the joints, or neighbouring ones that move towards the actions."""
     size = view.dataset.spaces.action_size
     if view.joints:
         return view
+    named = [view.observation_names.index(name) for name in view.action_names if name in view.observation_names]
+    if len(set(named) - set(view.hidden)) == size and _left_over(view, named) < 0.5:
+        return view.noting(joints=tuple(named))
     rows = np.concatenate([np.hstack(tables) for tables in view.sample])[:: len(view.sample)]
     observations, labels = np.split(rows, [-size], axis=1)
     runs = [range(first, first + size) for first in range(observations.shape[1] - size + 1)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from .exported import Exported
-from .familiarity import Array
+from .familiarity import Array, followed, straying
 
 log = logging.getLogger(__name__)
 
@@ -16,12 +16,14 @@ Draw = Callable[[tuple[int, ...]], Array]  # gives standard normal numbers in a 
 class Episodes:
     """These are a batch of episodes that start together and step together."""
 
-    def __init__(self, exported: Exported, check: bool) -> None:
+    def __init__(self, exported: Exported, check: bool, resume: bool = False) -> None:
         self._exported = exported
         self._check = check
+        self._refuses = check and not resume  # a person may hand the robot back in any pose
         self._past: dict[str, Array] = {}  # by the graph's input, with the oldest step first
         self._planned: Array | None = None
         self._steps = 0
+        self._mean_distances = np.zeros(1)
         self._warned: set[int] = set()
         self.queued = 0  # actions that are planned and not yet run
         self.unfamiliarity: Array | None = None
@@ -70,12 +72,14 @@ class Episodes:
         admission = self._exported.admission
         if admission is None:
             return
-        for row in range(len(vectors) if self._check and self._steps == 0 else 0):
+        for row in range(len(vectors) if self._refuses and self._steps == 0 else 0):
             if reason := admission.why_refused(vectors[row], [batch[row] for batch in frames]):
                 raise ValueError(f"{reason} If it is right, add --policy.check=false.")
         if admission.familiarity is None:
             return
-        self.unfamiliarity = admission.familiarity.unfamiliarity(vectors, frames)
+        distances = admission.familiarity.distances(vectors, frames)
+        self._mean_distances = followed(self._mean_distances, distances)
+        self.unfamiliarity = straying(self._mean_distances, distances)
         alarms = set(np.flatnonzero(self.unfamiliarity > 1).tolist())
         if self._check and alarms - self._warned:
             self._warned |= alarms

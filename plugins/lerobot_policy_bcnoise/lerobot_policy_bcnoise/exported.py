@@ -40,7 +40,7 @@ class Exported:
         self.familiarity = Familiarity.read(described, tensors.__getitem__) if described else None
         self.admission = None
         if "limited" in tensors:
-            limits = tensors["low"], tensors["high"], tensors["limited"]
+            limits = tensors["low"], tensors["high"], tensors["steers"], tensors["limited"]
             cameras = list(self.facts["cameras"])
             self.admission = Admission(self.facts["observation_names"], cameras, *limits, self.familiarity)
 

@@ -34,6 +34,7 @@ class BcnoisePolicy(PreTrainedPolicy):
         super().__init__(config)
         self._exported = Exported(folder)
         self._order_of_joints = None
+        self._has_acted = False
         if Path(sys.argv[0]).stem.replace("_", "-") == "lerobot-rollout":
             _check_the_rate(self._exported.facts["fps"])
             self._order_of_joints = _as_recorded(self._exported.facts)
@@ -53,7 +54,8 @@ class BcnoisePolicy(PreTrainedPolicy):
             shutil.copyfile(self._exported.folder / name, save_directory / name)
 
     def reset(self) -> None:
-        self._episodes = Episodes(self._exported, self.config.check)
+        is_corrected = parser.parse_arg("strategy.type") == "dagger"  # which resets the policy after each correction
+        self._episodes = Episodes(self._exported, self.config.check, self._has_acted and is_corrected)
 
     def drop_queued_actions(self) -> None:
         self._episodes.drop_the_plan()
@@ -77,7 +79,9 @@ class BcnoisePolicy(PreTrainedPolicy):
         def draw(shape: tuple[int, ...]) -> Array:
             return np.asarray((torch.randn(shape) if noise is None else noise).numpy(force=True), np.float32)
 
-        return torch.from_numpy(self._episodes.step(arrays, [tasks] if isinstance(tasks, str) else tasks, draw))
+        actions = self._episodes.step(arrays, [tasks] if isinstance(tasks, str) else tasks, draw)
+        self._has_acted = True
+        return torch.from_numpy(actions)
 
     def predict_action_chunk(self, batch: dict[str, Tensor], **_: Any) -> NoReturn:
         raise NotImplementedError("A bcnoise policy fades its own chunks, step by step. Use --inference.type=sync.")

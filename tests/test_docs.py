@@ -119,7 +119,7 @@ def test_the_way_from_a_lerobot_folder_to_a_command_for_the_arm_runs(cli):
     for line in "".join(blocks(page, "sh")[:5]).splitlines():
         outcome = cli("", *shlex.split(line)[1:])
         assert outcome.status == 0, outcome.err
-    assert "robot-chunks" in outcome.out
+    assert "were trained on, and are left out" in outcome.out
     exec(*blocks(ROOT / "docs/safeguards.md", "python"), names := {})
     assert names["command"] == approx({name: value + 2 for name, value in names["joints"].items()}, abs=0.5)
     assert not names["is_lost"]

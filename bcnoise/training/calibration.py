@@ -60,11 +60,12 @@ def familiarity_with(blueprint: Blueprint, lessons: Lessons) -> Familiarity | No
     metric = _metric(sample, blueprint)
 
     points = metric.points(*sample)
+    neighbours = min(len(recordings) // _NEIGHBOURS, len(recordings) // 2 - 1)
     farthest = []
     whole = [number for number, own in enumerate(recordings) if not own.notes[own.positions[0]].has_interventions]
     for number in whole or range(len(recordings)):  # a correction is too short to stand for an episode
         recording = recordings[number]
-        others = points[np.abs(owners - number) > len(recordings) // _NEIGHBOURS]
+        others = points[np.abs(owners - number) > neighbours]
         squares = [squared_distances(metric.points(*seen), others).min(axis=1) for seen in _steps(recording, blueprint)]
         farthest.append(float(straying_along(np.sqrt(np.concatenate(squares))).max()))
     count = len(recordings)

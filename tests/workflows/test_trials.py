@@ -195,3 +195,9 @@ def test_a_recording_without_outcomes_says_how_to_give_them(cli):
     outcome = cli("trials", write_lerobot("rollout_first", reaches(3)))
     assert outcome.status == 2 and "has 3 episodes, and no column next.success" in outcome.err
     assert "trial, policy and success" in outcome.err and "holds neither" in cli("trials rollout_first/meta").err
+
+
+def test_a_link_to_an_evaluation_names_its_policy():
+    Path("blob").write_text(json.dumps({"per_episode": [{"success": True}, {"success": False}]}))
+    Path("gentle.json").symlink_to("blob")
+    assert [one["name"] for one in bcnoise.trials("gentle.json")["policies"]] == ["gentle"]

@@ -20,10 +20,9 @@ _SUCCESS = ("next.success", "success", "is_success")
 
 def policy_named_by(path: Path) -> str:
     """The policy is named by the file or the dataset, or by its folder where the file has LeRobot's own name."""
-    path = path.resolve()
     if path.is_dir():
-        return path.name
-    return path.parent.name if path.name == EVALUATION else path.stem
+        return path.resolve().name
+    return path.resolve().parent.name if path.stem == Path(EVALUATION).stem else path.stem
 
 
 def read_lerobot_trials(path: Path, name: str, success_column: str | None) -> list[Trial]:

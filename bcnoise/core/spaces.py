@@ -129,6 +129,11 @@ class Spaces:
         """Return these spaces with all of the vectors from which a policy's own were chosen."""
         return replace(self, parts=self.whole or self.parts, whole=(), columns=())
 
+    @property
+    def recorded_columns(self) -> list[int]:
+        """Return where each of a policy's own columns is among the `recorded` ones."""
+        return list(self.columns if self.whole else range(self.observation_size))
+
     def without_camera(self) -> Self:
         """Return an environment's spaces with only what it observes by itself."""
         if not self.form:

@@ -69,8 +69,8 @@ def beside_holding_still(held_out: HeldOut, imitator: Imitator, unseen: Unseen) 
 
     Both are measured over whole chunks, since the first steps of any chunk stay close to the joints.
     """
-    spaces = imitator.spaces
-    anchors = [spaces.columns[at] if spaces.whole else at for at in imitator.window.anchors]
+    read = imitator.spaces.recorded_columns
+    anchors = [read[at] for at in imitator.window.anchors]
     joints = anchors or list(unseen.joints)
     if not joints:
         return held_out

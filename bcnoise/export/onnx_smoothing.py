@@ -1,6 +1,5 @@
 """An ONNX graph keeps no state, so it is given its own previous output to smooth the next plan against."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ class Smoother:
     def smoothed(self, planned: str) -> str:
         chunks = self._faded(self._nodes.shaped(planned, self._window.chunk, -1))
         if self._smoothing.steps:
-            chunks = self._limited(chunks, self._smoothing)
+            chunks = self._limited(chunks)
         return self._nodes.shaped(chunks, *self._shape)
 
     def _faded(self, chunks: str) -> str:
@@ -52,17 +51,17 @@ class Smoother:
         faded = self._moved(new, self._apply("Mul", self._way(new, old), shares[:, None]))
         return self._starting_with([self._apply("Where", self._has_started, faded, new)], len(shares), chunks)
 
-    def _limited(self, chunks: str, smoothing: Smoothing) -> str:
+    def _limited(self, chunks: str) -> str:
+        smoothing = self._smoothing
         first = self._step(chunks, 0)
         later = self._towards(first, self._last, smoothing.steps)
         if smoothing.joints:
-            first = self._towards(first, self._start, smoothing.leads)
+            first = self._towards(first, self._start(), smoothing.leads)
         rows = [self._apply("Where", self._has_started, later, first)]
         for step in range(1, self._window.execute):
             rows.append(self._towards(self._step(chunks, step), rows[-1], smoothing.steps))
         return self._starting_with(rows, len(rows), chunks)
 
-    @cached_property
     def _start(self) -> str:
         """Follow `Smoothing.start_in`."""
         policy = self._policy

@@ -175,7 +175,6 @@ def _tanh_as_a_ratio() -> tuple[Array, Array]:
 def _about(policy: Imitator, origin: Origin) -> list[str]:
     spaces = policy.spaces
     names = origin.observation_columns or (key_of_each_value(spaces.recorded) if spaces.recorded.keyed else None)
-    columns = spaces.columns if spaces.whole else range(spaces.observation_size)
     lines = [f"It was trained for {origin.env}."] if origin.env else []
     if policy.task is not None:
         lines.append(f"It does the task {policy.task}")
@@ -183,7 +182,7 @@ def _about(policy: Imitator, origin: Origin) -> list[str]:
         lines.append(f"Call it {policy.fps:g} times a second.")
     lines += [f"action[{at}] is {name}" for at, name in enumerate(policy.action_names or ())]
     if names or spaces.whole:
-        for at, column in enumerate(columns):
+        for at, column in enumerate(spaces.recorded_columns):
             meaning = names[column] if names else f"column {column}"
             lines.append(f"observation[{at}] is {meaning}")
     return lines

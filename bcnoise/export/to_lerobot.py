@@ -72,7 +72,7 @@ def _vectors_read(policy: Imitator) -> tuple[dict[str, Part], list[int]]:
     """Return the recorded vectors that it reads any of, by LeRobot's keys, and its own columns among just those."""
     spaces = policy.spaces
     recorded = spaces.recorded
-    read = list(spaces.columns if spaces.whole else range(spaces.observation_size))
+    read = spaces.recorded_columns
     positions = recorded.named(np.arange(recorded.observation_size)[None])
     parts = [part for part in recorded.parts if np.isin(positions[part.name], read).any()]
     given = [int(at) for part in parts for at in positions[part.name].ravel()]

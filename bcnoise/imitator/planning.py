@@ -51,6 +51,10 @@ class Planning(Policy):
         """Say whether a plan is one action, which follows from one row of vectors."""
         return self.window.plain and not (self.samples or self.spaces.images)
 
+    @cached_property
+    def _needs_only_act(self) -> bool:
+        return self.maps_rows and self.memoryless
+
     def act(self, observations: Array) -> Array:
         """Return a row of actions for each row of observations. It must be memoryless, and see no images."""
         return self.plan(observations[:, None], {}, None)[:, 0]
@@ -77,13 +81,13 @@ class Planning(Policy):
         return np.ones(len(vectors), bool)
 
     def begin(self, seeds: Sequence[int]) -> Act:
-        if self.maps_rows and self.memoryless:
+        if self._needs_only_act:
             return lambda observations, rows, scene: self.act(observations)
         return _Running(self, seeds)
 
     def along(self, episode: Episode, seed: int) -> Array:
         """Make all of an episode's plans at once, at the steps and with the draws that running it would have had."""
-        if self.maps_rows and self.memoryless:
+        if self._needs_only_act:
             return self.act(episode.observations)
         window = self.window
         rng = generator(seed, "sampling")
@@ -97,9 +101,10 @@ class Planning(Policy):
             frames = self.prepared({part.name: episode.images[part.name][needed] for part in self.spaces.images})
             frames = {name: batch[places.reshape(past.shape)] for name, batch in frames.items()}
             planned = self.plan(episode.observations[past], frames, self.noise([rng] * len(past)))
-            for at in range(len(planned) if window.smoothing else 0):
-                previous = self._smoothed(planned[at : at + 1], episode.observations[past[at, -1:]], previous)
-                planned[at] = previous[0]
+            if window.smoothing:
+                for at in range(len(planned)):
+                    previous = self._smoothed(planned[at : at + 1], episode.observations[past[at, -1:]], previous)
+                    planned[at] = previous[0]
             chunks.append(planned[:, : window.execute].copy())  # a view would keep the whole chunk
         return np.concatenate(chunks).reshape(-1, self.spaces.action_size)[: len(episode)]
 
@@ -115,7 +120,7 @@ class Planning(Policy):
         if is_one:
             vectors = vectors[None]
             images = {name: frame[None] for name, frame in images.items()}
-        if self.maps_rows and self.memoryless:
+        if self._needs_only_act:
             actions = self.act(vectors)
         else:
             frames = {name: batch[:, None] for name, batch in self.prepared(images).items()}

@@ -50,7 +50,7 @@ class Imitator(Planning):
     origin: Json = field(default_factory=dict)  # how it was made, which has no effect on its actions
     known_as: str | None = None  # the fingerprint under which stored work knows it, if that is not its own
     task: str | None = None  # that it is told, if its window has several
-    familiarity: Familiarity | None = None  # with its recordings, which has no effect on its actions either
+    familiarity: Familiarity | None = None  # with its recordings, if it has learnt from some
 
     def __post_init__(self) -> None:
         for scaling, size in zip((self.inputs, self.outputs), self.window.sizes(self.spaces), strict=True):
@@ -220,7 +220,7 @@ class Imitator(Planning):
         """Name the columns that it reads, in their order."""
         spaces = self.spaces
         names = names_of_observations(spaces.recorded, self.origin.get("observation_columns"))
-        return [names[at] for at in spaces.columns] if spaces.whole else names
+        return [names[at] for at in spaces.recorded_columns]
 
     @property
     def action_names(self) -> list[str] | None:

@@ -21,6 +21,7 @@ from bcnoise.core.images import channels_last, resized
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array
 from bcnoise.datasets.audit.view import View
+from bcnoise.datasets.copies import census
 from bcnoise.datasets.rounding import could_be_rounding
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.familiarity import Familiarity, Metric, squared_distances, straying_along, thumbnails
@@ -80,7 +81,7 @@ def familiarity_with(blueprint: Blueprint, lessons: Lessons) -> Familiarity | No
     familiarity = Familiarity(
         metric,
         sample.vectors,
-        [own.round().astype(np.uint8) for own in sample.small],
+        [own.astype(np.uint8) for own in sample.small],
         starts=count,
         threshold=max(sorted(farthest)[-passing], _LEAST_DISTANCE),
         false_alarms=passing / (len(farthest) + 1) if whole and len(lessons.view.positions) > 1 else 1.0,
@@ -110,7 +111,7 @@ def _seen_in(recording: View, at: int, steps: Array, blueprint: Blueprint) -> _S
     episode = recording[at]
     vectors = episode.observations[steps]
     frames = (channels_last(resized(episode.images[part.name][steps], part.shape)) for part in spaces.images)
-    return _Seen(vectors[:, list(spaces.columns)] if spaces.whole else vectors, list(map(thumbnails, frames)))
+    return _Seen(vectors[:, spaces.recorded_columns], list(map(thumbnails, frames)))
 
 
 def _steps(recording: View, blueprint: Blueprint) -> Iterator[_Seen]:
@@ -163,8 +164,7 @@ def _with_its_past(own: Familiarity, blueprint: Blueprint, view: View) -> Famili
     if start is None or start.familiarity is None:
         return own
     past = start.familiarity
-    episodes = (view.dataset[position] for position in range(len(view.notes)))
-    if set(start.origin["trained_on"]) <= {digest for one in episodes for digest in (one.identity, one.content_digest)}:
+    if set(start.origin["trained_on"]) <= set(census(view.dataset, len(view.notes)).digests):
         return own
     ours = _Seen(own.vectors, own.small)
     theirs = _Seen(past.vectors, past.small)

@@ -69,7 +69,7 @@ def blueprint_for(settings: Fitting, recorded: Spaces, view: View | None = None)
     `view` has the audit's repairs, if it learns from stored episodes.
     """
     spaces = observed_spaces(settings, recorded, view)
-    columns = list(spaces.columns if spaces.whole else range(recorded.observation_size))
+    columns = spaces.recorded_columns
     model = OwnModel.named(settings.model, settings.model_kwargs) if settings.model else None
     window = Window(
         history=settings.history,
@@ -199,7 +199,7 @@ def unseen_by_the_imitator(
 ) -> list[str]:
     """Name what the expert may go by and the imitator does not get. `reads` are the expert's keys, if known."""
     own = blueprint.spaces
-    seen = set(own.columns) if own.whole else set(range(own.observation_size))
+    seen = set(own.recorded_columns)
     unseen = []
     for name, positions in recorded.named(np.arange(recorded.observation_size)[None]).items():
         missing = [at for at in positions.ravel().tolist() if at not in seen]

@@ -38,7 +38,7 @@ def _smoothing(blueprint: Blueprint, lessons: Lessons) -> Smoothing:
     if not (window.anchors or view.joints or earlier.steps):
         tell("The actions follow no observed joints, so their steps are not limited. --relative-to names such joints.")
         return Smoothing()
-    read = list(spaces.columns if spaces.whole else range(spaces.observation_size))
+    read = spaces.recorded_columns
     seen = [read.index(at) for at in view.joints] if set(view.joints) <= set(read) else []
     joints = list(window.anchors or earlier.joints or seen)
 

@@ -61,8 +61,7 @@ def starting_from(start: Imitator, blueprint: Blueprint, view: View | None) -> B
 
 
 def _what_it_lacks(start: Imitator, blueprint: Blueprint, view: View) -> str | None:
-    spaces = start.spaces
-    read = list(spaces.columns if spaces.whole else range(spaces.observation_size))
+    read = start.spaces.recorded_columns
     ours = blueprint.window
     theirs = start.window
     known = set(map(plain_task, theirs.tasks or start.origin.get("tasks", ())))

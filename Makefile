@@ -33,9 +33,10 @@ $(BIN)/python:
 	touch $@
 
 # metaworld pins an old MuJoCo, and runs on the one that the other tests need.
+# timm asks for torchvision, which its models do not use and which does not load beside a CPU build of torch.
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
-	$(BIN)/python -m pip install --quiet --no-deps "metaworld>=3.1,<3.2"
+	$(BIN)/python -m pip install --quiet --no-deps "metaworld>=3.1,<3.2" "timm>=1.0.20"
 	touch $@ .venv/.installed
 
 # LeRobot needs a newer Python and other pins, so the plugin is tested in an environment of its own.

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import Json, read_json
 from bcnoise.core.fingerprints import digest_of
-from bcnoise.core.formats import DATASET, POLICY_FILE, RUN_RECORD
+from bcnoise.core.formats import DATASET, RUN_RECORD
 from bcnoise.core.notices import warn
 from bcnoise.core.objects import also_label, is_label, short_name
 
@@ -41,15 +41,18 @@ _UNWRITTEN = {
     "weight_decay": 0.0,
     "gradient_clip": None,
 }
+_BEFORE_KEYPOINTS = {"keypoints": 0}  # the built-in network for images, up to format 2
 
 
 def config(values: Json) -> Json:
     """Give the values of a config.yaml in the current form. A file that someone wrote stays as it is."""
     trains = "steps" in values
     expected = _IN_EVERY_STORED_CONFIG | (_IN_EVERY_STORED_TRAINING if trains else set())
-    if "stored" in values or not values.keys() >= expected or list(values) != sorted(values):
+    if "stored" in values:
+        return _BEFORE_KEYPOINTS | values if trains else values
+    if not values.keys() >= expected or list(values) != sorted(values):
         return values
-    unwritten = _UNWRITTEN if trains else {}
+    unwritten = _UNWRITTEN | _BEFORE_KEYPOINTS if trains else {}
     before_the_audit = {"as_recorded": True} if trains and values.get("data") else {}
     return unwritten | before_the_audit | settings(values) | {"stored": {"format": 1}}
 
@@ -72,7 +75,7 @@ def settings(stored: Json) -> Json:
 
 def network_settings(saved: Json) -> Json:
     """Give a policy's settings with those that its release left unwritten."""
-    return _UNWRITTEN | saved
+    return _UNWRITTEN | _BEFORE_KEYPOINTS | saved
 
 
 def under_stored_labels(stored: Json, given: Json) -> Json:
@@ -109,10 +112,17 @@ def policy(path: Path, header: Json, tensor: Tensors) -> tuple[Json, Tensors]:
     """Give a policy file's header, and its tensors by their current names.
 
     Format 1 holds a dense network, and format 2 a user's model. Format 3 holds either, and may wrap it in a window
-    that has spaces and scalings of its own.
+    that has spaces and scalings of its own. Up to format 4, a camera has no keypoints and no padding.
     """
-    if header["format"] == POLICY_FILE.newest:
-        return header, tensor
+    if header["format"] < 4:
+        header, tensor = _with_an_encoder(path, header, tensor)
+    if header["format"] < 5:
+        paddings = {name: [0] * len(strides) for name, strides in (header.get("strides") or {}).items()}
+        header = header | {"keypoints": False, "paddings": paddings}
+    return header, tensor
+
+
+def _with_an_encoder(path: Path, header: Json, tensor: Tensors) -> tuple[Json, Tensors]:
     windowed = header.get("windowed", {})
     window = dict(windowed.get("window", {}))
     trained_with_l1 = header["origin"].get("settings", {}).get("head") == "l1"

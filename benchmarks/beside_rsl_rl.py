@@ -170,7 +170,7 @@ def main() -> None:
     parser.add_argument("--tune", action="store_true")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    import bcnoise.workflows.train  # noqa: F401  so that neither tool's imports are timed
+    import bcnoise.workflows.fitting  # noqa: F401  so that neither tool's imports are timed
 
     with hidden_progress():
         judge = Judge(options.teacher)

@@ -24,7 +24,7 @@ from bcnoise.core.spaces import Part, Spaces
 from bcnoise.imitator.policy import Imitator
 from bcnoise.training.checkpoints import read_checkpoint
 from bcnoise.training.data import TrainingData
-from bcnoise.training.devices import device_for
+from bcnoise.training.devices import named_device
 from bcnoise.training.fit import Observer, fit
 from bcnoise.training.job import Job
 from bcnoise.training.observing import blueprint_for
@@ -139,7 +139,7 @@ def check(name: str, case: Case, device: str, updates: int, folder: Path) -> boo
 def main(accelerator: str = "cuda", updates: str = "2000") -> int:
     """`updates` is a multiple of 200, so that half of them is a whole number of Lightning's steps."""
     try:
-        device = device_for(accelerator)
+        device = named_device(accelerator)
     except InputError:
         print(f"torch {torch.__version__} finds no {accelerator} device here, so nothing was checked.", file=sys.stderr)
         return 2

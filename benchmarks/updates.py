@@ -15,7 +15,7 @@ from bcnoise.core.progress import hidden_progress
 from bcnoise.core.spaces import Spaces
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.training.data import TrainingData
-from bcnoise.training.devices import device_for
+from bcnoise.training.devices import named_device
 from bcnoise.training.fit import fit
 from bcnoise.training.job import Job
 from benchmarks.measuring import interleaved, peer, ratio, seconds
@@ -59,7 +59,7 @@ def bare(device: str, count: int) -> float:
 
 def main() -> None:
     device = "cuda" if "--gpu" in sys.argv else "cpu"
-    device_for(device)
+    named_device(device)
     torch.set_num_threads(1)
     count, peers = (20_000, []) if device == "cuda" else (2000, ["imitation", "d3rlpy"])
     with tempfile.TemporaryDirectory() as scratch, hidden_progress():

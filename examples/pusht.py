@@ -1,4 +1,4 @@
-"""Push-T (Chi et al., 2023) from keypoints: the environment, and the human demonstrations in the same form.
+"""Push-T (Chi et al., 2023) from pictures or from keypoints, and the human demonstrations as keypoints.
 
     python -m examples.pusht pusht_cchi_v7_replay.zarr pusht.csv
 
@@ -48,7 +48,22 @@ def make_environment(render_mode: str | None = None) -> gymnasium.Env:
     return gymnasium.wrappers.TransformObservation(env, observation_of, space)
 
 
+def make_with_pictures(render_mode: str | None = None) -> gymnasium.Env:
+    """The observation has the recordings' own keys: the picture `img`, and the five numbers of `state`."""
+    from gym_pusht.envs import PushTEnv
+
+    env = PushTEnv(obs_type="pixels", render_mode=render_mode or "rgb_array")
+    space = gymnasium.spaces.Dict(img=env.observation_space, state=gymnasium.spaces.Box(-np.inf, np.inf, (5,)))
+
+    def as_recorded(picture: np.ndarray) -> dict[str, np.ndarray]:
+        state = [*env.agent.position, *env.block.position, env.block.angle % (2 * np.pi)]
+        return {"img": picture, "state": np.array(state, np.float32)}
+
+    return gymnasium.wrappers.TransformObservation(env, as_recorded, space)
+
+
 gymnasium.register("PushTKeypoints-v0", make_environment, max_episode_steps=300)
+gymnasium.register("PushTPictures-v0", make_with_pictures, max_episode_steps=300)
 
 
 def those_of_the_paper(count: int) -> np.ndarray:

@@ -106,6 +106,20 @@ def test_a_format_3_run_with_images_and_chunks_resumes_and_its_policies_act():
         assert_allclose(actions, [[-0.8468455076217651], [-0.8951736688613892]], atol=1e-3)
 
 
+def test_a_format_4_network_without_keypoints_acts_resumes_and_is_trained_further():
+    shutil.copytree(FIXTURES / "format4", "fourth")
+    task = {"env": "scenes:Spot-v0", "expert": "scenes:pointing"}
+    left = np.zeros((16, 16, 3), np.uint8)
+    left[:, 0] = 255, 100, 0
+    snapshot = Path("fourth/killed/snapshots/step-0000100.safetensors")
+    policy = bcnoise.load_policy(snapshot)
+    assert (policy.fingerprint, policy(left)[0]) == ("e5c020870dded2da", approx(-0.77222, abs=1e-4))
+    further = bcnoise.train(init=snapshot, camera=32, episodes=3, steps=1, lr=1e-7, eval_episodes=2, workers=1, **task)
+    assert bcnoise.load_policy(further["path"])(left)[0] == approx(-0.77222, abs=1e-3)
+    bcnoise.train(resume="fourth/killed", **task)
+    assert bcnoise.load_policy("fourth/killed")(left)[0] == approx(-0.75, abs=0.1)  # the mean gain
+
+
 @pytest.mark.parametrize("name", ["chunks.safetensors", "chunks.c"])
 def test_a_format_3_policy_and_its_c_file_are_evaluated(name):
     if name.endswith(".c") and not shutil.which("cc"):
@@ -128,7 +142,7 @@ def test_a_policy_keeps_its_fingerprint_and_its_actions_when_it_is_written_in_th
     old.save(Path("new.safetensors"))
     new = bcnoise.load_policy("new.safetensors", model="own_models:Line")
     assert (old.fingerprint, new.fingerprint, new.origin) == (fingerprint, fingerprint, old.origin)
-    assert read_header(Path("new.safetensors"))["format"] == 4
+    assert read_header(Path("new.safetensors"))["format"] == 5
     observation = (
         {"state": [0, 1, -2], "pixels": np.full((8, 8, 3), 240, np.uint8)} if old.spaces.images else [0, 1, -2]
     )

@@ -78,6 +78,8 @@ class Seeing(Settings, total=False):
     head: Code | None
     image_size: int | None
     random_shift: int | None
+    keypoints: int | None
+    encoder: str | None
 
 
 class Fitting(Seeing, total=False):

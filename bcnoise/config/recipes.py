@@ -28,7 +28,9 @@ _FROM_ITS_OWN_STATES = _FROM_AN_EXPERT | {"head": "l1", "hidden": (128, 128, 128
 _TO_A_TARGET = {"steps": 60_000, "eval_episodes": 50}
 # An update, and a step of the environment, each cost about ten times as much with images.
 _FROM_PICTURES = {
+    "optimizer": "soap",
     "steps": 4000,
+    "hidden": (256, 256, 256),
     "batch_size": 64,
     "lr": 0.002,
     "activation": "relu",

@@ -312,7 +312,11 @@ class Seeing(Settings):
         None,
         ge=0,
         le=256,
-        description="shift training images at random, by up to this many pixels; if omitted, 1 from a side of 48",
+        description="shift training images at random, by up to this many pixels; if omitted, by a 24th of the side",
+    )
+    keypoints: Count = Field(32, ge=0, le=1024, description="points that it learns to find in each camera's picture")
+    encoder: str | None = Field(
+        None, description="a frozen pretrained image encoder, by its name in timm; if omitted, a small one is learnt"
     )
 
     @model_validator(mode="after")
@@ -356,7 +360,7 @@ class Fitting(Seeing):
         "auto", description="the checkpoint that becomes the policy; auto takes the best where nothing can be run"
     )
     accelerator: Annotated[Literal["auto", "cpu", "gpu", "cuda", "mps"], _any_case] = Field(
-        "auto", description="where to train; auto takes CUDA if there is a GPU for it"
+        "auto", description="where to train; auto takes CUDA if there is a GPU for it, unless the network is small"
     )
     threads: Count = Field(1, ge=1, le=256, description="CPU threads for training; can change the rounding")
     memory_budget: Count = Field(
@@ -367,6 +371,12 @@ class Fitting(Seeing):
     def _can_be_trained(self) -> Self:
         if self.recipe not in (None, *RECIPES):
             raise ValueError(f"--recipe cannot be {self.recipe}: it should be one of {', '.join(RECIPES)}")
+        if self.encoder and self.model:
+            raise ValueError("give only one of --encoder and --model")
+        if self.encoder and self.random_shift:
+            raise ValueError(
+                "the features of --encoder are computed once, from unshifted pictures: leave out --random-shift"
+            )
         if self.weight_decay * self.lr >= 1:
             raise ValueError("--weight-decay times --lr should be below 1, or an update would erase the weights")
         return self

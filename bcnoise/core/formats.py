@@ -24,9 +24,9 @@ class Format:
 
 
 DATASET = Format("a dataset's manifest", 4)
-POLICY_FILE = Format("a bcnoise policy", 4)
+POLICY_FILE = Format("a bcnoise policy", 5)
 CHECKPOINT = Format("a checkpoint", 2)
-CONFIG_FILE = Format("a command's settings", 2)
+CONFIG_FILE = Format("a command's settings", 3)
 RUN_RECORD = Format("a run's record", 2)
 TASK = Format("a task's result", 1)
 RESULT = Format("a command's result", 1)

@@ -86,6 +86,24 @@ def resized(frames: Pixels, shape: Shape) -> Pixels:
     return np.moveaxis(small, -1, 1) if channels_first(shape) else small.reshape(len(frames), *shape)
 
 
+def as_seen(frame: Pixels, shape: Shape) -> Pixels:
+    """Resize one frame, and put its channels last."""
+    seen: Pixels = channels_last(resized(frame[None], shape))[0]
+    return seen
+
+
+def pictures_in(channels: int) -> int:
+    """Count the pictures in a frame, which are RGB if its channels come in threes, and otherwise grey."""
+    return channels if channels % 3 else channels // 3
+
+
+def separate_pictures(stacks: Pixels, history: int) -> Pixels:
+    """Turn stacks of `history` frames, with their channels last, into (batch, pictures, height, width, 1 or 3)."""
+    count, height, width, channels = stacks.shape
+    pictures = history * pictures_in(channels // history)
+    return stacks.reshape(count, height, width, pictures, -1).transpose(0, 3, 1, 2, 4)
+
+
 def frame_digest(frame: Pixels) -> bytes:
     return hashlib.blake2b(frame.tobytes(), digest_size=8).digest()
 

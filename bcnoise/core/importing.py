@@ -4,6 +4,9 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_keeps_frozen = ContextVar("keeps frozen", default=False)
 
 
 @contextmanager
@@ -11,15 +14,19 @@ def without_garbage_collection(keep_frozen: bool = False) -> Iterator[None]:
     """Pause the garbage collector while the modules inside are imported.
 
     `keep_frozen` hides all that exists by then from the collector for good, which also speeds up the exit. That is only
-    for a process of bcnoise's own, before it has loaded any code of the user's.
+    for a process of bcnoise's own, and holds for its later imports too.
     """
+    if _keeps_frozen.get():
+        gc.collect()  # which is quick, and keeps garbage from being frozen
+    elif keep_frozen:
+        _keeps_frozen.set(True)
     was_enabled = gc.isenabled()
     modules = len(sys.modules)
     gc.disable()
     try:
         yield
     finally:
-        if keep_frozen:
+        if _keeps_frozen.get():
             gc.freeze()
         elif len(sys.modules) > modules and not gc.get_freeze_count():
             gc.freeze()

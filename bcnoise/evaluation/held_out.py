@@ -87,6 +87,15 @@ def beside_holding_still(held_out: HeldOut, imitator: Imitator, unseen: Unseen) 
     )
 
 
+def beside_a_blind_one(held_out: HeldOut, imitator: Imitator, blind: Imitator, unseen: Unseen) -> HeldOut:
+    """Add the error of an imitator that sees no camera."""
+    own, theirs = (action_errors(given_everything(one), unseen.episodes, unseen.circles) for one in (imitator, blind))
+    return held_out.replace(
+        baselines=held_out.baselines.replace(without_cameras=math.hypot(*_by_action(theirs))),
+        gain_from_cameras=unseen.gain(theirs, own),
+    )
+
+
 def _by_action(errors: Iterable[Array]) -> list[float]:
     """Return the root mean square of each dimension, over all steps."""
     return list(np.sqrt(np.square(np.concatenate(list(errors))).mean(axis=0)).tolist())

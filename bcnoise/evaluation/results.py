@@ -165,6 +165,7 @@ class Baselines(Record):
     mean: float
     previous: float | None
     still: float | None = None  # of keeping the joints where they are, over whole chunks
+    without_cameras: float | None = None  # of an imitator that has learnt the same recordings from their vectors alone
 
 
 class BaselinesByAction(Record):
@@ -184,6 +185,7 @@ class HeldOut(Record):
     gain_over_mean: Interval | None = None  # from -1 to 1: see `Unseen.gain`
     chunk_rmse: float | None = None  # the imitator's over whole chunks, beside that of holding still
     gain_over_still: Interval | None = None  # likewise, as the gain over the mean is
+    gain_from_cameras: Interval | None = None  # likewise
     names: list[str] | None  # of the actions, if the recording has them
     episodes: int
     chose_the_checkpoint: bool = False  # and so flatter it a little
@@ -192,6 +194,14 @@ class HeldOut(Record):
     def beats_the_mean(self) -> bool:
         """Say whether the error is below that of the mean action. No error at all counts, even for constant actions."""
         return self.rmse < self.baselines.mean or not self.rmse
+
+    @property
+    def cameras_help(self) -> bool | None:
+        """Say whether the error is measurably lower with the cameras, or None if it was not measured without them."""
+        gain = self.gain_from_cameras
+        if gain is None or self.baselines.without_cameras is None:
+            return None
+        return gain.excludes_zero and gain.mean > 0 and self.rmse < self.baselines.without_cameras
 
 
 class Footprint(Record):

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import stats
 
+from bcnoise.config.settings import TrainSettings
 from bcnoise.core.episodes import Episode
 from bcnoise.core.records import Interval
 from bcnoise.core.spaces import Array
@@ -21,6 +22,7 @@ from bcnoise.training.course import Estimate
 Groups = Sequence[Sequence[Episode]]  # the imitator's episodes of a test, and for a score then the expert's
 
 _LIKELY = 0.8  # the confidence with which a test is given up, which costs only time if it is wrong
+RANDOM_EPISODES = 8  # that give a score its zero
 _MOST_RETRIED = 4
 _SCORED_AT_ONCE = 16
 _PATIENCE = 4  # times as many episodes, for a policy whose score more training could hardly raise
@@ -218,3 +220,14 @@ class ScoreTarget(Target):
 
 def _error(values: Array) -> float:
     return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else 0.0
+
+
+def most_tested(settings: TrainSettings) -> int:
+    """Count the episodes that all tests together can take, with the expert's and those of the evaluation."""
+    if not settings.has_target:
+        return 0
+    return (2 * settings.rounds + 6) * longest_test(settings) + RANDOM_EPISODES
+
+
+def longest_test(settings: TrainSettings) -> int:
+    return max(most_test_episodes(settings.target, settings.until_success is not None), settings.eval_episodes)

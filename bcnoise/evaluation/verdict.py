@@ -222,7 +222,19 @@ def with_held_out(metrics: Metrics, held_out: HeldOut | None) -> Metrics:
     has_acted = metrics.guarded or (metrics.clean and metrics.clean.imitator)
     if held_out is None or has_acted:
         return metrics.replace(held_out=held_out)
-    return metrics.replace(held_out=held_out, verdict=_against_a_baseline(held_out))
+    verdict = _against_a_baseline(held_out)
+    if held_out.cameras_help is not None:
+        verdict = verdict.replace(text=f"{verdict.text} {_of_the_cameras(held_out)}")
+    return metrics.replace(held_out=held_out, verdict=verdict)
+
+
+def _of_the_cameras(held_out: HeldOut) -> str:
+    blind = held_out.baselines.without_cameras
+    errors = f"its error is {number(held_out.rmse)} with them, and that of an imitator without them is {number(blind)}"
+    if held_out.cameras_help:
+        return f"The cameras help: {errors}."
+    how = " measurably" if blind and held_out.rmse < blind else ""
+    return f"The cameras do not help{how} to predict these recordings: {errors}."
 
 
 def error_beside_baselines(held_out: HeldOut) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bcnoise.core.errors import InputError
+from bcnoise.core.graphs import Graph
 from bcnoise.core.spaces import Array, Part, Spaces
-from bcnoise.experts.onnx_graph import Graph
 from bcnoise.experts.wiring import (
     ACTION_NAMES,
     DESCRIPTIONS,

@@ -13,11 +13,11 @@ from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError, describe, reading, require
 from bcnoise.core.files import MAX_MODEL_BYTES, Json, check_file_size, check_size
 from bcnoise.core.fingerprints import digest_of
+from bcnoise.core.graphs import Graph, Port
 from bcnoise.core.notices import warn
 from bcnoise.core.policy import Act, Policy, Scene
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Images, Spaces
-from bcnoise.experts.onnx_graph import Graph, Port
 from bcnoise.experts.onnx_inputs import constant_inputs, fed_back, observed_by
 from bcnoise.experts.onnx_sampling import Sampling, with_draws_as_inputs
 from bcnoise.experts.teacher import Teacher

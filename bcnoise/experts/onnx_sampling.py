@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import require
+from bcnoise.core.graphs import Graph, Port
 from bcnoise.core.spaces import Array
-from bcnoise.experts.onnx_graph import Graph, Port
 
 _NORMAL = ("RandomNormal", "RandomNormalLike")
 _UNIFORM = ("RandomUniform", "RandomUniformLike")

@@ -41,6 +41,7 @@ class InTorch(nn.Module):
         seen = inputs.get("observations")
         frames = {name: inputs[image_input(name)].float() for name in policy.shape.frames}
         images = {name: batch.permute(0, 1, 4, 2, 3).flatten(1, 2) * (1 / 255) for name, batch in frames.items()}
+        images = dict(policy.encoder.traced_images(images))
         return self._actions(seen, images, inputs["noise"].flatten(1) if policy.samples else None, inputs.get("task"))
 
     def _features(self, raw: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import RunError, require
-from bcnoise.experts.onnx_graph import Graph
+from bcnoise.core.graphs import Graph
 from bcnoise.experts.onnx_policy import image_input
 from bcnoise.export.onnx_nodes import Nodes, model_of
 from bcnoise.imitator.admission import FAR, OUTSIDE, Admission

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bcnoise.core.errors import require
+from bcnoise.core.graphs import OPSET
 from bcnoise.core.spaces import Array
 
-OPSET = 17  # old enough for embedded runtimes
 _IR_VERSION = 8
 
 

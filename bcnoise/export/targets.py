@@ -10,11 +10,11 @@ import numpy as np
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.files import write_file
+from bcnoise.core.graphs import Graph
 from bcnoise.core.notices import warn
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.experts.c_policy import compile_policy, find_compiler
-from bcnoise.experts.onnx_graph import Graph
 from bcnoise.experts.onnx_policy import OnnxWindowed, exported_policy
 from bcnoise.export.comparing import actions_along, farthest_from_zero
 from bcnoise.export.onnx_checks import checks_as_onnx

@@ -6,9 +6,10 @@ import warnings
 from typing import Any
 
 from bcnoise.core.errors import InputError, require
+from bcnoise.core.graphs import OPSET
 from bcnoise.experts.onnx_policy import PRECAUTIONS
 from bcnoise.export.onnx_guard import UNGUARDED, add_guard
-from bcnoise.export.onnx_nodes import OPSET, Nodes, model_of
+from bcnoise.export.onnx_nodes import Nodes, model_of
 from bcnoise.imitator.activations import ACTIVATIONS
 from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.origin import precautions
@@ -82,4 +83,6 @@ def _traced(policy: Imitator, is_flat: bool) -> Any:
             opset_version=OPSET,
             dynamo=False,
         )
-    return require("onnx", "onnx").load_from_string(content.getvalue())
+    model = require("onnx", "onnx").load_from_string(content.getvalue())
+    policy.encoder.complete_graph(model)
+    return model

@@ -1,5 +1,6 @@
 """A blueprint is an imitator before it has weights."""
 
+import math
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 from bcnoise.config.settings import Fitting
 from bcnoise.core.spaces import Spaces
 from bcnoise.imitator.encoders import ENCODERS
+from bcnoise.imitator.encoders.backbone import Backbone
 from bcnoise.imitator.encoders.base import Encoder
 from bcnoise.imitator.encoders.dense import Dense
 from bcnoise.imitator.encoders.own import OwnModel
@@ -31,6 +33,7 @@ class Blueprint:
     parked: tuple[int, ...] = ()  # those of its columns that must not steer it
     start: Imitator | None = None  # whose weights and scalings it starts from
     familiarity: Familiarity | None = None
+    backbone: Backbone | None = None
 
     @cached_property
     def shape(self) -> NetworkShape:
@@ -39,6 +42,11 @@ class Blueprint:
     @property
     def encoder(self) -> type[Encoder]:
         return next(kind for kind in ENCODERS.values() if kind.suits(self))
+
+    @property
+    def frame_bytes(self) -> int:
+        """Count the bytes that training holds of one step's frames."""
+        return sum(math.prod(self.encoder.held_shape(self, part)) for part in self.spaces.images)
 
     @property
     def can_be_rescaled(self) -> bool:

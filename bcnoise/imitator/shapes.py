@@ -90,4 +90,5 @@ def as_tensors(stacks: Mapping[str, Array | Tensor] | None) -> dict[str, Tensor]
     """Turn uint8 stacks with the channels last into what torch takes: floats from 0 to 1 with the channels first."""
     import torch
 
-    return {name: torch.as_tensor(stack).permute(0, 3, 1, 2) * (1 / 255) for name, stack in (stacks or {}).items()}
+    stacks = stacks or {}
+    return {name: torch.as_tensor(stack).permute(0, 3, 1, 2).float().mul_(1 / 255) for name, stack in stacks.items()}

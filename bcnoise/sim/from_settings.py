@@ -7,6 +7,7 @@ from bcnoise.config.settings import Simulation
 from bcnoise.core.files import Json
 from bcnoise.core.notices import tell
 from bcnoise.sim import meta_world
+from bcnoise.sim.engines.gymnasium import GymnasiumEngine
 from bcnoise.sim.environment import Environment, open_environment
 from bcnoise.sim.info import InfoKeys
 
@@ -14,9 +15,11 @@ from bcnoise.sim.info import InfoKeys
 def environment_for(env_id: str, settings: Simulation, filmed: bool = False, camera: int | None = None) -> Environment:
     filmed = filmed or camera is not None
     kwargs = _arguments_for(env_id, settings)
-    env = open_environment(
-        env_id, kwargs, settings.max_episode_steps, settings.engine, settings.parallel_episodes, filmed
-    )
+    engine = settings.engine
+    if camera and engine in (None, GymnasiumEngine.name) and (view := meta_world.camera_for(env_id)):
+        engine = GymnasiumEngine.name  # whose pictures bcnoise draws itself, and quickly
+        kwargs = view | kwargs
+    env = open_environment(env_id, kwargs, settings.max_episode_steps, engine, settings.parallel_episodes, filmed)
     settings.check_sigma_scale(env.spaces.action_size)
     supervised = getattr(settings, "guard", None) is not None
     # One instance in all is how a real machine is driven.

@@ -1,6 +1,6 @@
 """Rollouts are cut into blocks and shared among workers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
@@ -12,7 +12,9 @@ from bcnoise.sim.loop import Rollout, run_episodes
 from bcnoise.sim.workers import Workers
 
 
-def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> Iterator[list[Episode]]:
+def stream(
+    rollouts: Sequence[Rollout], workers: Workers, description: str, meanwhile: Callable[[], object] | None = None
+) -> Iterator[list[Episode]]:
     """Yield blocks of episodes, in order. Blocks are cut by index, whatever the number of workers."""
     blocks = [
         replace(rollout, indices=rollout.indices[start : start + rollout.block_size])
@@ -23,7 +25,7 @@ def stream(rollouts: Sequence[Rollout], workers: Workers, description: str) -> I
     early: dict[int, list[Episode]] = {}
     due = 0
     with progress(description, sum(len(block.indices) for block in blocks), "episodes") as advance:
-        for position, outcome in workers.as_completed(partial(run_episodes, block) for block in blocks):
+        for position, outcome in workers.as_completed((partial(run_episodes, block) for block in blocks), meanwhile):
             if isinstance(outcome, RunError):
                 seeds = ", ".join(map(str, blocks[position].env_seeds))
                 raise RunError(f"{outcome} It was running the episodes with the seeds {seeds}.")

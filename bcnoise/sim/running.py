@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from bcnoise.sim.loop import Rollout
 from bcnoise.sim.nudges import nudged_replays
 from bcnoise.sim.parallel import gather, stream
 from bcnoise.sim.plan import EpisodePlan, ExpertRuns, ImitatorRuns
-from bcnoise.sim.workers import Workers
+from bcnoise.sim.workers import Later, Workers
 
 _STEPS_FOR_SCATTER = 5000
 
@@ -51,6 +52,18 @@ def run_expert(plan: EpisodePlan, workers: Workers, known: ExpertRuns | None = N
         random_returns=random_returns(plan, workers) if known.random_returns is None else known.random_returns,
         nudged=nudged_replays(rollout, clean, workers) if can_be_nudged else (),
     )
+
+
+def run_expert_ahead(plan: EpisodePlan, workers: Workers) -> Later[ExpertRuns]:
+    """Start the expert's episodes beside other work, unless this process would have to run or ask anything itself."""
+    work = partial(run_expert, plan, workers)
+    return Later(work) if plan.env.in_this_process or plan.expert_is_random else workers.ahead(work, plan)
+
+
+def run_imitator_ahead(plan: EpisodePlan, imitator: Policy, workers: Workers) -> Later[ImitatorRuns]:
+    """Start an imitator's episodes beside other work, where workers can run them."""
+    work = partial(run_imitator, plan, imitator, workers)
+    return Later(work) if plan.env.in_this_process else workers.ahead(work, (plan, imitator))
 
 
 def random_returns(plan: EpisodePlan, workers: Workers) -> Array | None:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from bcnoise.core.seeds import generator
+from bcnoise.imitator.encoders.base import Unpack, as_pictures
 from bcnoise.imitator.heads.base import Batch
 from bcnoise.training.data import TrainingData
 from bcnoise.training.frames import Film, shifted
@@ -27,21 +28,32 @@ _VALIDATION_BATCH_WITH_IMAGES = 64
 class Loader:
     """A loader holds one part of the training data on the device, and draws batches from it.
 
-    Meanwhile a thread unpacks the frames of the next part, so that the device does not wait for them.
+    Meanwhile one thread unpacks the frames of the next part, and another stacks and shifts those of the next batch.
     """
 
-    def __init__(self, data: TrainingData, batch_size: int, seed: int, loads: int = 1, shift: int = 0) -> None:
+    def __init__(
+        self,
+        data: TrainingData,
+        batch_size: int,
+        seed: int,
+        loads: int = 1,
+        shift: int = 0,
+        unpack: Unpack = as_pictures,
+    ) -> None:
         self._data = data
         self._batch_size = batch_size
         self._seed = seed
         self._loads = loads
         self._shift = shift
+        self._unpack = unpack
         self._loaded: tuple[int, Tensor | Steps, Film | None] | None = None
         self._unpacker = ThreadPoolExecutor(1)
+        self._stacker = ThreadPoolExecutor(1)
         self._ahead: dict[int, Future[Film]] = {}
 
     def close(self) -> None:
         self._unpacker.shutdown(cancel_futures=True)
+        self._stacker.shutdown(cancel_futures=True)
 
     def batches(self, updates: range, load: int, device: torch.device) -> Iterator[Batch]:
         """Draw a batch for each update, from the seed and the updates' numbers alone, so a resumed fit repeats them."""
@@ -52,19 +64,27 @@ class Loader:
         _, part, film = self._loaded
         rng = generator(self._seed, "batches", updates.start)
         picks = torch.from_numpy(rng.integers(len(part), size=(len(updates), self._batch_size))).to(device)
-        return (self._batch(part, film, rows, self._shift) for rows in picks)
+        if film is None:
+            return (self._batch(part, rows) for rows in picks)
+
+        def with_images(rows: Tensor) -> Batch:
+            stacks = film.stacks(rows)
+            if self._shift:
+                stacks = {name: shifted(stack, self._shift, rng) for name, stack in stacks.items()}
+            return self._batch(part, rows, stacks)
+
+        return _one_ahead(self._stacker.submit(with_images, rows) for rows in picks)
 
     def validation_batches(self) -> list[Batch]:
         data = self._data
         if not data.validation:
             return []
         table = torch.from_numpy(data.validation_table())
-        film = None
-        size = _VALIDATION_BATCH
-        if data.spaces.images:
-            film = Film.of(list(data.held_out()), data.spaces.images, data.window, data.validation_stride)
-            size = _VALIDATION_BATCH_WITH_IMAGES
-        return [self._batch(table, film, rows) for rows in torch.arange(len(table)).split(size)]
+        every = torch.arange(len(table))
+        if not data.spaces.images:
+            return [self._batch(table, rows) for rows in every.split(_VALIDATION_BATCH)]
+        film = Film.of(list(data.held_out()), data.spaces.images, data.window, data.validation_stride, self._unpack)
+        return [self._batch(table, rows, film.stacks(rows)) for rows in every.split(_VALIDATION_BATCH_WITH_IMAGES)]
 
     def _part(self, load: int, device: torch.device) -> Tensor | Steps:
         if self._data.gathers_rows:
@@ -78,22 +98,26 @@ class Loader:
 
     def _start_unpacking(self, load: int) -> "Future[Film]":
         episodes = list(self._data.episodes_of(load))  # here, since a dataset is not to be read from two threads
-        return self._unpacker.submit(Film.of, episodes, self._data.spaces.images, self._data.window)
+        return self._unpacker.submit(Film.of, episodes, self._data.spaces.images, self._data.window, 1, self._unpack)
 
-    def _batch(self, part: Tensor | Steps, film: Film | None, rows: Tensor, shift: int = 0) -> Batch:
+    def _batch(self, part: Tensor | Steps, rows: Tensor, images: dict[str, Tensor] | None = None) -> Batch:
         if isinstance(part, Steps):
             table = torch.from_numpy(self._data.rows(part, rows.numpy(force=True))).to(rows.device)
         else:
             table = part.index_select(0, rows)
         observations, lowest, highest, *steps_left = table.split_with_sizes(self._data.widths, 1)
         mask = None
-        images = None
         if steps_left:
             places = torch.arange(lowest.shape[1], device=table.device) // self._data.spaces.action_size
             mask = (places < steps_left[0]).float()
-        if film is not None:
-            images = {name: shifted(stack, shift) if shift else stack for name, stack in film.stacks(rows).items()}
         return Batch(observations, lowest, highest, mask, images)
+
+
+def _one_ahead(started: Iterator[Future[Batch]]) -> Iterator[Batch]:
+    """Yield each batch once the work on the next one has started."""
+    for current, _ in itertools.pairwise(itertools.chain(started, [None])):
+        assert current is not None
+        yield current.result()
 
 
 class Batches:

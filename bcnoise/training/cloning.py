@@ -1,31 +1,26 @@
 """Cloning goes in rounds: it collects as the method says, and fits the imitator to all that it has."""
 
-import itertools
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from lightning.pytorch import Callback
 
 from bcnoise.core.episodes import Episode
-from bcnoise.core.errors import InputError
-from bcnoise.core.files import MIB
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import warn_of_all
 from bcnoise.core.seeds import generator
 from bcnoise.datasets.store import Dataset
-from bcnoise.imitator.adapting import given_everything
-from bcnoise.sim.loop import Rollout
-from bcnoise.sim.parallel import stream
 from bcnoise.sim.workers import Workers
 from bcnoise.training.checkpoints import Checkpoint
+from bcnoise.training.collecting import collect_round
 from bcnoise.training.data import TrainingData, with_its_end_held_out
 from bcnoise.training.fit import Fit, fit
 from bcnoise.training.job import Job
-from bcnoise.training.methods import Method, method_for
+from bcnoise.training.methods import method_for
 from bcnoise.training.monitor import Monitor
 from bcnoise.training.origins import Share
-from bcnoise.training.rounds import Round, Slot, plan_rounds
+from bcnoise.training.rounds import Round, plan_rounds
 from bcnoise.training.sources import Sources
 from bcnoise.training.splits import split_episodes
 
@@ -63,12 +58,11 @@ def clone(
     method = method_for(settings)
     plan = plan_rounds(method, held_out)
     blueprint = sources.blueprint
-    job = Job(blueprint, settings.seed, callbacks, confined=sources.env is None)
+    job = Job(blueprint, settings.seed, callbacks, confined=sources.env is None, cores=workers.count)
     oracle = sources.oracle()
 
     def data_of(round_: Round) -> TrainingData:
-        budget = settings.memory_budget * MIB
-        data = TrainingData(taught, round_.fitted, blueprint.spaces, settings.seed, budget, blueprint.window, split)
+        data = TrainingData.of(blueprint, taught, round_.fitted, settings.seed, split)
         data.ignore(blueprint.parked)
         if blueprint.start:
             data.go_on_from(blueprint.start)
@@ -88,7 +82,8 @@ def clone(
         current = plan[number]
         is_collected = checkpoint is not None and len(episodes) >= current.positions.stop
         if sources.demonstration and not is_collected:
-            noise = _collect_round(method, sources.demonstration, plan[: number + 1], fitted, episodes, workers)
+            previous = fitted.policy if fitted else None
+            noise = collect_round(method, sources.demonstration, plan[: number + 1], previous, episodes, workers)
 
         data = data_of(current)
         data.queried = [queried_in(so_far) for so_far in range(number + 1) if plan[so_far].queries]
@@ -103,46 +98,3 @@ def clone(
     assert fitted is not None
     warn_of_all(data.warnings)
     return Clone(fitted, noise, data)
-
-
-def _collect_round(
-    method: Method,
-    demonstration: Rollout,
-    rounds: Sequence[Round],
-    previous: Fit | None,
-    episodes: Dataset | list[Episode],
-    workers: Workers,
-) -> Noise:
-    """Collect what the last of these rounds lacks, and give its noise."""
-    *earlier, current = rounds
-
-    def first_episode() -> Episode:
-        collect(episodes, demonstration, current.slots[len(episodes) : 1], workers)
-        return episodes[0]
-
-    if not earlier:
-        rollout = method.first_round(demonstration, first_episode)
-    elif previous is None:
-        raise InputError("The run's dataset has lost episodes that it had trained on. Start anew with --config.")
-    else:
-        rollout = method.later_round(demonstration, given_everything(previous.policy), earlier[-1].unseen(episodes))
-    collect(episodes, rollout, current.slots[len(episodes) - current.positions.start :], workers)
-    return rollout.noise
-
-
-def collect(episodes: Dataset | list[Episode], template: Rollout, slots: Iterable[Slot], workers: Workers) -> None:
-    for block in stream(_rollouts(template, slots), workers, "Collecting"):
-        episodes.extend(block)
-
-
-def _rollouts(template: Rollout, slots: Iterable[Slot]) -> list[Rollout]:
-    silence = Noise(template.noise.law)
-    return [
-        replace(
-            template,
-            purpose=purpose,
-            indices=[slot.index for slot in group],
-            noise=template.noise if noisy else silence,
-        )
-        for (purpose, noisy), group in itertools.groupby(slots, lambda slot: (slot.purpose, slot.noisy))
-    ]

@@ -3,14 +3,17 @@
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 import numpy as np
 
 from bcnoise.core.episodes import Episode
+from bcnoise.core.files import MIB
 from bcnoise.core.notices import warn
 from bcnoise.core.seeds import generator
 from bcnoise.core.spaces import Array, Spaces
 from bcnoise.datasets.rounding import could_be_rounding, rounding_in
+from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.origin import Origin
 from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
@@ -22,6 +25,7 @@ _MOST_VALIDATION_ROWS = 50_000
 _MOST_VALIDATION_FRAMES = 1024
 _VALIDATION_BUDGET = 1 / 8  # the share of the memory budget that the validation rows may take
 _PASSES = 4  # over a dataset that does not fit in memory
+_DRAWS_OF_A_LOADED_FRAME = 2
 _PIECES_PER_PART = 32
 _MARGIN = 0.1  # of the labels' range
 
@@ -92,10 +96,12 @@ class TrainingData:
         budget: int,
         window: Window | None = None,
         split: Split | None = None,
+        frame_bytes: int | None = None,
     ) -> None:
         self.spaces = spaces
         self.window = window or Window()
         self._episodes = episodes
+        self._frame_bytes = frame_bytes or sum(part.size for part in spaces.images)
         self.training, self.validation = split or split_episodes(episodes, count, seed)
         self.queried: Sequence[Episode] = ()
         self._earlier_box = np.array(np.inf), np.array(-np.inf)
@@ -107,6 +113,14 @@ class TrainingData:
             self.widths.append(1)
         self._budget = budget
         self._parts = self._split_into_parts(generator(seed, "split", 1))
+
+    @classmethod
+    def of(
+        cls, blueprint: Blueprint, episodes: Sequence[Episode], count: int, seed: int, split: Split | None = None
+    ) -> Self:
+        """Read the first `count` episodes as the blueprint's imitator sees them, within its memory budget."""
+        budget = blueprint.settings.memory_budget * MIB
+        return cls(episodes, count, blueprint.spaces, seed, budget, blueprint.window, split, blueprint.frame_bytes)
 
     def _survey(self) -> None:
         first = self._steps([self._episodes[self.training[0]]])
@@ -161,13 +175,16 @@ class TrainingData:
         self._beyond_float32 |= np.array(start.origin.get("float64_columns") or False)
         self._earlier_box = start.planned_in.low, start.planned_in.high
 
-    def loads(self, draws: float = math.inf) -> int:
+    def loads(self, draws: int = 1) -> int:
         """Count the parts that are loaded, one after another, in a fit that draws so many rows.
 
-        Frames are slow to unpack, so they are not loaded more often than they are used.
+        A loaded frame is drawn only a few times, or the network would learn one part after another by heart.
         """
-        passes = math.ceil(min(draws / self.labels, _PASSES)) if self.spaces.images else _PASSES
+        passes = math.ceil(draws / self.labels / _DRAWS_OF_A_LOADED_FRAME) if self.spaces.images else _PASSES
         return 1 if len(self._parts) == 1 else passes * len(self._parts)
+
+    def all_episodes(self) -> Iterable[Episode]:
+        return (self._episodes[at] for at in (*self.training, *self.validation))
 
     def episodes_of(self, load: int) -> Iterable[Episode]:
         return (self._episodes[at] for at in self._parts[load % len(self._parts)])
@@ -225,10 +242,6 @@ class TrainingData:
     @property
     def _validation_row_bytes(self) -> int:
         return 4 * sum(self.widths) + self.window.history * self._frame_bytes
-
-    @property
-    def _frame_bytes(self) -> int:
-        return sum(part.size for part in self.spaces.images)
 
     def validation_table(self) -> Array:
         return np.concatenate([self._rows_of(episode, self.validation_stride) for episode in self.held_out()])

@@ -1,11 +1,31 @@
 """`--accelerator` stands for one of torch's devices."""
 
 from bcnoise.core.errors import InputError
+from bcnoise.imitator.blueprint import Blueprint
+
+# Weights times the batch size. Below this, an update takes a CPU a few milliseconds, which is about what a GPU
+# spends on starting its kernels. That is an estimate, since no GPU has been timed.
+_LEAST_WORK_FOR_A_GPU = 5e7
 
 
-def device_for(accelerator: str) -> str:
-    """Choose the device. `auto` leaves Apple's MPS alone, since training there has not been shown to work."""
-    import torch  # a study leaves that to its workers, unless it has a GPU to look for
+def device_for(blueprint: Blueprint, parameters: int) -> str:
+    """Choose the device for a network of so many parameters."""
+    settings = blueprint.settings
+    is_small = not blueprint.spaces.images and parameters * settings.batch_size < _LEAST_WORK_FOR_A_GPU
+    return "cpu" if settings.accelerator == "auto" and is_small else named_device(settings.accelerator)
+
+
+def check_device(accelerator: str) -> None:
+    """Refuse a GPU that is asked for and missing."""
+    if accelerator != "auto":
+        named_device(accelerator)
+
+
+def named_device(accelerator: str) -> str:
+    """Find the device. `auto` leaves Apple's MPS alone, since training there has not been shown to work."""
+    if accelerator == "cpu":
+        return "cpu"
+    import torch
 
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     choices = {"auto": ("cuda", "cpu"), "gpu": ("cuda", "mps")}.get(accelerator, (accelerator,))

@@ -86,11 +86,16 @@ def fit(
     """Make `updates`, starting from the `previous` round's imitator or going on from a `checkpoint`."""
     settings = job.settings
     model = _starting_model(data, job, previous).train()
-    module = CloningModule(model, job.blueprint, job.seed, updates, bool(job.callbacks), _mixed_precision(data, job))
+    blueprint = job.blueprint
+    device = device_for(blueprint, sum(parameter.numel() for parameter in model.parameters()))
+    mixed = _mixed_precision(data, job, device)
+    module = CloningModule(model, blueprint, job.seed, updates, bool(job.callbacks), mixed)
     if checkpoint is not None:
         _restore(module, checkpoint)
     loads = data.loads(len(updates) * settings.batch_size)
-    loader = Loader(data, settings.batch_size, job.seed, loads, shift_for(settings.random_shift, data.spaces.images))
+    shift = shift_for(settings.random_shift, data.spaces.images) if blueprint.encoder.shifts_frames else 0
+    unpack = blueprint.encoder.unpacker(model, blueprint, data.all_episodes(), job.cores)
+    loader = Loader(data, settings.batch_size, job.seed, loads, shift, unpack)
     steps = plan_steps(loader, updates, loads, settings.steps)
     steps = [step for step in steps if step.updates.start >= module.updates_done]
     epochs = group_into_epochs(steps, settings.steps, observer.snapshots if observer else ())
@@ -102,10 +107,10 @@ def fit(
         is_wanted = observer or job.callbacks or settings.select in ("auto", "best")
         validation = loader.validation_batches() if is_wanted else []
         # An error in a callback is the caller's to see.
-        blame = nullcontext() if job.callbacks else job.blueprint.blamed("in training")
+        blame = nullcontext() if job.callbacks else blueprint.blamed("in training")
         with blame, closing(loader), progress("Training", updates.stop, "updates", module.updates_done) as advance:
             ours = [keeper, _Reporter(module, policy, observer, advance)]
-            _train(module, _Data(epochs, validation), job, ours, observer)
+            _train(module, _Data(epochs, validation), job, device, ours, observer)
     if module.updates_done < updates.stop:
         warn(f"A callback stopped training at update {module.updates_done:,} of {updates.stop:,}.")
     last = policy()
@@ -129,11 +134,11 @@ def _starting_model(data: TrainingData, job: Job, previous: Fit | None) -> nn.Mo
     return module
 
 
-def _mixed_precision(data: TrainingData, job: Job) -> bool:
+def _mixed_precision(data: TrainingData, job: Job, device: str) -> bool:
     """Decide whether to train in bfloat16. Only convolutions are large enough to gain by it."""
     if job.mixed_precision is not None:
         return job.mixed_precision
-    on_gpu = bool(data.spaces.images) and device_for(job.settings.accelerator) == "cuda"
+    on_gpu = bool(data.spaces.images) and device == "cuda"
     return on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -173,8 +178,9 @@ class _ListLoader:
         return iter(self._items)
 
 
-def _train(module: CloningModule, data: _Data, job: Job, ours: list[Callback], observer: Observer | None) -> None:
-    device = device_for(job.settings.accelerator)
+def _train(
+    module: CloningModule, data: _Data, job: Job, device: str, ours: list[Callback], observer: Observer | None
+) -> None:
     theirs = job.callbacks
     # Not the current directory: under SLURM, Lightning resumes from any hpc_ckpt_N.ckpt in its root.
     root = nullcontext(str(observer.checkpoint.parent)) if observer else tempfile.TemporaryDirectory()

@@ -8,7 +8,7 @@ from lightning.pytorch import Callback
 from torch import nn
 
 from bcnoise.config.settings import Fitting
-from bcnoise.core.errors import InputError, RunError
+from bcnoise.core.errors import RunError
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.shapes import as_tensors
@@ -28,6 +28,7 @@ class Job:
     callbacks: Sequence[Callback] = ()
     confined: bool = False  # whether actions with no limit are kept near the labels' range
     mixed_precision: bool | None = None  # if None, only for images on a GPU that has bfloat16
+    cores: int = 1  # that may compute a pretrained encoder's features
 
     @property
     def settings(self) -> Fitting:
@@ -45,11 +46,6 @@ class Job:
         policy = Imitator(encoder, data.inputs, data.outputs, data.spaces, blueprint.window, blueprint.head, origin)
         policy = replace(policy, familiarity=blueprint.familiarity)
         return policy.confined_to(data.confined_spaces()) if self.confined else policy
-
-
-def check_callbacks(callbacks: Sequence[object]) -> None:
-    if not all(isinstance(callback, Callback) for callback in callbacks):
-        raise InputError("callbacks should be a list of lightning.pytorch.Callback objects.")
 
 
 def _sample_of_stacks(data: TrainingData) -> dict[str, torch.Tensor]:

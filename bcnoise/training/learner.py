@@ -9,7 +9,6 @@ from lightning.pytorch import Callback
 from bcnoise.config.runs import Run
 from bcnoise.core.episodes import Episode
 from bcnoise.core.errors import InputError
-from bcnoise.core.files import MIB
 from bcnoise.core.noise import Noise
 from bcnoise.core.notices import tell
 from bcnoise.core.policy import Policy, action_errors
@@ -21,7 +20,8 @@ from bcnoise.sim.loop import Rollout
 from bcnoise.sim.parallel import gather
 from bcnoise.sim.workers import Workers
 from bcnoise.training.checkpoints import read_checkpoint
-from bcnoise.training.cloning import Clone, collect
+from bcnoise.training.cloning import Clone
+from bcnoise.training.collecting import collect
 from bcnoise.training.course import Course, Plan
 from bcnoise.training.data import TrainingData
 from bcnoise.training.fit import Fit, fit
@@ -155,8 +155,7 @@ class Learner:
         settings = self.sources.settings
         blueprint = self.sources.blueprint
         count = self.lessons[number].episodes
-        budget = settings.memory_budget * MIB
-        data = TrainingData(self.dataset, count, blueprint.spaces, settings.seed, budget, blueprint.window)
+        data = TrainingData.of(blueprint, self.dataset, count, settings.seed)
         if number > 0 and not blueprint.can_be_rescaled:
             first = self._fit(0).policy
             data.inputs = first.inputs
@@ -176,7 +175,7 @@ class Learner:
         updates = range(done, done + plan.updates)
         blueprint = self.sources.blueprint
         blueprint = replace(blueprint, settings=blueprint.settings.model_copy(update={"hidden": tuple(plan.hidden)}))
-        job = Job(blueprint, self.sources.settings.seed, self.callbacks)
+        job = Job(blueprint, self.sources.settings.seed, self.callbacks, cores=self.workers.count)
         path = self.run.checkpoint_of(number)
         checkpoint = read_checkpoint(path) if path.exists() else None
 

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -65,7 +66,12 @@ def check_trainable(blueprint: Blueprint) -> None:
     labels = torch.zeros(4, size)
     observations = torch.linspace(-1, 1, 4)[:, None].repeat(1, shape.features + len(blueprint.window.tasks))
     _, stacks = shape.examples(4)
-    batch = Batch(observations, labels, labels, images={name: torch.from_numpy(x) for name, x in stacks.items()})
+    held = {}
+    for part in blueprint.spaces.images:
+        height, width, channels = blueprint.encoder.held_shape(blueprint, part)
+        pixels = np.resize(stacks[part.name], (4, height, width, blueprint.window.history * channels))
+        held[part.name] = torch.from_numpy(pixels)
+    batch = Batch(observations, labels, labels, images=held)
     with blueprint.blamed("on a first batch"), seeded_torch(0):
         model = blueprint.encoder.new_module(blueprint, 0, as_tensors(stacks))
         training_loss(model.train(), blueprint, batch).backward()

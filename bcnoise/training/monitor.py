@@ -1,6 +1,7 @@
 """A monitor keeps the snapshots and the learning curves while a run trains."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,10 @@ from bcnoise.core.notices import warn
 from bcnoise.core.policy import Policy
 from bcnoise.datasets.store import Dataset
 from bcnoise.imitator.adapting import given_everything
+from bcnoise.imitator.files import read_policy
+from bcnoise.imitator.own_code import Confirmed
 from bcnoise.imitator.policy import Imitator
+from bcnoise.sim.workers import Later
 from bcnoise.training.batches import snapshot_updates
 from bcnoise.training.fit import Observer
 from bcnoise.training.origins import Share, origin_of
@@ -22,7 +26,7 @@ Values = dict[str, float]  # by their tags in TensorBoard
 
 
 class Monitor:
-    """A monitor saves each snapshot, and tries it with `score` if there is one.
+    """A monitor saves each snapshot, and tries it with `score` if there is one, while training goes on.
 
     `show` is given each point of the curves and its update.
     """
@@ -33,7 +37,7 @@ class Monitor:
         sources: Sources,
         dataset: Dataset,
         done: int,
-        score: Callable[[Policy], Values] | None,
+        score: Callable[[Policy], Later[Values]] | None,
         show: Callable[[Values, int], None],
     ) -> None:
         self._run = run
@@ -45,13 +49,24 @@ class Monitor:
         self._history = [point for point in run.read_record().history if point.update <= done]
         for point in self._history:
             show(point.values, point.update)
+        self._scores: deque[tuple[int, Later[Values]]] = deque()
+        if score:
+            scored = {point.update for point in self._history if not _is_a_loss(point)}
+            for update in sorted(self._snapshots - scored):  # which an interruption has cut short
+                if update <= done and run.snapshot(update).exists():
+                    self._start_scoring(update, read_policy(run.snapshot(update), Confirmed.by(sources.settings)))
+
+    @property
+    def _snapshots(self) -> set[int]:
+        return snapshot_updates(self._sources.settings.steps, self._sources.settings.snapshots)
+
+    def finish(self) -> None:
+        """Wait for the scores that are still under way."""
+        self._note_scores(wait=True)
 
     def observer(self, round_: int, noise: Noise) -> Observer:
-        settings = self._sources.settings
-        snapshots = snapshot_updates(settings.steps, settings.snapshots)
-        return Observer(
-            self._on_losses, partial(self._on_snapshot, noise), snapshots, self._run.checkpoint, round_, noise
-        )
+        on_snapshot = partial(self._on_snapshot, noise)
+        return Observer(self._on_losses, on_snapshot, self._snapshots, self._run.checkpoint, round_, noise)
 
     def save_snapshot(self, noise: Noise, update: int, imitator: Imitator, share: Share | None = None) -> None:
         origin = origin_of(imitator, self._sources, self._dataset, noise, update, share)
@@ -59,18 +74,32 @@ class Monitor:
 
     def _on_snapshot(self, noise: Noise, update: int, imitator: Imitator) -> None:
         self.save_snapshot(noise, update, imitator)
-        if self._score is None:
-            return
-        try:
-            self._note(update, self._score(given_everything(imitator)))
-        except InputError as error:  # a half-trained imitator can break an environment
-            warn(f"The snapshot at update {update} is not monitored. {error}")
+        self._start_scoring(update, imitator)
+
+    def _start_scoring(self, update: int, imitator: Imitator) -> None:
+        if self._score is not None:
+            self._scores.append((update, self._score(given_everything(imitator))))
+            self._note_scores()
+
+    def _note_scores(self, wait: bool = False) -> None:
+        while self._scores and (wait or not self._scores[0][1].is_under_way()):
+            update, later = self._scores.popleft()
+            try:
+                self._note(update, later.result())
+            except InputError as error:  # a half-trained imitator can break an environment
+                warn(f"The snapshot at update {update} is not monitored. {error}")
 
     def _on_losses(self, update: int, training: float, validation: float | None) -> None:
         losses = {"loss/training": training, "loss/validation": validation}
         self._note(update, {tag: x for tag, x in losses.items() if x is not None and math.isfinite(x)})
+        self._note_scores()
 
     def _note(self, update: int, values: Values) -> None:
         self._history.append(CurvePoint(update=update, values=values))
+        self._history.sort(key=lambda point: (point.update, not _is_a_loss(point)))
         self._run.update_record(history=self._history)
         self._show(values, update)
+
+
+def _is_a_loss(point: CurvePoint) -> bool:
+    return all(tag.startswith("loss/") for tag in point.values)

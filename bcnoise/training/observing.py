@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from bcnoise.config.settings import Fitting, Seeing, StudySettings, TrainSettings
+from bcnoise.config.validation import flag
 from bcnoise.core.circles import Circles
 from bcnoise.core.column_names import matching
 from bcnoise.core.errors import InputError
-from bcnoise.core.images import with_side
+from bcnoise.core.images import as_last, with_side
 from bcnoise.core.notices import tell
 from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
 from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.imitator.encoders.backbone import Backbone
+from bcnoise.imitator.encoders.feature_cache import check_room_for_features
 from bcnoise.imitator.encoders.own import OwnModel
 from bcnoise.imitator.own_code import head_named
 from bcnoise.imitator.windows import Window
@@ -29,6 +33,7 @@ S = TypeVar("S", TrainSettings, StudySettings)
 
 # A simulator has these keys for training alone, and a deployed policy would not get them.
 _PRIVILEGED = ("privileged*", "critic", "teacher")
+_backbone = lru_cache(1)(Backbone.from_timm)  # a study's arms share theirs
 
 
 def observing_as_its_teacher(given: S, recorded: Spaces, reads: Sequence[str] | None) -> S:
@@ -63,10 +68,12 @@ def _is_privileged(name: str) -> bool:
     return any(fnmatchcase(key, pattern) for key in name.lower().split(".") for pattern in _PRIVILEGED)
 
 
-def blueprint_for(settings: Fitting, recorded: Spaces, view: View | None = None) -> Blueprint:
+def blueprint_for(
+    settings: Fitting, recorded: Spaces, view: View | None = None, backbone: Backbone | None = None
+) -> Blueprint:
     """Make the imitator's blueprint, and refuse a model or a head of the user's that cannot be made or trained.
 
-    `view` has the audit's repairs, if it learns from stored episodes.
+    `view` has the audit's repairs, if it learns from stored episodes. Without a `backbone`, --encoder's is fetched.
     """
     spaces = observed_spaces(settings, recorded, view)
     columns = spaces.recorded_columns
@@ -83,6 +90,10 @@ def blueprint_for(settings: Fitting, recorded: Spaces, view: View | None = None)
         window = window.replace(observed=view.observed.among(columns), acted=_acted(view, columns), tasks=view.tasks)
         parked = tuple(at for at, column in enumerate(columns) if column in view.parked)
     blueprint = Blueprint(settings, spaces, window, head_named(settings.head), model, parked)
+    if settings.encoder:
+        check_room_for_features()
+        side = max(max(as_last(part.shape)[:2]) for part in spaces.images)
+        blueprint = replace(blueprint, backbone=backbone or _backbone(settings.encoder, side))
     if blueprint.has_own_code:
         from bcnoise.training.loss import check_trainable  # a study imports torch only where it must
 
@@ -112,8 +123,10 @@ def observed_spaces(settings: Seeing, recorded: Spaces, view: View | None = None
         columns = [column for column in columns if column not in view.hidden]
         if not (columns or images):
             raise InputError("All that --observe names repeats the action of its own row. Name other observations.")
-    if not images and (settings.image_size or settings.random_shift):
-        raise InputError("--image-size and --random-shift are for images, and the imitator sees none.")
+    for_images = [name for name in ("image_size", "random_shift", "encoder") if getattr(settings, name)]
+    for_images += settings.provenance.named & {"keypoints"}
+    if for_images and not images:
+        raise InputError(f"{flag(for_images[0])} is for images, and the imitator sees none.")
     if settings.image_size:
         images = [Part(part.keys, with_side(part.shape, settings.image_size)) for part in images]
     return replace(finder.reading(columns), images=tuple(images), form=())

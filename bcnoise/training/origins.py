@@ -49,7 +49,7 @@ def origin_of(
         labels=(lessons.view.steps if lessons else counted.labels) + queries,
         queries=queries,
         seed=settings.seed,
-        device=device_for(settings.accelerator),
+        device=device_for(sources.blueprint, imitator.parameters),
     )
     if lessons is None:
         validation = split_episodes(episodes, count, settings.seed).validation

@@ -3,8 +3,11 @@
 A folder's name says nothing: once `data/` is cleared, the next run's dataset gets the same one.
 """
 
+from __future__ import annotations
+
 import logging
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from bcnoise import migrations
 from bcnoise.config.folders import check_same_expert
@@ -21,11 +24,13 @@ from bcnoise.datasets.manifest import MANIFEST
 from bcnoise.datasets.store import Dataset
 from bcnoise.imitator.files import read_header
 from bcnoise.sim.used_starts import UsedStarts
-from bcnoise.training.checkpoints import Checkpoint
 from bcnoise.training.methods import method_for
 from bcnoise.training.rounds import plan_rounds
 from bcnoise.training.selection import COMPARED_EPISODES
 from bcnoise.training.sources import Sources
+
+if TYPE_CHECKING:
+    from bcnoise.training.checkpoints import Checkpoint  # which imports Lightning
 
 log = logging.getLogger(__name__)
 

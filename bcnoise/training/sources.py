@@ -37,7 +37,7 @@ from bcnoise.sim.from_settings import as_opened, environment_for
 from bcnoise.sim.ids import family
 from bcnoise.sim.loop import Rollout
 from bcnoise.sim.plan import EpisodePlan
-from bcnoise.training.devices import device_for
+from bcnoise.training.devices import check_device
 from bcnoise.training.lessons import Lessons, lessons_from
 from bcnoise.training.limits import limits_for
 from bcnoise.training.methods import check_all_are_used, method_for
@@ -121,13 +121,13 @@ def open_sources(given: TrainSettings) -> Sources:
     start = policy_to_start_from(given)
     if start:
         given = as_its_start(given, start)
-    sources = _from_dataset(given, open_datasets(given.data), start) if given.data else _from_the_expert(given)
+    sources = _from_dataset(given, open_datasets(given.data), start) if given.data else _from_the_expert(given, start)
     if start:
         view = sources.lessons.view if sources.lessons else None
         sources = replace(sources, blueprint=starting_from(start, sources.blueprint, view))
     if sources.lessons and sources.expert_record is None:
         sources = replace(sources, blueprint=with_safeguards(sources.blueprint, sources.lessons))
-    device_for(given.accelerator)
+    check_device(given.accelerator)
     sources.oracle()
     if given.guard is not None and sources.expert is None:
         raise InputError("--guard needs an expert to take over: give --env and --expert.")
@@ -136,14 +136,14 @@ def open_sources(given: TrainSettings) -> Sources:
     return sources
 
 
-def _from_the_expert(given: TrainSettings) -> Sources:
+def _from_the_expert(given: TrainSettings, start: Imitator | None) -> Sources:
     assert given.env is not None
     env = environment_for(given.env, given, camera=given.camera)
     expert = opened_expert(parse_spec(given.expert).absolute, env, given)
     given = observing_as_its_teacher(given, env.spaces, expert.reads)
     pictures = bool(observed_spaces(given, env.spaces).images)
     settings = given.following(recipe_for(pictures=pictures, expert=True, target=given.has_target))
-    blueprint = blueprint_for(settings, env.spaces)
+    blueprint = blueprint_for(settings, env.spaces, backbone=start.encoder.backbone if start else None)
     env, expert = tried_expert(env, expert, settings)
     if not settings.resume:
         check_writable(Path("data"), "The demonstrations go there: run the command in another directory.")
@@ -182,7 +182,7 @@ def _from_dataset(given: TrainSettings, dataset: Dataset, start: Imitator | None
     spaces = replace(env.spaces, images=dataset.spaces.images) if env else dataset.spaces
     settings = observing_as_its_teacher(settings.with_provenance(given.provenance), spaces, _read_by(dataset, expert))
     settings = _following_its_recipe(settings, lessons.view, spaces)
-    blueprint = blueprint_for(settings, spaces, lessons.view)
+    blueprint = blueprint_for(settings, spaces, lessons.view, start.encoder.backbone if start else None)
     if env and CAMERA not in blueprint.spaces.names:
         env = env.without_camera()
 

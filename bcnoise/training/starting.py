@@ -15,7 +15,17 @@ from bcnoise.imitator.files import read_policy
 from bcnoise.imitator.own_code import Confirmed
 from bcnoise.imitator.policy import Imitator
 
-_OF_THE_NETWORK = ("hidden", "activation", "history", "chunk", "observe", "relative_to", "image_size", "model_kwargs")
+_OF_ITS_PICTURES = ("image_size", "keypoints", "encoder")
+_OF_THE_NETWORK = (
+    "hidden",
+    "activation",
+    "history",
+    "chunk",
+    "observe",
+    "relative_to",
+    "model_kwargs",
+    *_OF_ITS_PICTURES,
+)
 _OF_ITS_CODE = ("model", "head")
 
 

@@ -51,7 +51,7 @@ from bcnoise.sim.tasks import Task, run_tasks
 from bcnoise.sim.timing import microseconds
 from bcnoise.sim.workers import Workers
 from bcnoise.training.arms import Treatment, as_one_run, treatments_of, with_its_data
-from bcnoise.training.devices import device_for
+from bcnoise.training.devices import check_device, device_for
 from bcnoise.training.methods import check_all_are_used
 from bcnoise.training.observing import blueprint_for, observed_spaces, observing_as_its_teacher
 from bcnoise.training.origins import origin_of
@@ -110,8 +110,8 @@ def _checked_sources(own: TrainSettings, env: Environment, settings: StudySettin
     """Open what an arm learns from, and refuse whatever would stop its training before any task runs."""
     if own.data:
         return open_sources(own)
-    if not settings.scheduler and own.accelerator not in ("auto", "cpu"):
-        device_for(own.accelerator)
+    if not settings.scheduler:
+        check_device(own.accelerator)
     return Sources(own, blueprint_for(own, env.spaces), env, None)
 
 
@@ -151,7 +151,7 @@ def _train_one(name: str, sources: Sources, plan: EpisodePlan) -> Json:
         demonstration_return=_mean_return([episode for episode in collected if episode.actor == "expert"]),
         collection_return=_mean_return(collected),
         noise=cloned.noise,
-        device=device_for(settings.accelerator),
+        device=device_for(sources.blueprint, imitator.parameters),
         file=file,
         policy=footprint(acting, microseconds(acting, episodes), microseconds(sources.expert.policy, episodes, plan)),
         selected=selected,

@@ -20,7 +20,7 @@ from bcnoise.evaluation.outcomes import DELTA, SuccessChoice, returns_of
 from bcnoise.evaluation.reference import Reference
 from bcnoise.evaluation.results import Until
 from bcnoise.evaluation.samples import rmse
-from bcnoise.evaluation.targets import ScoreTarget, SuccessTarget, Target, most_test_episodes, shares_of
+from bcnoise.evaluation.targets import RANDOM_EPISODES, ScoreTarget, SuccessTarget, Target, longest_test, shares_of
 from bcnoise.evaluation.until import sum_up
 from bcnoise.reporting.until_text import round_in_words, round_values, weak_expert
 from bcnoise.sim.parallel import gather
@@ -35,7 +35,6 @@ from bcnoise.training.schedule import Schedule, is_to_be_undone
 
 log = logging.getLogger(__name__)
 
-_RANDOM_EPISODES = 8
 _EPISODES_FOR_AN_ERROR = 8
 _ONE_EPISODE = "every episode is the same one. Draw each start in reset, from self.np_random"
 
@@ -50,17 +49,6 @@ class Tested:
     own: Sequence[Episode]
     experts: ExpertRuns
     score: Interval | None
-
-
-def most_tested(settings: TrainSettings) -> int:
-    """Count the episodes that all tests together can take, with the expert's and those of the evaluation."""
-    if not settings.has_target:
-        return 0
-    return (2 * settings.rounds + 6) * _longest_test(settings) + _RANDOM_EPISODES
-
-
-def _longest_test(settings: TrainSettings) -> int:
-    return max(most_test_episodes(settings.target, settings.until_success is not None), settings.eval_episodes)
 
 
 class Pursuit:
@@ -188,7 +176,7 @@ class Pursuit:
     def _target(self) -> Target:
         """Settle what the target means, once the first demonstrations show the task's flag and the expert's return."""
         if self._settled is None:
-            plan = self._plan(0, _RANDOM_EPISODES)
+            plan = self._plan(0, RANDOM_EPISODES)
             demonstrations = self._learner.dataset[: self._learner.lessons[0].episodes]
             if not self._course.rounds:
                 self._measure_the_scale(plan, demonstrations)
@@ -226,7 +214,7 @@ class Pursuit:
         learner = self._learner
         target = self._target
         test = self._course.tests + 1
-        plan = self._plan(test, _longest_test(self._settings))
+        plan = self._plan(test, longest_test(self._settings))
         self._course = self._course.replace(tests=test)
         if not plan.env.independent:  # after an interruption it would have other episodes, and so a second chance
             recorded = learner.run.read_record().course or {}

@@ -17,8 +17,8 @@ import bcnoise
 from bcnoise.core.episodes import Episode
 from bcnoise.core.images import Frames, resized
 from bcnoise.core.spaces import Part
-from bcnoise.imitator.encoders.convolutional import encoded
-from bcnoise.imitator.encoders.convolutional_module import WhitenedCamera
+from bcnoise.imitator.encoders.convolutional import Camera, Convolution
+from bcnoise.imitator.encoders.convolutional_module import TrainedCamera, WhitenedCamera, layers_for_pictures
 from bcnoise.imitator.windows import Window
 from bcnoise.training.frames import Film, shift_for, shifted
 
@@ -60,31 +60,36 @@ def test_a_history_of_frames_stays_inside_its_episode_and_holds_each_frame_once(
     assert len(film.frames["top"]) == 5 and stacks.dtype == torch.uint8
 
 
-def test_only_pictures_of_48_pixels_or_more_are_shifted_unasked():
+def test_pictures_of_48_pixels_or_more_are_shifted_unasked_by_a_24th_of_their_side():
     large, small = [Part(("top",), (3, 48, 64))], [Part(("top",), (32, 64, 3))]
-    assert [shift_for(None, large), shift_for(None, large + small), shift_for(0, large), shift_for(3, small)] == [
-        1,
-        0,
-        0,
-        3,
-    ]
+    assert [shift_for(None, large), shift_for(None, large + small)] == [2, 0]
+    assert [shift_for(0, large), shift_for(3, small)] == [0, 3]
 
 
 def test_a_random_shift_moves_all_of_a_stack_alike():
     stacks = torch.zeros(400, 9, 9, 2, dtype=torch.uint8)
     stacks[:, 4, 4] = 1
-    torch.manual_seed(0)
-    moved = shifted(stacks, 1)
+    moved = shifted(stacks, 1, np.random.default_rng(0))
     assert (moved[..., 0] == moved[..., 1]).all() and (moved.sum(dim=(1, 2)) == 1).all()
     assert {tuple(at) for at in moved.nonzero()[:, 1:3].tolist()} == {(y, x) for y in (3, 4, 5) for x in (3, 4, 5)}
 
 
-@pytest.mark.parametrize("shape", [(8, 8, 1), (48, 48, 6), (96, 70, 3)])
-def test_the_encoder_in_numpy_agrees_with_the_one_that_was_trained(shape):
+@pytest.mark.parametrize("keypoints", [0, 5])
+@pytest.mark.parametrize("shape", [(8, 8, 1), (48, 48, 6), (96, 70, 3), (9, 300, 3)])
+def test_the_encoder_in_numpy_agrees_with_the_one_that_was_trained(shape, keypoints):
     stacks = np.random.default_rng(0).integers(0, 256, (3, *shape), np.uint8)
     scaled = torch.from_numpy(stacks).permute(0, 3, 1, 2) / 255
-    encoder = WhitenedCamera(scaled)
-    assert_allclose(encoded(encoder.layers(), stacks), encoder(scaled).detach(), atol=1e-4)
+    encoder = WhitenedCamera(scaled, layers_for_pictures(*shape[:2], keypoints > 0), keypoints)
+    for module in (encoder, TrainedCamera(encoder.in_numpy())):
+        assert_allclose(encoder.in_numpy()(stacks / np.float32(255)), module(scaled).detach(), atol=1e-4)
+
+
+def test_a_keypoint_is_where_its_channel_peaks():
+    """Three rows lie at -2, 0 and 2, and five columns at -2, -1, 0, 1 and 2."""
+    same = Convolution(np.ones((1, 1, 1, 1)), np.zeros(1), 1)
+    maps = np.zeros((2, 3, 5, 1))
+    maps[0, 2, 1] = maps[1, 0, 3] = maps[1, 0, 4] = 50
+    assert_allclose(Camera([same], same)(maps), [[2, -1], [-2, 1.5]], atol=1e-6)
 
 
 def test_an_image_beside_a_vector_is_learnt_saved_reported_and_exported():
@@ -149,3 +154,21 @@ def test_a_stack_of_frames_is_an_image():
     assert bcnoise.load_dataset(*Path("data").iterdir())[0].images["image"].shape == (20, 3, 16, 16, 3)
     stack = np.stack([bar(15, 64), bar(0, 64), bar(0, 64)])
     assert bcnoise.load_policy(run["path"])(stack)[0] == approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_the_verdict_on_recordings_says_whether_their_cameras_help(helps):
+    """The action is the gain, times the bar's place where the cameras help. The places have a mean square of 0.378."""
+    rng = np.random.default_rng(0)
+
+    def episode():
+        gains, columns = rng.uniform(0.5, 1, (20, 1)), rng.integers(16, size=20)
+        observations = {"gain": gains, "top": np.stack([bar(at) for at in columns])}
+        actions = gains * (columns[:, None] / 7.5 - 1) if helps else np.sin(6 * gains) + rng.normal(0, 0.1, (20, 1))
+        return {"observations": observations, "actions": actions}
+
+    data = bcnoise.import_data([episode() for _ in range(60)])["path"]
+    run = bcnoise.train(data=data, steps=200, hidden=[32, 32], snapshots=0, workers=1)
+    blind = run["held_out"]["baselines"]["without_cameras"]
+    assert blind == approx((0.378 * 7 / 12) ** 0.5 if helps else 0.1, rel=0.2)
+    assert ("The cameras help:" if helps else "The cameras do not help") in run["verdict"]["text"]

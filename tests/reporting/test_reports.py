@@ -214,7 +214,7 @@ def test_a_runs_recipe_is_named_in_the_terminal_and_listed_in_the_report(blank_f
     def with_the_recipe(folder, result, *rest):
         write_run_report(folder, result.replace(recipe=RECIPE), *rest)
 
-    monkeypatch.setattr("bcnoise.workflows.train.write_run_report", with_the_recipe)
+    monkeypatch.setattr("bcnoise.workflows.fitting.write_run_report", with_the_recipe)
     stored = bcnoise.train(env="toy:Clock-v0", expert="toy:follow", snapshots=0, **QUICK | {"steps": 2})
     assert_lists_the_recipe(Path(stored["path"]))
     result = RunResult(**stored)

@@ -1,6 +1,7 @@
 """Training on a GPU."""
 
 import os
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,10 @@ from pytest import approx
 from stored_files import ROOT
 
 import bcnoise
+from bcnoise.config.settings import Fitting
+from bcnoise.core.spaces import Part, Spaces
+from bcnoise.imitator.blueprint import Blueprint
+from bcnoise.training.devices import device_for
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -20,6 +25,16 @@ def test_a_full_gpu_is_one_message_that_says_how_to_go_on(cli, monkeypatch):
     monkeypatch.setattr("lightning.pytorch.Trainer.fit", fail)
     outcome = cli("train --env toy:Clock-v0 --expert toy:one --episodes 2 --snapshots 0 --workers 1")
     assert outcome.status == 1 and "--batch-size" in outcome.err and "--resume" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "parameters", "images", "device"),
+    [("auto", 18_000, 0, "cpu"), ("auto", 10**6, 0, "cuda"), ("auto", 18_000, 1, "cuda"), ("gpu", 18_000, 0, "cuda")],
+)
+def test_auto_leaves_a_small_network_on_the_cpu(monkeypatch, accelerator, parameters, images, device):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    spaces = replace(Spaces.unbounded(8, 2), images=images * (Part(("top",), (96, 96, 3)),))
+    assert device_for(Blueprint(Fitting(accelerator=accelerator), spaces), parameters) == device
 
 
 def test_the_gpu_check_runs_on_the_cpu_without_the_heavy_dependencies():

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import safetensors.numpy
 
+from bcnoise.core.episodes import Episode
 from bcnoise.core.files import Json
-from bcnoise.core.spaces import Array, Images
+from bcnoise.core.images import Frames, Pixels, Shape, as_last, as_seen
+from bcnoise.core.spaces import Array, Images, Part
 from bcnoise.imitator.heads.base import Predict
 from bcnoise.imitator.shapes import NetworkShape
 
@@ -20,7 +22,15 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from bcnoise.imitator.blueprint import Blueprint
+    from bcnoise.imitator.encoders.backbone import Backbone
     from bcnoise.imitator.encoders.dense import Dense
+
+Unpack = Callable[[Frames, Part, Array], Iterator[Pixels]]  # yields what training holds of the frames at rising steps
+
+
+def as_pictures(frames: Frames, part: Part, steps: Array) -> Iterator[Pixels]:
+    """Unpack frames in the size that the imitator sees, with their channels last."""
+    return (as_seen(frame, part.shape) for frame in frames.at(steps))
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Encoder(ABC):
     """An encoder's class makes the torch module that is trained. An instance holds its weights, and acts."""
 
     name: ClassVar[str]  # in the policy file
+    shifts_frames: ClassVar[bool] = True  # whether training shifts its frames at random
 
     @classmethod
     @abstractmethod
@@ -51,6 +62,16 @@ class Encoder(ABC):
     @abstractmethod
     def new_module(cls, blueprint: Blueprint, seed: int, sample: Mapping[str, Tensor]) -> nn.Module:
         """Make an untrained module. `sample` has some of the training images, as the module will be given them."""
+
+    @classmethod
+    def held_shape(cls, blueprint: Blueprint, part: Part) -> Shape:
+        """Return the shape of what training holds in memory for each of a camera's frames."""
+        return as_last(part.shape)
+
+    @classmethod
+    def unpacker(cls, module: Any, blueprint: Blueprint, episodes: Iterable[Episode], threads: int) -> Unpack:
+        """Get ready to train the module on these episodes, and return what turns their frames into its images."""
+        return as_pictures
 
     @classmethod
     @abstractmethod
@@ -69,6 +90,13 @@ class Encoder(ABC):
     @abstractmethod
     def as_module(self) -> nn.Module:
         """Return it as a torch module, for an export to trace."""
+
+    def traced_images(self, images: Mapping[str, Tensor]) -> Mapping[str, Tensor]:
+        """Turn pictures into the images that its module takes, for an export to trace."""
+        return images
+
+    def complete_graph(self, model: Any) -> None:  # noqa: B027
+        """Add to a traced ONNX model whatever torch could not trace."""
 
     def copy_into(self, module: Any) -> None:
         """Give its weights to a module that `new_module` has made, which then computes the same."""
@@ -90,6 +118,11 @@ class Encoder(ABC):
     @property
     def as_dense(self) -> Dense | None:
         """Return the encoder as a list of layers, if it is nothing more than that."""
+        return None
+
+    @property
+    def backbone(self) -> Backbone | None:
+        """Return the frozen network that it starts with, if it has one."""
         return None
 
     def identity(self) -> tuple[Json, Iterable[bytes]]:

@@ -11,6 +11,7 @@ import numpy as np
 from bcnoise.core.errors import InputError, require
 from bcnoise.core.spaces import Array
 
+OPSET = 17  # of the graphs that bcnoise makes, and old enough for embedded runtimes
 _TYPES = {
     "tensor(float)": "f4",
     "tensor(double)": "f8",

@@ -61,6 +61,7 @@ _MAY_NAME_CODE = {
     "expert": lambda spec: names_code(spec) or names_torchscript(spec),
     "model": names_code,
     "head": names_code,
+    "encoder": names_module,  # a folder or a repository
 }
 
 

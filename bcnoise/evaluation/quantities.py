@@ -302,7 +302,7 @@ QUANTITIES = [
         _in_percent,
         table="outcomes",
         compared=False,
-        tags=_UNLOGGED,
+        tags=Tags(final="final/success"),
     ),
     Quantity(
         "outcomes.imitator.success_at_least",

@@ -12,8 +12,9 @@ from bcnoise.evaluation.intervals import difference_interval, student_interval, 
 from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.results import Ranked, Standing
 from bcnoise.evaluation.samples import rmse
-from bcnoise.evaluation.summaries import StudyRun
+from bcnoise.evaluation.summaries import ListedRun, OverTasks, StudyRun
 from bcnoise.evaluation.verdict import Contest, Side
+from bcnoise.sim.ids import family
 
 
 def rank(measurements: Sequence[Measurement]) -> list[tuple[int, Standing]]:
@@ -148,3 +149,22 @@ def success_by_seed(first: Sequence[StudyRun], second: Sequence[StudyRun]) -> In
         return None
     difference = difference_by_seed(first, second, lambda run: run.success or 0.0)
     return within(difference, -1, 1) if difference else None
+
+
+def over_tasks(runs: Sequence[ListedRun]) -> OverTasks | None:
+    """Average the finished runs of each environment, and then estimate the mean over the environments."""
+    by_task: dict[str, list[ListedRun]] = {}
+    for run in runs:
+        if run.env:
+            by_task.setdefault(family(run.env), []).append(run)
+    if len(by_task) < 2:
+        return None
+
+    def mean_of(value: Callable[[ListedRun], float | None]) -> Interval | None:
+        means = np.array([np.array(list(map(value, own)), float).mean() for own in by_task.values()])
+        return None if np.isnan(means).any() else student_interval(means)
+
+    success = mean_of(lambda run: run.success)
+    return OverTasks(
+        tasks=len(by_task), score=mean_of(lambda run: run.score), success=success and within(success, 0, 1)
+    )

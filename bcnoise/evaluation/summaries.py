@@ -278,9 +278,20 @@ class ListedRun(Record):
     recipe: str | None = None
     held_out_rmse: float | None = None
     verdict: Verdict | None = None
+    score: float | None = None
+    success: float | None = None  # the share of its own episodes
+
+
+class OverTasks(Record):
+    """Runs on several environments are summed up by means over those, each of which counts once."""
+
+    tasks: int
+    score: Interval | None  # None unless every run has one
+    success: Interval | None
 
 
 class RunList(Result):
     """This is the result of `runs`, in the order of the runs' names."""
 
     runs: list[ListedRun]
+    over_tasks: OverTasks | None = None

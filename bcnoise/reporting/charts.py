@@ -11,8 +11,11 @@ from typing import Any, Literal
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, Tick
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from bcnoise.core.files import Json
 from bcnoise.core.records import Interval
@@ -24,6 +27,7 @@ _MARKERS = "os^DvP*X<>"
 _DASHES = ("-", "--", ":", "-.")
 GREY = "#555555"
 COLUMN = 3.4  # inches
+MOST_DIFFERENCES = 40  # in one panel
 _MOST_TICKS = 5
 _LEGEND_CHARACTERS = 60  # in a row of that width
 
@@ -71,7 +75,36 @@ def encode(figure: Figure, kind: str) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=kind, dpi=200)
     figure.set_layout_engine("none")  # the layout is the slow part, and once is enough
-    return content.getvalue()
+    thinned = [_thin_out(axis) for axes in figure.axes if axes.axison for axis in (axes.xaxis, axes.yaxis)]
+    return encode(figure, kind) if any(thinned) else content.getvalue()
+
+
+def _labelled_ticks(axis: Axis) -> list[Tick]:
+    """Return the ticks whose labels are shown, from the lowest up."""
+    low, high = sorted(axis.get_view_interval())
+    ticks = [tick for tick in axis.get_major_ticks(len(axis.get_majorticklocs())) if _has_a_label(tick)]
+    return sorted((tick for tick in ticks if low <= tick.get_loc() <= high), key=Tick.get_loc)
+
+
+def _has_a_label(tick: Tick) -> bool:
+    return tick.label1.get_visible() and bool(tick.label1.get_text())
+
+
+def _thin_out(axis: Axis) -> bool:
+    """Drop the numbers that run into a neighbour, and say whether there were any. Zero keeps its place."""
+    kept: list[Bbox] = []
+    dropped = set()
+    ruler = RendererAgg(1, 1, axis.figure.dpi)  # type: ignore[no-untyped-call]
+    for tick in sorted(_labelled_ticks(axis), key=lambda tick: tick.get_loc() != 0):
+        box = tick.label1.get_window_extent(ruler).padded(1)
+        if not tick.label1.get_rotation() and any(map(box.overlaps, kept)):
+            dropped.add(tick.get_loc())
+        else:
+            kept.append(box)
+    if dropped:
+        ticks = [tick for tick in _labelled_ticks(axis) if tick.get_loc() not in dropped]
+        axis.set_ticks([tick.get_loc() for tick in ticks], [tick.label1.get_text() for tick in ticks])
+    return bool(dropped)
 
 
 @contextmanager
@@ -121,6 +154,18 @@ def limits(estimates: Sequence[Interval]) -> tuple[Array, Array, Array]:
 def error_bars(axes: Axes, xs: Sequence[float], estimates: Sequence[Interval], **style: Any) -> None:
     mean, low, high = limits(estimates)
     axes.errorbar(xs, mean, (mean - low, high - mean), capsize=2, elinewidth=1, **style)
+
+
+def differences_panel(label: str, rows: Sequence[tuple[str, Interval]]) -> Axes:
+    """Draw named differences below each other, with their intervals, beside a line at zero."""
+    axes = panel(label, "", 0.85 + 0.25 * len(rows))
+    mean, low, high = limits([difference for _, difference in rows])
+    style = series_style(0, linestyle="")
+    axes.errorbar(mean, range(len(rows)), xerr=(mean - low, high - mean), capsize=2, elinewidth=1, **style)
+    axes.axvline(0, color=GREY, linestyle="--", linewidth=1)
+    axes.set_yticks(range(len(rows)), [short(name, 22) for name, _ in rows])
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    return axes
 
 
 def logarithmic(axes: Axes, which: Literal["x", "y"], values: Sequence[float] | None = None) -> None:

@@ -45,6 +45,13 @@ def label(run: Ranked) -> str:
 
 def finding(result: Comparison) -> list[str]:
     """Say which is better or what training changed, what is guaranteed, and how the runs' own pages differ."""
+    answer, guarantee, *details = parts_of_the_finding(result)
+    opening = [guarantee, answer] if result.runs[0].metrics.guarded else [answer, guarantee]
+    return list(filter(None, [*opening, *details]))
+
+
+def parts_of_the_finding(result: Comparison) -> list[str]:
+    """Give the answer, the guarantee and then the details. Any but the first may be empty."""
     trainings = trainings_among(result.runs)
     if len(trainings) == 1:
         subject = trainings[0][-1]
@@ -52,11 +59,10 @@ def finding(result: Comparison) -> list[str]:
     else:
         subject = result.runs[0]
         answer = _who_leads(result)
-    guarantee = guarantee_text(subject.metrics, subject.name)
-    opening = [guarantee, answer] if subject.metrics.guarded else [answer, guarantee]
+    guarantee = guarantee_text(subject.metrics, subject.name) or ""
     counts = [_success_counts(run) for run in result.runs if run is not subject or run.metrics.verdict]
     changes = dict.fromkeys(changed_conditions(run.metrics, run.name) for run in result.runs)
-    return list(filter(None, [*opening, *counts, paragraph(*changes), _other_noise(result)]))
+    return [answer, guarantee, *counts, paragraph(*changes), _other_noise(result)]
 
 
 def _success_counts(run: Ranked) -> str:

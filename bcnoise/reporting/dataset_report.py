@@ -8,12 +8,12 @@ from bcnoise.core.files import write_json
 from bcnoise.datasets.audit.agreement import OddEpisode
 from bcnoise.datasets.summary import DatasetInfo
 from bcnoise.reporting.charts import GREY, Chart, house_style, legend_below, panel, series_style, short
-from bcnoise.reporting.dataset_text import DISAGREEMENT, dataset_table, findings_text
-from bcnoise.reporting.page import Sections, write_page
+from bcnoise.reporting.dataset_text import DISAGREEMENT, NO_FINDINGS, dataset_table, findings_text
+from bcnoise.reporting.page import Answers, Sections, write_page
 
 
 def write_dataset_report(folder: Path, result: DatasetInfo) -> Path:
-    findings = findings_text(result.findings) or ["The audit has found nothing to repair."]
+    findings = findings_text(result.findings) or [NO_FINDINGS]
     command = shlex.join(["bcnoise", "data", "info", result.path, "--out", str(folder)])
     with house_style():
         charts = [_chart(episode) for episode in result.least_agreeing]
@@ -21,7 +21,9 @@ def write_dataset_report(folder: Path, result: DatasetInfo) -> Path:
             "Episodes that agree least with the rest": [DISAGREEMENT, *charts] if charts else [],
             "Contents": [dataset_table(result)],
         }
-        write_page(folder, Path(result.path).resolve().name, result.warnings, findings, sections, {}, command)
+        write_page(
+            folder, Path(result.path).resolve().name, result.warnings, Answers.of(findings), sections, {}, command
+        )
     write_json(folder / METRICS, result.to_json())
     return folder / "report.html"
 

@@ -24,6 +24,7 @@ _FIELD_NAMES = {
     "intervened": "Interventions",
     "task": "Tasks",
 }
+NO_FINDINGS = "The audit has found nothing to repair."
 DISAGREEMENT = (
     "An episode's disagreement is how far its actions lie from what the other episodes did in the nearest states, "
     "where the median episode has 1. It shows which to look at, and not that one is wrong. Leave one out with "

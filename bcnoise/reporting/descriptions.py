@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from bcnoise.config.yaml_files import cannot_rebuild
-from bcnoise.core.numbers import MISSING, interval, number, plural
+from bcnoise.core.numbers import MISSING, interval, number, percent, plural, score
 from bcnoise.core.records import Result
 from bcnoise.datasets.summary import DatasetInfo, DatasetSummary, ImportSummary
+from bcnoise.evaluation.quantities import quantity
 from bcnoise.evaluation.results import Comparison, RunResult
 from bcnoise.evaluation.summaries import (
     DatasetExport,
@@ -20,7 +21,7 @@ from bcnoise.evaluation.summaries import (
 )
 from bcnoise.reporting import comparison_text, run_text
 from bcnoise.reporting.dataset_text import describe_dataset, describe_import, describe_info, findings_text
-from bcnoise.reporting.document import Block, Table, paragraph, recipe_note, setting
+from bcnoise.reporting.document import Block, filled_table, paragraph, recipe_note, setting
 from bcnoise.reporting.outcome_text import episodes_to_pass_the_gate, requirement_text
 from bcnoise.reporting.study_text import study_brief
 from bcnoise.reporting.sweep_text import sweep_brief
@@ -28,6 +29,11 @@ from bcnoise.reporting.theory_text import theory_finding, theory_tables
 from bcnoise.reporting.trials_text import describe_trials
 from bcnoise.reporting.until_text import until_text
 from bcnoise.reporting.variation_text import variation_tables, weak_spots
+
+_OVER_TASKS = (
+    "Each task counts once, as the mean of its finished runs. The brackets are 95% intervals for the mean over tasks "
+    "like these. They are estimates, and a test that stopped at its target flatters its run."
+)
 
 
 def describe(result: Result) -> list[Block]:
@@ -95,9 +101,17 @@ def _run_list(result: RunList) -> list[Block]:
     for run in result.runs:
         verdict = f"{run.verdict.is_}, against {run.verdict.against}" if run.verdict else MISSING
         about = [run.data or MISSING, setting(run.episodes), run.recipe or MISSING, number(run.held_out_rmse)]
-        rows.append([run.name, *about, verdict if run.state == "finished" else run.state])
-    header = ["Run", "data", "episodes", "recipe", "held-out error", "verdict"]
-    return [Table(header, rows, (0, 1, 3, 5))] if rows else [f"There are no runs in {result.path}."]
+        measured = [MISSING if run.score is None else score(run.score), percent(run.success)]
+        rows.append([run.name, *about, *measured, verdict if run.state == "finished" else run.state])
+    if not rows:
+        return [f"There are no runs in {result.path}."]
+    notes = []
+    if (mean := result.over_tasks) and (mean.score or mean.success):
+        success = quantity("outcomes.imitator.success").rounding(mean.success) if mean.success else MISSING
+        rows.append([f"Mean of {mean.tasks:,} tasks", *4 * [MISSING], interval(mean.score), success, MISSING])
+        notes.append(_OVER_TASKS)
+    header = ["Run", "data", "episodes", "recipe", "held-out error", "score", "success", "verdict"]
+    return [filled_table(header, rows, (0, 1, 3, 7)), *notes]
 
 
 def _dataset_export(result: DatasetExport) -> list[Block]:

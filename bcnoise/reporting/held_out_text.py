@@ -15,7 +15,7 @@ _BASELINES = (
 )
 ONLY_ROUGHLY = (
     "This error ranks policies only roughly, since it does not show how mistakes add up once a policy acts. To know "
-    "which is better, run trials and give their outcomes to `bcnoise trials`."
+    "which is better, run trials and give their outcomes to the command bcnoise trials."
 )
 _FLATTERED = "These episodes also chose the best checkpoint, so its error on new ones may be a little higher."
 
@@ -50,7 +50,7 @@ def held_out_ranking(by_rank: Mapping[int, tuple[str, HeldOut | None]]) -> list[
 def _by_action(held_out: HeldOut, policy_name: str) -> Table:
     each = held_out.baselines_by_action
     rows = []
-    for at, name in enumerate(_action_names(held_out)):
+    for at, name in enumerate(action_names(held_out)):
         previous = each.previous[at] if each.previous else None
         rows.append([name, number(held_out.by_action[at]), number(each.mean[at]), number(previous)])
     if len(rows) > 1:
@@ -64,7 +64,7 @@ def _note(flattered: bool, has_acted: bool) -> str:
     return paragraph(_BASELINES, _FLATTERED if flattered else None, None if has_acted else ONLY_ROUGHLY)
 
 
-def _action_names(held_out: HeldOut) -> list[str]:
+def action_names(held_out: HeldOut) -> list[str]:
     count = len(held_out.by_action)
     if held_out.names and len(held_out.names) == count:
         return held_out.names

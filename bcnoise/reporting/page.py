@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import jinja2
 from markupsafe import Markup
@@ -17,6 +18,7 @@ from bcnoise.core.files import Json, library_versions
 from bcnoise.evaluation.quantities import Quantity
 from bcnoise.reporting.charts import Chart, encode
 from bcnoise.reporting.document import Block, Table, setting
+from bcnoise.reporting.next_commands import Next
 from bcnoise.reporting.pdf_files import write_pdfs
 from bcnoise.reporting.symbols import Glossary, typeset_html
 from bcnoise.reporting.table_files import as_latex, as_markdown, write_text
@@ -34,6 +36,20 @@ Sections = Mapping[str, Sequence[Block | Chart | Video]]
 
 
 @dataclass(frozen=True)
+class Answers:
+    """The first screen of a page answers its reader's questions, and the details follow."""
+
+    by_question: Mapping[str, Sequence[str]]
+    next: Next | None = None
+    details: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, finding: Sequence[str], next_: Next | None = None) -> Self:
+        """Give a finding that answers no particular question."""
+        return cls({"": finding}, next_)
+
+
+@dataclass(frozen=True)
 class _Item:
     """An item is a block as the template draws it."""
 
@@ -47,7 +63,7 @@ def write_page(
     folder: Path,
     title: str,
     warnings: Sequence[str],
-    finding: Sequence[str],
+    answers: Answers,
     sections: Sections,
     settings: Mapping[str, Json],
     command: str,
@@ -55,12 +71,11 @@ def write_page(
 ) -> None:
     """Write report.html, with its figures and tables as files. Whatever has nothing in it is left out.
 
-    Call it inside `house_style`, after writing the CSV files that it is to link to. `finding` is the answer, and then
-    what qualifies it. `settings` are lists by heading, of which the first is the command's own. The glossary explains
-    `quantities` where the page names them.
+    Call it inside `house_style`, after writing the CSV files that it is to link to. `settings` are lists by
+    heading, of which the first is the command's own. The glossary explains `quantities` where the page names them.
     """
     glossary = Glossary(quantities)
-    meanings = glossary.new_in(" ".join(finding))
+    meanings = glossary.new_in(" ".join(itertools.chain(*answers.by_question.values(), answers.details)))
     items = {heading: list(_items(heading, blocks, glossary)) for heading, blocks in sections.items() if blocks}
     figures: dict[str, Figure] = {}
     for item in itertools.chain(*items.values()):
@@ -76,7 +91,7 @@ def write_page(
     page = _template().render(
         title=title,
         warnings=warnings,
-        finding=finding,
+        answers=answers,
         meanings=meanings,
         sections=items,
         pictures=pictures,

@@ -8,15 +8,26 @@ from typing import NamedTuple
 import numpy as np
 
 from bcnoise.core.files import Json
-from bcnoise.core.numbers import number
 from bcnoise.core.records import Interval
 from bcnoise.evaluation.measurement import Measurement
 from bcnoise.evaluation.quantities import quantity, value_at
-from bcnoise.evaluation.results import PolicyMetrics, Ranked, Variation
+from bcnoise.evaluation.results import PolicyMetrics, Ranked, Until, Variation
 from bcnoise.evaluation.samples import rmse_by_step
-from bcnoise.reporting.charts import GREY, Chart, error_bars, legend_below, logarithmic, panel, series_style, short
+from bcnoise.reporting.charts import (
+    GREY,
+    MOST_DIFFERENCES,
+    Chart,
+    differences_panel,
+    error_bars,
+    legend_below,
+    logarithmic,
+    panel,
+    series_style,
+    short,
+)
 from bcnoise.reporting.document import setting
 from bcnoise.reporting.frames import Seen
+from bcnoise.reporting.replays import Replayed
 from bcnoise.reporting.tensorboard import curve_tag
 
 _MOST_DOTS = 300
@@ -39,6 +50,8 @@ class ReportedPolicy:
     history: list[Json]
     settings: Json
     frames: Seen = field(default_factory=dict)
+    replayed: Replayed | None = None
+    task: str | None = None  # the first, if it must be told one
 
     def curve(self, tag: str) -> TrainingCurve:
         entries = [entry for entry in self.history if tag in entry["values"]]
@@ -96,7 +109,44 @@ def variations(varied: Sequence[Variation] | None) -> list[Chart]:
                 error_bars(axes, places, estimates, label=role, **series_style(number_))
         axes.set_xticks(range(len(variation.rows)), [short(setting(row.value), 12) for row in variation.rows])
         legend_below(axes)
-    return [Chart("varied", every, "Expert and imitator at each value, in the order given, with 95% intervals.")]
+    for variation in varied:
+        gaps = [(setting(row.value), row.clean.gap) for row in variation.rows if row.clean.gap]
+        if 0 < len(gaps) <= MOST_DIFFERENCES:
+            every.append(differences_panel("return lost to the expert", gaps))
+            every[-1].set_ylabel(short(variation.name))
+    caption = "Expert and imitator at each value, in the order given, and then their difference, with 95% intervals."
+    return [Chart("varied", every, caption)]
+
+
+def differences(label: str, rows: Sequence[tuple[str, Interval | None]], paired: str) -> list[Chart]:
+    """Draw the differences in return that a verdict or a ranking goes by."""
+    known = [(name, difference) for name, difference in rows if difference][:MOST_DIFFERENCES]
+    if not known:
+        return []
+    caption = (
+        f"The {label}, {paired}, with 95% intervals. A bar that stays clear of the zero line is a measurable "
+        "difference, even where the policies' own returns overlap."
+    )
+    return [Chart("differences", [differences_panel(label, known)], caption)]
+
+
+def rounds(until: Until | None) -> list[Chart]:
+    """Draw how each round's policy did, beside the target."""
+    if until is None:
+        return []
+    axes = panel("round", "score" if until.success is None else "success rate")
+    numbered = list(enumerate(until.history, 1))
+    screened = [(at, one.screened.value) for at, one in numbered if one.screened]
+    tested = [(at, one.test.estimate.value) for at, one in numbered if one.test]
+    for at, (label, points) in enumerate((("on a few episodes", screened), ("in a test", tested))):
+        if points:
+            axes.plot(*zip(*points, strict=True), label=label, **series_style(at, linestyle="" if at else "-"))
+    axes.axhline(until.success or until.score or 0, color=GREY, linestyle="--", label="target")
+    axes.set_xlim(0.5, len(numbered) + 0.5)
+    axes.locator_params("x", integer=True, min_n_ticks=1)
+    legend_below(axes)
+    caption = "How each round's policy did. These are estimates: a test must clear the target by a margin to show it."
+    return [Chart("rounds", [axes], caption)]
 
 
 def snapshots(trainings: Sequence[Sequence[Ranked]]) -> list[Chart]:
@@ -144,7 +194,7 @@ def gap_against_epsilon(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     if alpha is not None and positive and (height := max(map(abs, gaps))):
         span = np.geomspace(min(positive) / 2, 2 * max(positive), 20)
         guide = height * (span / max(positive)) ** alpha.value
-        axes.plot(span, guide, "--", color=GREY, label=f"slope α = {number(alpha.value)}")
+        axes.plot(span, guide, "--", color=GREY, label="how fast theory says it must fall")
         caption += " The dashed guide has the slope α and an arbitrary height: it is not a bound."
     logarithmic(axes, "x", errors)
     logarithmic(axes, "y", gaps)
@@ -190,17 +240,23 @@ def losses(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     if not values:
         return []
     alone = len(policies) == 1
-    axes = panel("updates", "loss of scaled actions")
+    axes = panel("updates", "error that training reduces")
     for at, (policy, (training, validation)) in enumerate(zip(policies, curves, strict=True)):
         if validation.values:
-            label = "validation" if alone else short(policy.name)
+            label = "held-out episodes" if alone else short(policy.name)
             axes.plot(*validation, label=label, **series_style(at, markevery=[-1]))
         if training.values and (alone or not validation.values):
-            label = "training" if alone else f"{short(policy.name, 24)}, training"
+            label = "training episodes" if alone else f"{short(policy.name, 24)}, training"
             axes.plot(*training, label=label, color=GREY, linestyle="--")
     logarithmic(axes, "y", values)
     legend_below(axes)
-    return [Chart("loss", [axes], "The loss on held-out episodes, as training went on.")]
+    return [
+        Chart(
+            "loss",
+            [axes],
+            "The loss as training went on. If it rises on held-out episodes, the rest are being learnt by heart.",
+        )
+    ]
 
 
 def monitored_returns(policies: Sequence[ReportedPolicy]) -> list[Chart]:
@@ -227,7 +283,7 @@ def error_along_episode(policies: Sequence[ReportedPolicy]) -> list[Chart]:
     errors = [one.measurement.clean.errors or one.measurement.noisy.errors for one in policies]
     if not errors[0]:
         return []
-    axes = panel("step of the episode", "root MSE of the action")
+    axes = panel("step of the episode", "typical error of the action")
     curves = [rmse_by_step(one) for one in errors]
     for at, (policy, curve) in enumerate(zip(policies, curves, strict=True)):
         axes.plot(curve, label=short(policy.name), **series_style(at, markevery=[0], linewidth=1))

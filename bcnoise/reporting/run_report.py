@@ -11,20 +11,24 @@ from bcnoise.core.files import Json
 from bcnoise.core.numbers import MISSING, number
 from bcnoise.evaluation.quantities import POLICY, quantities_of
 from bcnoise.evaluation.ranking import differing, trainings_among
-from bcnoise.evaluation.results import Comparison, PolicyMetrics, RunResult
+from bcnoise.evaluation.results import Comparison, PolicyMetrics, Ranked, RunResult
 from bcnoise.reporting import comparison_text, run_charts, run_text
 from bcnoise.reporting.bounds_text import certificate, ladder
-from bcnoise.reporting.charts import house_style
-from bcnoise.reporting.dataset_text import findings_text
-from bcnoise.reporting.document import Block, Table, filled_table, recipe_settings
+from bcnoise.reporting.charts import Chart, house_style
+from bcnoise.reporting.dataset_text import NO_FINDINGS, findings_text
+from bcnoise.reporting.document import Block, Table, filled_table, pairing, paragraph, recipe_settings
 from bcnoise.reporting.frames import frames_chart
+from bcnoise.reporting.held_out_text import ONLY_ROUGHLY
+from bcnoise.reporting.next_commands import Subject, after_a_comparison, after_a_run
 from bcnoise.reporting.outcome_text import requirement_text
-from bcnoise.reporting.page import Sections, Video, write_page
+from bcnoise.reporting.page import Answers, Sections, Video, write_page
+from bcnoise.reporting.replays import replay_chart
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.table_files import write_csv
-from bcnoise.reporting.until_text import rounds_table, until_text
+from bcnoise.reporting.until_text import rounds_table, until_answer, until_cost, until_estimate
 from bcnoise.reporting.variation_text import variation_tables, weak_spots
 
+_HOW_SURE = "How sure is that?"
 _OF_THE_EVALUATION = "Settings of this evaluation"
 _NOT_IN_A_ROW: Json = {"varied": True, "findings": True, "until": {"history", "last_test"}}
 _VIDEOS = [
@@ -59,12 +63,9 @@ def write_run_report(
     if result.varied:
         rows = [{"name": one.name} | row.to_json() for one in result.varied for row in one.rows]
         write_csv(folder, rows, "varied.csv")
-    finding = [
-        *until_text(result.until),
-        *run_text.finding(result),
-        *weak_spots(result.varied),
-        *requirement_text(result.requirement),
-    ]
+    answers = _answers(result, Subject(folder, policy.settings, evaluation, policy.task))
+    gaps = [("without noise", result.without_noise.gap), (f"with {result.evaluation.noise}", result.with_noise.gap)]
+    paired = pairing([result.without_noise.paired, result.with_noise.paired])
     tables = _Tables(
         run_text.results(result), run_text.further_results(result), [*ladder(result), *certificate(result)]
     )
@@ -73,14 +74,32 @@ def write_run_report(
         settings = {_OF_THE_EVALUATION: evaluation, "Settings of the training run": policy.settings}
     settings |= recipe_settings(result.recipe)
     with house_style():
+        differences = run_charts.differences("return lost to the expert", gaps, paired)
         sections: Sections = {
-            "Findings in the recordings": findings_text(result.findings),
+            "Findings in the recordings": findings_text(result.findings)
+            or _none_found(evaluation or policy.settings, policy.settings),
+            "Predicted beside demonstrated actions": replay_chart(policy.replayed),
             "Videos": _VIDEOS if filmed else [],
-            "Rounds": rounds_table(result.until),
+            "Rounds": [*run_charts.rounds(result.until), *rounds_table(result.until)],
             "Under other conditions": [*variation_tables(result.varied), *run_charts.variations(result.varied)],
-            **_sections(alone, tables, worst=5),
+            **_sections(alone, tables, differences, worst=5),
         }
-        write_page(folder, policy.name, result.warnings, finding, sections, settings, command, quantities_of(POLICY))
+        write_page(folder, policy.name, result.warnings, answers, sections, settings, command, quantities_of(POLICY))
+
+
+def _none_found(own: Json, training: Json) -> list[Block]:
+    """Say so where the command's `own` settings name stored episodes, and those were audited."""
+    return [NO_FINDINGS] if own.get("data") and training.get("as_recorded") is False else []
+
+
+def _answers(result: RunResult, subject: Subject) -> Answers:
+    """What the user asked for, a target or a required rate, decides what is good enough. Otherwise the verdict does."""
+    asked = [until_answer(result.until)] if result.until else requirement_text(result.requirement)
+    verdict = run_text.is_it_good_enough(result)
+    sure = paragraph(until_estimate(result.until), run_text.how_sure(result), run_text.changed_conditions(result))
+    details = [verdict if asked else "", run_text.details(result), until_cost(result.until) if result.until else ""]
+    by_question = {"Is it good enough?": [*(asked or [verdict]), *weak_spots(result.varied)], _HOW_SURE: [sure]}
+    return Answers(by_question, after_a_run(result, subject), details)
 
 
 def write_comparison_report(
@@ -99,12 +118,27 @@ def write_comparison_report(
     trained = [one.settings for one in policies if one.settings]
     shared = {key: value for key, value in next(iter(trained), {}).items() if key not in differing(trained)}
     settings = {_OF_THE_EVALUATION: evaluation, "Settings that the training runs share": shared}
-    finding = [*comparison_text.finding(result), *requirement_text(result.requirement)]
+    answer, guarantee, *details = comparison_text.parts_of_the_finding(result)
+    by_question = {
+        "Which is the best?": [answer, *requirement_text(result.requirement)],
+        _HOW_SURE: [guarantee or ONLY_ROUGHLY],
+    }
+    answers = Answers(by_question, after_a_comparison(result, folder, evaluation), details)
     with house_style():
-        sections = _sections(shown, tables, worst=max(6 // len(runs), 1))
+        sections = _sections(shown, tables, _differences(in_order), worst=max(6 // len(runs), 1))
         sections = {"Over the course of training": run_charts.snapshots(trainings_among(runs)), **sections}
         title = f"{len(runs)} policies compared"
-        write_page(folder, title, result.warnings, finding, sections, settings, command, quantities_of(POLICY))
+        write_page(folder, title, result.warnings, answers, sections, settings, command, quantities_of(POLICY))
+
+
+def _differences(runs: Sequence[Ranked]) -> list[Chart]:
+    """Draw each snapshot's difference from the first, or each policy's from the first in rank."""
+    paired = pairing(run.paired for run in runs)
+    if len(trainings_among(runs)) == 1:
+        changes = [(comparison_text.label(run), run.since_first_snapshot) for run in runs]
+        return run_charts.differences("return less the first snapshot's", changes, paired)
+    behind = [(comparison_text.label(run), run.difference_from_best) for run in runs if run.rank > 1]
+    return run_charts.differences("return less the first in rank's", behind, paired)
 
 
 def _columns_of(metrics: PolicyMetrics) -> Json:
@@ -121,9 +155,11 @@ def _write_episodes(folder: Path, policies: Sequence[ReportedPolicy]) -> None:
         write_csv(folder, records, "episodes.csv")
 
 
-def _sections(policies: Sequence[ReportedPolicy], tables: _Tables, worst: int) -> Sections:
+def _sections(
+    policies: Sequence[ReportedPolicy], tables: _Tables, differences: Sequence[Chart], worst: int
+) -> Sections:
     return {
-        "Results": [*tables.results, *run_charts.distributions(policies)],
+        "Results": [*differences, *run_charts.distributions(policies), *tables.results],
         "Further results": tables.further,
         "What the imitator sees": frames_chart(next((one.frames for one in policies if one.frames), {})),
         "The gap against the error": [

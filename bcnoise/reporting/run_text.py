@@ -26,9 +26,24 @@ def finding(metrics: PolicyMetrics) -> list[str]:
     return [*_headline(metrics), paragraph(_measured(metrics), changed_conditions(metrics))]
 
 
+def is_it_good_enough(metrics: PolicyMetrics) -> str:
+    """Word the verdict, or where there is none what was measured."""
+    return metrics.verdict.text if metrics.verdict else _measured(metrics)
+
+
+def how_sure(metrics: PolicyMetrics) -> str:
+    """Word the guarantee, or why there is none."""
+    return guarantee_text(metrics) or _without_acting(metrics)
+
+
+def details(metrics: PolicyMetrics) -> str:
+    """Word what those two answers leave out."""
+    return paragraph(_measured(metrics) if metrics.verdict else None, costs(metrics), guard_caveat(metrics))
+
+
 def _headline(metrics: PolicyMetrics) -> list[str]:
     """Put the guarantee first, unless the imitator is worse than its expert or has not acted."""
-    guarantee = guarantee_text(metrics) or _without_acting(metrics)
+    guarantee = how_sure(metrics)
     verdict = metrics.verdict
     if verdict is None:
         return [guarantee]

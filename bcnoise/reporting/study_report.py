@@ -12,7 +12,9 @@ from bcnoise.evaluation.quantities import ARM, Quantity, quantities_of, quantity
 from bcnoise.evaluation.summaries import Arm, Study
 from bcnoise.reporting.charts import (
     GREY,
+    MOST_DIFFERENCES,
     Chart,
+    differences_panel,
     encode,
     error_bars,
     house_style,
@@ -24,7 +26,8 @@ from bcnoise.reporting.charts import (
     short,
 )
 from bcnoise.reporting.document import paragraph, recipe_settings
-from bcnoise.reporting.page import Sections, write_page
+from bcnoise.reporting.next_commands import after_a_study
+from bcnoise.reporting.page import Answers, Sections, write_page
 from bcnoise.reporting.study_text import (
     arm_name,
     further_results,
@@ -56,7 +59,8 @@ def write_study_report(folder: Path, result: Study, settings: Json, command: str
         }
         lists = {"Settings": settings, **recipe_settings(result.recipe)}
         title = f"Study of {result.env}"
-        write_page(folder, title, result.warnings, study_finding(result), sections, lists, command, quantities_of(ARM))
+        answers = Answers.of(study_finding(result), after_a_study(result, folder, settings))
+        write_page(folder, title, result.warnings, answers, sections, lists, command, quantities_of(ARM))
         for chart in charts:
             for name, figure in chart.figures.items():
                 board.add_picture(f"study/{name}", encode(figure, "png"))
@@ -82,7 +86,7 @@ def study_charts(result: Study) -> list[Chart]:
     experts_return = result.expert_return.mean if result.expert_return else None
     expert = 1 if result.scored else experts_return
     caption = f"{_BARS} The dashed line is the expert without noise."
-    charts = [_varied_chart(result)] if varied else []
+    charts = [*_gains_chart(result), *([_varied_chart(result)] if varied else [])]
     if len({arm.sigma for arm in arms}) > 1 or not varied:
         panels = _panels(arms, measure, "sigma", expert)
         if arms[0].success:
@@ -95,6 +99,23 @@ def study_charts(result: Study) -> list[Chart]:
         panels = _panels(arms, measure, "episodes", expert)
         charts.append(Chart("score-against-size", panels, f"What more demonstrations buy. {caption}"))
     return [chart for chart in charts if len(chart.panels) <= _MOST_PANELS]
+
+
+def _gains_chart(result: Study) -> list[Chart]:
+    """Draw each arm's paired difference from plain cloning, which is what the finding goes by."""
+    panels = []
+    for size, arms in result.arms_by_size.items():
+        successes = [(arm_name(arm), arm.success_gain) for arm in arms if arm.success_gain]
+        returns = [(arm_name(arm), arm.gain) for arm in arms if arm.gain]
+        for label, rows in (("gain in success rate", successes), ("gain in return", returns)):
+            if 0 < len(rows) <= MOST_DIFFERENCES:
+                panels.append(differences_panel(label, rows))
+                panels[-1].set_title(_VALUES["episodes"].format(size))
+    caption = (
+        "Each arm less cloning without noise, paired by seed, with 95% intervals. A bar that stays clear of the zero "
+        "line is a measurable difference, even where the arms' own bars overlap."
+    )
+    return [Chart("gains", panels, caption)] if panels else []
 
 
 def _cost_chart(arms: Sequence[Arm]) -> Chart:

@@ -8,7 +8,7 @@ from bcnoise.core.files import Json
 from bcnoise.evaluation.quantities import SWEEP_LEVEL, quantities_of, quantity
 from bcnoise.evaluation.summaries import Curve, Sweep
 from bcnoise.reporting.charts import GREY, Chart, encode, house_style, legend_below, limits, panel, series_style, short
-from bcnoise.reporting.page import Sections, write_page
+from bcnoise.reporting.page import Answers, Sections, write_page
 from bcnoise.reporting.sweep_text import curve_names, sweep_finding, sweep_tables
 from bcnoise.reporting.table_files import write_csv
 from bcnoise.reporting.tensorboard import Board, logged_values
@@ -24,10 +24,10 @@ def write_sweep_report(folder: Path, result: Sweep, settings: Json, command: str
     rows = quantities_of(SWEEP_LEVEL)
     with house_style(), Board(folder) as board:
         chart = sweep_chart(result)
-        finding = sweep_finding(result)
+        answers = Answers.of(sweep_finding(result))
         sections: Sections = {"Return against noise": [chart], "Results": sweep_tables(result)}
         title = "The expert under noise"
-        write_page(folder, title, result.warnings, finding, sections, {"Settings": settings}, command, rows)
+        write_page(folder, title, result.warnings, answers, sections, {"Settings": settings}, command, rows)
         for name, figure in chart.figures.items():
             board.add_picture(name.replace("sweep", "sweep/figure"), encode(figure, "png"))
         for curve, name in zip(result.curves, curve_names(result), strict=True):

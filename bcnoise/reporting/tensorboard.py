@@ -9,12 +9,13 @@ from typing import NamedTuple, Self
 
 from PIL import Image
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from bcnoise.core.files import Json
 from bcnoise.core.fingerprints import fingerprint_of
+from bcnoise.core.numbers import percent
 from bcnoise.core.records import Interval, Record
 from bcnoise.evaluation.quantities import POLICY, Quantity, quantities_of, quantity, value_at
 from bcnoise.evaluation.results import Metrics
@@ -23,17 +24,21 @@ from bcnoise.sim.ids import family
 
 _EPISODES = "monitoring/episodes"
 # TensorBoard takes the table's columns from one run, so every run declares the same ones.
-# It shows the first five in alphabetical order, so the others have a prefix that sorts after those.
-_SHOWN = ("env", "episodes", "method", "seed", "sigma")
-_FURTHER = ("expert", "hidden", "activation", "optimizer", "steps", "lr", "batch_size", "queries")
+# It shows the first five settings in alphabetical order, and they fill a screen. So the two main results are among
+# them, as text, and the other settings have a prefix that sorts last.
+_SHOWN = ("env", "method", "sigma")
+_FURTHER = ("episodes", "seed", "expert", "hidden", "activation", "optimizer", "steps", "lr", "batch_size", "queries")
 _COLUMNS = (*_SHOWN, *(f"with/{name}" for name in _FURTHER))
-# It shows only the first few of the results unasked, so these come before the others.
+# It shows five results unasked, and its plots drop a run that lacks one. So those need no noise, and no success flag.
 _FIRST_RESULTS = (
+    "clean.normalized_score",
     "clean.gap",
     "clean.epsilon",
-    "theorem8.bound",
-    "clean.normalized_score",
+    "clean.imitator",
+    "clean.expert",
+    "outcomes.imitator.success",
     "outcomes.imitator.success_at_least",
+    "theorem8.bound",
     "certificate.success_at_least",
 )
 
@@ -90,9 +95,22 @@ def _final_scalars(metrics: Metrics) -> Iterator[_Scalar]:
         tag = row.board_tags.final
         if tag is None:
             continue
-        yield _Scalar(tag, row.short, _as_scalar(row.value(metrics)))
+        yield _Scalar(tag, row.name, _as_scalar(row.value(metrics)))
         if row.vacuous_if:
-            yield _Scalar(f"{tag}_vacuous", f"{row.short} is vacuous", value_at(metrics, row.vacuous_if))
+            yield _Scalar(f"{tag}_vacuous", f"{row.name} is vacuous", value_at(metrics, row.vacuous_if))
+
+
+def _main_results(metrics: Metrics) -> dict[str, str]:
+    success = value_at(metrics, "outcomes.imitator.success")
+    return {"Score": quantity("clean.normalized_score").text(metrics), "Success rate": percent(_as_scalar(success))}
+
+
+def _described(tag: str) -> SummaryMetadata | None:
+    """Give a quantity's scalar the name and the meaning that it has in the report."""
+    for row in quantities_of(POLICY):
+        if tag in (row.board_tags.curve, row.board_tags.final):
+            return SummaryMetadata(display_name=row.name, summary_description=row.meaning)
+    return None
 
 
 def _layout() -> Json:
@@ -116,8 +134,8 @@ def _layout() -> Json:
             quantity("clean.epsilon").name: line(curve_tag("clean.epsilon")),
         },
         f"The gap with noise beside its bound, {few}": {
-            "Discounted gap with noise": with_margin("noisy.discounted_gap"),
-            bound.heading_with_kind: line(curve_tag(bound.key)),
+            quantity("noisy.discounted_gap").name: with_margin("noisy.discounted_gap"),
+            bound.name: line(curve_tag(bound.key)),
             "1 where that bound is vacuous, and says nothing": line(curve_tag(bound.key, "vacuous")),
         },
         f"Returns and rate, {few}": {
@@ -126,6 +144,11 @@ def _layout() -> Json:
             "Episodes behind each point": line(_EPISODES),
         },
         "Learning": {"Loss": ["Multiline", ["^loss/"]]},
+        "Rounds of DART, DAgger or a target": {
+            "Noise σ of each round's demonstrations": ["Multiline", ["^rounds/noise"]],
+            "Round": line("rounds/number"),
+            "Episodes so far": line("rounds/episodes"),
+        },
     }
 
 
@@ -152,7 +175,7 @@ class Board:
 
     def add_scalars(self, values: Mapping[str, float], step: int) -> None:
         for tag, value in values.items():
-            self._add(Summary(value=[Summary.Value(tag=tag, simple_value=value)]), step)
+            self._add(Summary(value=[Summary.Value(tag=tag, simple_value=value, metadata=_described(tag))]), step)
 
     def add_against_sigma(self, tag: str, value: float, sigma: float) -> None:
         """Log a value at a σ. Steps are whole numbers, so σ goes in thousandths."""
@@ -178,6 +201,7 @@ class Board:
         """Log a run's settings and final results as a row of the HParams table."""
         values = {name: settings[name.removeprefix("with/")] for name in _COLUMNS}
         columns = {name: x if isinstance(x, int | float) else setting(x) for name, x in values.items()}
+        columns |= _main_results(metrics)
         results = list(_final_scalars(metrics))
         declared = [hparams.Metric(one.tag, display_name=one.title) for one in results]
         self._add(hparams.hparams_config_pb(map(hparams.HParam, columns), declared))

@@ -8,7 +8,7 @@ from scipy.stats import norm
 from bcnoise.core.files import Json
 from bcnoise.evaluation.summaries import Theory
 from bcnoise.reporting.charts import GREY, Chart, house_style, legend_below, logarithmic, panel, series_style
-from bcnoise.reporting.page import Sections, write_page
+from bcnoise.reporting.page import Answers, Sections, write_page
 from bcnoise.reporting.table_files import write_csv
 from bcnoise.reporting.theory_text import theory_finding, theory_tables
 from bcnoise.theory import paper
@@ -28,7 +28,7 @@ def write_theory_report(folder: Path, result: Theory, command: str) -> None:
             "Why the theory needs other tools for continuous actions": [_distances(), _value_functions()],
         }
         title = "The paper's worked examples"
-        write_page(folder, title, result.warnings, theory_finding(result), sections, {}, command)
+        write_page(folder, title, result.warnings, Answers.of(theory_finding(result)), sections, {}, command)
 
 
 def _line(number: int) -> Json:
@@ -36,27 +36,28 @@ def _line(number: int) -> Json:
 
 
 def _distances() -> Chart:
-    every = [panel("action", "density", 2) for _ in range(3)]
+    every = [panel("action", "how likely it is", 2) for _ in range(3)]
     for axes, (shift, sigma, reach) in zip(every, ((1, 1, 4), (1, 0.05, 1), (0.4, 0.05, 1.3)), strict=True):
         actions = np.linspace(-reach, reach, 600) + shift / 2
-        for at, (name, mean) in enumerate((("μ", 0), ("ν", shift))):
+        for at, (name, mean) in enumerate((("expert", 0), ("imitator", shift))):
             axes.plot(actions, norm.pdf(actions, mean, sigma), label=name, **_line(at))
         axes.set_title(f"σ = {sigma:g}: TV = {float(gaussian_tv(shift / sigma)):.2f}, W = {shift:g}")
         axes.legend()
     caption = (
-        "The paper's Figure 1. Once two distributions of actions, μ and ν, barely overlap, their total variation (TV) "
+        "The paper's Figure 1. Once the two policies' actions barely overlap, their total variation (TV) "
         "is 1 however near they are. The Wasserstein distance W, which here is the distance between their means, "
-        "still tells."
+        "still tells. This matters because a deterministic policy is the narrowest distribution of all: a bound in TV "
+        "says nothing of it, however good the copy. Noise makes the two overlap again."
     )
     return Chart("figure-1", every, caption)
 
 
 def _value_functions() -> Chart:
-    left = panel("state s", "value V(s)")
-    right = panel("state s", "value V(s)")
+    left = panel("state", "return from that state")
+    right = panel("state", "return from that state")
     states = np.sinh(np.linspace(-8, 8, 801)) / np.sinh(8)  # dense near 0, where the slope is
     for axes, gamma in ((left, _LIPSCHITZ_GAMMA), (right, GAMMA)):
-        axes.plot(states, example2_value(states, gamma), label="V", **_line(0))
+        axes.plot(states, example2_value(states, gamma), label="true return", **_line(0))
         axes.set_ylim(-1.6 / (1 - gamma), 1.6 / (1 - gamma))
     slope = paper.lipschitz_q_constant(L_R, L_P, 0, _LIPSCHITZ_GAMMA)
     left.plot(states, slope * states, label=f"Lipschitz bound, slope {slope:.2f}", **_line(1))
@@ -70,7 +71,9 @@ def _value_functions() -> Chart:
     legend_below(right)
     caption = (
         "The paper's Figure 2: the discounted return from each state of its Example 2. With the smaller γ, a straight "
-        "line bounds it (a Lipschitz bound). With the larger, only a root of the distance does (a Hölder bound)."
+        "line bounds it (a Lipschitz bound). With the larger, only a root of the distance does (a Hölder bound). "
+        "This matters because an imitator's small error moves the state a little. Where the slope is infinite, that "
+        "can cost far more return than the size of the error suggests."
     )
     return Chart("figure-2", [left, right], caption)
 
@@ -94,5 +97,9 @@ def _gap_against_error(result: Theory) -> Chart:
     logarithmic(axes, "x")
     logarithmic(axes, "y")
     legend_below(axes)
-    caption = "Noise restores a gap that is linear in ε, at a price to the expert that does not shrink with ε."
+    caption = (
+        "Without noise, a tenth of the error leaves more than a tenth of the gap. With noise it falls in step with "
+        "the error, at a price to the expert that does not shrink. This matters when you choose σ: noise pays only "
+        "where the gap without it lies above the dotted line."
+    )
     return Chart("gap-against-epsilon", [axes], caption)

@@ -67,26 +67,35 @@ def weak_expert(expert: Estimate | None, level: float) -> str:
 
 def until_text(until: Until | None) -> list[str]:
     """Say whether the target was reached and what that took, or else what limits it."""
-    if until is None:
-        return []
-    target = f"a score of {until.score:g}" if until.success is None else f"a success rate of {100 * until.success:g}%"
-    spent = (
+    return [paragraph(until_answer(until), until_estimate(until), until_cost(until))] if until else []
+
+
+def until_estimate(until: Until | None) -> str | None:
+    """Word the score of the last test, if the target is a score."""
+    if until is None or until.tested_score is None:
+        return None
+    return f"The last test gives a score of {interval(until.tested_score)}, which is an estimate and no guarantee."
+
+
+def until_cost(until: Until) -> str:
+    """Say what the rounds and the tests took."""
+    return (
         f"Training and screening took {plural(until.episodes, 'episode')} with {until.steps:,} steps, and "
         f"{until.labels:,} of the expert's labels. "
         f"Tests took {plural(until.test_episodes, 'more episode')} of the imitator."
     )
-    estimate = None
-    if until.tested_score:
-        estimate = (
-            f"The last test gives a score of {interval(until.tested_score)}, which is an estimate and no guarantee."
-        )
+
+
+def until_answer(until: Until) -> str:
+    """Say whether the target was reached, and if not what limits it."""
+    target = f"a score of {until.score:g}" if until.success is None else f"a success rate of {100 * until.success:g}%"
     if until.reached:
-        return [paragraph(f"The target, {target}, is reached after {plural(until.rounds, 'round')}.", estimate, spent)]
+        return f"The target, {target}, is reached after {plural(until.rounds, 'round')}."
     opening = (
         f"The target, {target}, is not reached after {plural(until.rounds, 'round')}. The policy of round "
         f"{until.kept_round} is kept."
     )
-    return [paragraph(opening, estimate, _limit_in_words(until), spent)]
+    return paragraph(opening, _limit_in_words(until))
 
 
 def _limit_in_words(until: Until) -> str:

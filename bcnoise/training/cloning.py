@@ -92,6 +92,8 @@ def clone(
             data.inputs = first.inputs
             data.outputs = first.outputs
 
+        if monitor and len(plan) > 1:
+            monitor.begin_round(number, current, noise)
         observer = monitor.observer(number, noise) if monitor else None
         fitted = fit(data, job, current.updates, fitted, observer, checkpoint)
         checkpoint = None

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from bcnoise.config.runs import CurvePoint, Run
 from bcnoise.core.errors import InputError
 from bcnoise.core.noise import Noise
@@ -20,6 +22,7 @@ from bcnoise.sim.workers import Later
 from bcnoise.training.batches import snapshot_updates
 from bcnoise.training.fit import Observer
 from bcnoise.training.origins import Share, origin_of
+from bcnoise.training.rounds import Round
 from bcnoise.training.sources import Sources
 
 Values = dict[str, float]  # by their tags in TensorBoard
@@ -51,7 +54,7 @@ class Monitor:
             show(point.values, point.update)
         self._scores: deque[tuple[int, Later[Values]]] = deque()
         if score:
-            scored = {point.update for point in self._history if not _is_a_loss(point)}
+            scored = {point.update for point in self._history if _is_a_score(point)}
             for update in sorted(self._snapshots - scored):  # which an interruption has cut short
                 if update <= done and run.snapshot(update).exists():
                     self._start_scoring(update, read_policy(run.snapshot(update), Confirmed.by(sources.settings)))
@@ -63,6 +66,12 @@ class Monitor:
     def finish(self) -> None:
         """Wait for the scores that are still under way."""
         self._note_scores(wait=True)
+
+    def begin_round(self, number: int, round_: Round, noise: Noise) -> None:
+        """Note at its first update how many episodes a round has, and the noise with which it collected its own."""
+        values = values_of_a_round(number, round_.positions.stop, noise, self._sources.blueprint.spaces.action_size)
+        if not any(point.values.get("rounds/number") == number + 1 for point in self._history):
+            self._note(round_.updates.start, values)
 
     def observer(self, round_: int, noise: Noise) -> Observer:
         on_snapshot = partial(self._on_snapshot, noise)
@@ -96,10 +105,20 @@ class Monitor:
 
     def _note(self, update: int, values: Values) -> None:
         self._history.append(CurvePoint(update=update, values=values))
-        self._history.sort(key=lambda point: (point.update, not _is_a_loss(point)))
+        self._history.sort(key=lambda point: (point.update, _is_a_score(point)))
         self._run.update_record(history=self._history)
         self._show(values, update)
 
 
-def _is_a_loss(point: CurvePoint) -> bool:
-    return all(tag.startswith("loss/") for tag in point.values)
+def values_of_a_round(number: int, episodes: int, noise: Noise, actions: int) -> Values:
+    """Give a round's number from 1 up, the episodes so far, and its σ, also for each action if it was fitted."""
+    deviations = noise.deviations(actions)
+    values = {"rounds/number": number + 1.0, "rounds/episodes": float(episodes)}
+    values["rounds/noise"] = float(np.sqrt(np.square(deviations).mean()))
+    if noise.covariance is not None and actions > 1:
+        values |= {f"rounds/noise of action {at}": float(sigma) for at, sigma in enumerate(deviations)}
+    return values
+
+
+def _is_a_score(point: CurvePoint) -> bool:
+    return not all(tag.startswith(("loss/", "rounds/")) for tag in point.values)

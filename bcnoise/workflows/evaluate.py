@@ -29,6 +29,7 @@ from bcnoise.experts.lineup import line_up
 from bcnoise.experts.run_settings import settings_from_runs
 from bcnoise.imitator.own_code import Confirmed
 from bcnoise.reporting.frames import frames_as_seen
+from bcnoise.reporting.replays import Replayed
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_comparison_report, write_run_report
 from bcnoise.reporting.video import check_renders, film_pair
@@ -49,6 +50,7 @@ class _Evaluated:
     varied: list[Variation] | None = None
     film: Callable[[Path], None] | None = None  # writes the videos into a folder
     findings: Sequence[Finding] = ()
+    replayed: Replayed | None = None  # of a single policy along a recording
 
 
 def evaluate(named: EvalSettings) -> RunResult | Comparison:
@@ -95,7 +97,10 @@ def _on_stored_episodes(named: EvalSettings, settings: EvalSettings, candidates:
     for candidate, policy in zip(candidates, recorded.policies, strict=True):
         measurement = with_error_on(recorded, candidate, measure(policy, reference, ImitatorRuns()))
         measurements.append(measurement.with_footprint(footprint(policy, microseconds(policy, reference.episodes))))
-    return _Evaluated(recorded.heading, reference, measurements, findings=recorded.findings)
+    replayed = None
+    if len(candidates) == 1:
+        replayed = Replayed.of(recorded.policies[0], reference.episodes, measurements[0].metrics.held_out)
+    return _Evaluated(recorded.heading, reference, measurements, findings=recorded.findings, replayed=replayed)
 
 
 def _on_new_episodes(settings: EvalSettings, candidates: list[Candidate], workers: Workers) -> _Evaluated:
@@ -197,10 +202,12 @@ def _reported(candidate: Candidate, measurement: Measurement, evaluated: _Evalua
     about = heading.replace(evaluation=evaluation)
     metrics = PolicyMetrics(**dict(about), train=origin.train, recipe=origin.recipe, **dict(measurement.metrics))
     if candidate.imitator is None:
-        return ReportedPolicy(candidate.name, metrics, measurement, [], {}, {})
+        return ReportedPolicy(candidate.name, metrics, measurement, [], {}, replayed=evaluated.replayed)
     frames = frames_as_seen(candidate.imitator, evaluated.reference.episodes or measurement.first_episode)
     settings = origin.settings | {"updates": origin.updates}
-    return ReportedPolicy(candidate.name, metrics, measurement, candidate.history(), settings, frames)
+    task = next(iter(candidate.imitator.window.tasks), None)
+    history = candidate.history()
+    return ReportedPolicy(candidate.name, metrics, measurement, history, settings, frames, evaluated.replayed, task)
 
 
 def _as_used(settings: EvalSettings, heading: Heading) -> EvalSettings:

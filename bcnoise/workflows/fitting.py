@@ -28,6 +28,7 @@ from bcnoise.imitator.adapting import given_everything
 from bcnoise.imitator.origin import Origin
 from bcnoise.imitator.policy import Imitator
 from bcnoise.reporting.frames import frames_as_seen
+from bcnoise.reporting.replays import Replayed
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_run_report
 from bcnoise.reporting.tensorboard import Board
@@ -183,7 +184,7 @@ def _evaluate(
         timed_on = reference.episodes or [sample]
         found = footprint(acting, microseconds(acting, timed_on), experts_microseconds(plan, timed_on))
     except InputError as error:
-        words = shlex.join([str(run.folder), *code_flags(stored_settings(settings))])
+        words = shlex.join([str(run.folder), *code_flags(stored_settings(settings) | {"encoder": None})])
         error.add_note(f"The imitator is saved. Evaluate it with: bcnoise eval {words}")
         raise
     measurement = measurement.with_footprint(found)
@@ -199,4 +200,7 @@ def _evaluate(
         **dict(with_held_out(measurement.metrics, held_out)),
     )
     seen = frames_as_seen(imitator, [sample])
-    return ReportedPolicy(run.folder.name, metrics, measurement, run.history(), stored_settings(settings), seen)
+    replayed = Replayed.of(acting, list(data.held_out()), held_out) if sources.lessons else None
+    task = next(iter(imitator.window.tasks), None)
+    values = stored_settings(settings)
+    return ReportedPolicy(run.folder.name, metrics, measurement, run.history(), values, seen, replayed, task)

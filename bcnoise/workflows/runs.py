@@ -8,6 +8,7 @@ from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import read_json
 from bcnoise.core.formats import RESULT
 from bcnoise.core.notices import warn
+from bcnoise.evaluation.ranking import over_tasks
 from bcnoise.evaluation.results import RunResult
 from bcnoise.evaluation.summaries import ListedRun, RunList
 
@@ -17,7 +18,8 @@ def list_runs(settings: RunsSettings) -> RunList:
     if not folder.is_dir():
         raise InputError(f"There is no folder {folder}. Name the one that holds the runs.")
     runs = [Run(path) for path in (folder, *sorted(folder.iterdir())) if Run(path).record.is_file()]
-    return RunList(runs=list(map(_listed, runs)), path=str(folder))
+    listed = list(map(_listed, runs))
+    return RunList(runs=listed, over_tasks=over_tasks(listed), path=str(folder))
 
 
 def _listed(run: Run) -> ListedRun:
@@ -33,6 +35,7 @@ def _listed(run: Run) -> ListedRun:
     except InputError as error:  # one damaged run must not hide the others
         warn(str(error))
         return ListedRun(name=name, state="unreadable")
+    counted = result.counted
     return listed.replace(
         state="finished",
         env=result.env,
@@ -40,4 +43,6 @@ def _listed(run: Run) -> ListedRun:
         recipe=result.recipe.name if result.recipe else None,
         held_out_rmse=result.held_out.rmse if result.held_out else None,
         verdict=result.verdict,
+        score=result.without_noise.normalized_score,
+        success=counted.successes / counted.episodes if counted and counted.successes is not None else None,
     )

@@ -29,7 +29,7 @@ from bcnoise.sim.running import random_returns, run_until_decided
 from bcnoise.training.cloning import Clone
 from bcnoise.training.course import Course, Plan, Round, Test
 from bcnoise.training.learner import Learner
-from bcnoise.training.monitor import Values
+from bcnoise.training.monitor import Values, values_of_a_round
 from bcnoise.training.observing import unseen_by_the_imitator
 from bcnoise.training.schedule import Schedule, is_to_be_undone
 
@@ -164,7 +164,9 @@ class Pursuit:
         round_ = self._course.rounds[number]
         is_a_rate = self._settings.until_success is not None
         log.info("%s", round_in_words(number, self._course.rounds, is_a_rate))
-        self._show(round_values(round_), self._course.updates_before(number + 1))
+        actions = self._sources.blueprint.spaces.action_size
+        values = values_of_a_round(number, round_.trained_on, round_.noise, actions) | round_values(round_)
+        self._show(values, self._course.updates_before(number + 1))
 
     def _plan(self, test: int, episodes: int) -> EpisodePlan:
         """Return the episodes of a test, which no other has. Those with the number 0 are for no imitator."""

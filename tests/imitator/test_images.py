@@ -167,8 +167,7 @@ def test_the_verdict_on_recordings_says_whether_their_cameras_help(helps):
         actions = gains * (columns[:, None] / 7.5 - 1) if helps else np.sin(6 * gains) + rng.normal(0, 0.1, (20, 1))
         return {"observations": observations, "actions": actions}
 
-    data = bcnoise.import_data([episode() for _ in range(60)])["path"]
-    run = bcnoise.train(data=data, steps=200, hidden=[32, 32], snapshots=0, workers=1)
+    run = bcnoise.train(data=[episode() for _ in range(60)], steps=200, hidden=[32, 32], snapshots=0, workers=1)
     blind = run["held_out"]["baselines"]["without_cameras"]
     assert blind == approx((0.378 * 7 / 12) ** 0.5 if helps else 0.1, rel=0.2)
     assert ("The cameras help:" if helps else "The cameras do not help") in run["verdict"]["text"]

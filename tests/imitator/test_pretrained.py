@@ -98,7 +98,9 @@ def test_features_are_computed_once_and_a_damaged_file_of_them_changes_nothing(r
     content[1000:9000] = bytes(8000)
     damaged.write_bytes(content)
     train_until(30, **options | {"snapshots": 2}, out="cut")
-    bcnoise.train(resume="cut", **TASK)
+    with pytest.raises(InputError, match="only when you name it yourself"):
+        bcnoise.train(resume="cut", **TASK)
+    bcnoise.train(resume="cut", encoder=resnet, **TASK)
     assert bcnoise.load_policy("cut").fingerprint == first.fingerprint
 
 

@@ -96,10 +96,12 @@ def test_a_runs_page_works_offline_and_has_the_numbers_of_the_json(browser, pend
     assert_shows(rows["Discounted gap ≤ (Theorem 8)"][0], metrics["theorem8"]["bound"])
     assert_shows(rows["Discounted gap, measured"][0], *metrics["noisy"]["discounted_gap"].values())
     assert rows["Success ≥ (certificate)"] == [percent(metrics["certificate"]["success_at_least"]), "guarantee, 95%"]
-    assert page.inner_text("#finding").startswith("At a confidence of 95%, this imitator, run alone and without noise")
+    good_enough, sure, _ = page.locator(".answer").all_inner_texts()
+    assert metrics["verdict"]["text"] in good_enough and "At a confidence of 95%, this imitator, run alone" in sure
+    assert page.evaluate("document.querySelector('#next').getBoundingClientRect().bottom") < 740  # on a phone's screen
     assert rows["Success at least (guarantee)"][1] == percent(metrics["outcomes"]["imitator"]["success_at_least"])
     assert page.inner_text("#command").endswith(f"--config checkpoints/{pendulum_run.name}/config.yaml")
-    assert page.locator("figure").count() == 7 and "on only 10 episodes" in page.inner_text("#learning")
+    assert page.locator("figure").count() == 8 and "on only 10 episodes" in page.inner_text("#learning")
 
     seed, worst, _ = rows["imitator"]
     with open_environment("Pendulum-v1").make() as env:
@@ -170,7 +172,7 @@ def test_twelve_long_names_fit_and_a_comparison_says_how_it_differs_from_the_run
     outcome = cli(f"eval {CLOCK} --episodes 4 --alpha 1 --success-return 0 --out compared", *files)
     assert "The report has 6 more rows" in outcome.text and "(vacuous)" in outcome.text
     _, page = opened(browser, Path("compared/report.html"))
-    assert "are for σ = 0.5. For 1 of the 12 policies that is not the σ" in page.inner_text("#finding")
+    assert "are for σ = 0.5. For 1 of the 12 policies that is not the σ" in page.inner_text("#details")
     assert "(vacuous)" in page.inner_text("#bounds-and-certificate")
     assert page.locator("h3:has-text('share') + dl dt").all_inner_texts() == ["lr"]
 
@@ -188,7 +190,8 @@ def test_the_page_of_images_with_no_expert_shows_frames_and_promises_nothing(bro
     data = [{"observations": {"top": seen}, "actions": done} for seen, done in zip(frames, actions, strict=True)]
     result = bcnoise.train(data=data, steps=4, snapshots=0, accelerator="cpu", out="run")
     rows, page = opened(browser, Path("run/report.html"))
-    assert page.inner_text("#finding").startswith(result["verdict"]["text"])
+    assert page.inner_text(".answer p") == result["verdict"]["text"]
+    assert page.locator("#predicted-beside-demonstrated-actions img").count() == 1
     assert "Nothing is guaranteed, since the imitator has not acted" in page.inner_text("#finding")
     assert "16 × 16 pixels" in page.inner_text("#what-the-imitator-sees")
     assert_shows(rows["All together"][0], result["held_out"]["rmse"])

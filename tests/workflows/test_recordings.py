@@ -1,5 +1,6 @@
 """`train` and `eval` on recordings, with no expert."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from invocations import QUICK
+from pytest import approx
 
 import bcnoise
 from bcnoise.core.noise import Noise
@@ -78,3 +80,16 @@ def test_runs_are_listed_with_their_data_recipe_and_verdict(blank_figures, cli):
     assert (listed[0]["recipe"], listed[0]["verdict"]) == ("joints", first["verdict"])
     assert len(bcnoise.load_dataset(listed[0]["data"])) == 30
     assert "better, against holding still" in cli("runs all").text and cli("runs nowhere").status == 2
+
+
+def test_runs_on_several_tasks_have_a_mean_with_its_interval(cli, pendulum_run):
+    """The tasks' means are 0.5, 0.7 and 0.9, so the interval is 0.7 ± 4.303 × 0.2 / √3."""
+    stored = json.loads((pendulum_run / "metrics.json").read_text())
+    for name, env, score in (("a", "A-v0", 0.4), ("b", "A-v0", 0.6), ("c", "B-v0", 0.7), ("d", "C-v0", 0.9)):
+        Path("all", name).mkdir(parents=True)
+        shutil.copy(pendulum_run / "run.json", Path("all", name))
+        metrics = stored | {"env": env, "clean": stored["clean"] | {"normalized_score": score}}
+        Path("all", name, "metrics.json").write_text(json.dumps(metrics))
+    mean = cli("runs all --json").json["over_tasks"]
+    assert (mean["tasks"], mean["score"]) == (3, approx({"mean": 0.7, "low": 0.203, "high": 1.197}, abs=0.001))
+    assert "Mean of 3 tasks" in cli("runs all").text and cli("runs all/a --json").json["over_tasks"] is None

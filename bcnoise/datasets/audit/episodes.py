@@ -1,7 +1,6 @@
 """These rules look at whole episodes: those that failed, those that are copies, and their tasks."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from bcnoise.core.episodes import plain_task
 from bcnoise.core.numbers import plural
@@ -73,6 +72,8 @@ def _widest_columns(view: View) -> tuple[Array, Array]:
 def _rounded_copies(sketches: dict[int, Array]) -> list[int]:
     if len(sketches) < 2:
         return []
+    from scipy.spatial import KDTree  # which takes as long to import as a small audit does
+
     positions = list(sketches)
     tree = KDTree(list(sketches.values()))
     copies: set[int] = set()

@@ -1,0 +1,105 @@
+"""What to do next with a policy follows from its measurements."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from bcnoise.config.settings import MAX_EVALUATION_EPISODES
+from bcnoise.evaluation.advice import gate_outlook
+from bcnoise.evaluation.results import RunResult, Until
+from bcnoise.evaluation.verdict import MARGIN
+
+Action = Literal[
+    "use it",
+    "try it",  # on the real system, since it has not acted
+    "run more episodes",
+    "aim at a target",
+    "raise the limits",
+    "lower the target",
+    "show it more",
+    "mend the environment",
+    "look at the recordings",
+]
+
+USUAL_SCORE = 0.95
+_MORE = 4  # times the episodes, which halves an interval
+_OF_THE_EXPERTS_RATE = 0.9
+
+
+@dataclass(frozen=True)
+class NextStep:
+    """A next step has the number that goes with its action: episodes to run, or a success rate to aim at."""
+
+    action: Action
+    episodes: int | None = None
+    success: float | None = None  # if None, a target is the usual score
+
+
+def more_episodes(episodes: int) -> int:
+    return min(_MORE * episodes, MAX_EVALUATION_EPISODES)
+
+
+def next_step(result: RunResult) -> NextStep:
+    """Choose the one step that would do most: mend what stands in the way, then improve, then measure, then use."""
+    if result.until and not result.until.reached:
+        return _after_a_missed_target(result.until)
+    if result.no_guarantee or (result.own_outcome and result.own_outcome.episodes == 1):
+        return NextStep("mend the environment")
+    if result.counted is None:
+        is_worth_a_trial = result.verdict is None or result.verdict.is_ == "better"
+        return NextStep("try it" if is_worth_a_trial else "look at the recordings")
+    if result.requirement and not result.requirement.met:
+        outlook = None if result.varied else gate_outlook(result, result.requirement.success)
+        if outlook and outlook.at_this_rate and outlook.at_this_rate <= MAX_EVALUATION_EPISODES:
+            return NextStep("run more episodes", max(outlook.at_this_rate, 2 * result.evaluation.episodes))
+        return _improve(result, result.requirement.success)
+    if result.until or result.requirement or (result.verdict and result.verdict.is_ in ("close", "better")):
+        return NextStep("use it")
+    if _looks_behind(result):
+        return _improve(result, _experts_rate(result))
+    if result.verdict or result.guarded:
+        return NextStep("run more episodes", more_episodes(result.evaluation.episodes))
+    return NextStep("use it")
+
+
+def _after_a_missed_target(until: Until) -> NextStep:
+    match until.limit:
+        case "expert":
+            return NextStep("lower the target", success=_a_little_below(until.expert.value) if until.expert else None)
+        case "episodes":
+            return NextStep("mend the environment")
+        case "observations":
+            return NextStep("show it more")
+        case _:
+            return NextStep("raise the limits")
+
+
+def _improve(result: RunResult, success: float | None) -> NextStep:
+    return NextStep("aim at a target", success=success) if result.expert else NextStep("look at the recordings")
+
+
+def _looks_behind(result: RunResult) -> bool:
+    """Say whether the estimates themselves fall short, so that more episodes would hardly show it to be good enough."""
+    if result.verdict and result.verdict.is_ == "worse":
+        return True
+    if result.guarded and result.guarded.takeovers > MARGIN * result.guarded.episodes:
+        return True
+    score = result.without_noise.normalized_score
+    if score is not None and score < 1 - MARGIN:
+        return True
+    counted = result.counted
+    if counted is None or counted.successes is None:
+        return False
+    expert = result.outcomes.expert if result.outcomes else None
+    wanted = expert.success.mean if expert and expert.success else 1
+    return counted.successes / counted.episodes < wanted - MARGIN
+
+
+def _experts_rate(result: RunResult) -> float | None:
+    """Return a success rate that the expert clearly reaches, where success is defined and it ever succeeds."""
+    expert = result.outcomes.expert if result.outcomes else None
+    return _a_little_below(expert.success.mean) if expert and expert.success else None
+
+
+def _a_little_below(rate: float) -> float | None:
+    return math.floor(100 * _OF_THE_EXPERTS_RATE * rate + 1e-9) / 100 or None

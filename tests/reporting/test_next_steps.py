@@ -1,0 +1,73 @@
+"""The command that a report advises is run here as it stands on the page."""
+
+import html
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from invocations import QUICK
+
+import bcnoise
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
+PENDULUM = QUICK | {"env": "Pendulum-v1", "snapshots": 0, "alpha": 1, "episodes": 4, "eval_episodes": 4}
+
+
+def advised(folder):
+    (command,) = re.findall('<pre id="next">(.*)</pre>', Path(folder, "report.html").read_text("utf-8"))
+    return html.unescape(re.sub("</?span>", "", command))
+
+
+def follow(cli, folder, *more):
+    program, *words = shlex.split(advised(folder))
+    assert program == "bcnoise"
+    return cli("", *words, *more)
+
+
+def test_a_policy_that_is_behind_is_trained_to_a_target_on_the_same_task_and_a_missed_one_gets_higher_limits(cli):
+    bcnoise.train(**PENDULUM | {"steps": 1}, env_kwargs={"g": 9}, history=2, out="my run")
+    assert (
+        advised("my run")
+        == """bcnoise train --env Pendulum-v1 --env-kwargs '{"g": 9}' --history 2 --until-score 0.95"""
+    )
+    limits = ["--rounds", 1, "--steps", 1, "--episodes", 6, "--eval-episodes", 4, "--workers", 1, "--alpha", 1]
+    assert follow(cli, "my run", *limits, "--out", "aimed").status == 3
+    assert advised("aimed") == "bcnoise train --config aimed/config.yaml --rounds 2 --episodes 12 --steps 2"
+    assert "The target, a score of 0.95, is not reached after" in " ".join(follow(cli, "aimed").out.split())
+
+
+def test_a_policy_that_looks_good_gets_more_episodes_until_it_is_shown_to_be_close_and_is_then_exported(cli):
+    bcnoise.train(**PENDULUM | {"steps": 400, "episodes": 30, "eval_episodes": 25}, sigma=0.3, eval_sigma=0, out="run")
+    assert advised("run") == "bcnoise eval run --episodes 100"
+    assert follow(cli, "run", "--workers", 1, "--out", "more").status == 0
+    assert advised("more") == "bcnoise eval --config more/config.yaml --seed 1 --episodes 400"
+    assert follow(cli, "more", "--out", "most", "--json").json["verdict"]["is"] == "close"
+    assert follow(cli, "most", "--json").json["path"].endswith(".onnx")
+
+
+def test_a_comparisons_winner_is_evaluated_alone_with_the_code_that_it_needs(cli):
+    flags = QUICK | {"env": "toy:Clock-v0", "expert": "toy:follow", "snapshots": 0, "episodes": 4, "eval_episodes": 2}
+    for name, steps in (("poor", 1), ("good", 200)):
+        bcnoise.train(**flags | {"steps": steps}, out=name)
+    best = bcnoise.evaluate(
+        "poor", "good", env="toy:Clock-v0", expert="toy:follow", episodes=200, workers=1, out="both"
+    )
+    alone = follow(cli, "both", "--json").json
+    assert alone["policy"]["parameters"] and alone["evaluation"]["episodes"] == 200
+    assert shlex.split(advised("both"))[2] == best["runs"][0]["policy"]
+
+
+@pytest.mark.parametrize(("noise", "command"), [(0, "bcnoise export run"), (100, "bcnoise data info")])
+def test_recordings_are_tried_on_the_robot_if_they_were_learnt_and_else_looked_at(cli, noise, command):
+    rng = np.random.default_rng(0)
+    data = [{"observations": x, "actions": x + rng.normal(0, noise, x.shape)} for x in rng.normal(size=(60, 20, 2))]
+    bcnoise.train(data=data, steps=100, hidden=[8], snapshots=0, out="run")
+    assert advised("run").startswith(command) and follow(cli, "run").status == 0
+
+
+def test_python_objects_are_asked_for_in_python():
+    bcnoise.train(**PENDULUM | {"steps": 1, "expert": lambda observation: -observation[2:]}, out="run")
+    assert re.fullmatch(r"bcnoise\.(train|evaluate)\(.*expert=\.\.\., .*\)", advised("run"))

@@ -19,6 +19,7 @@ lint: .venv/.installed-dev
 
 keywords: .venv/.installed
 	$(BIN)/python tools/write_keywords.py
+	$(BIN)/python tools/write_flags.py
 
 # It installs nothing, so that it runs with the torch that a GPU machine already has.
 DEVICE ?= cuda

@@ -23,7 +23,7 @@ from bcnoise.imitator.policy import Imitator
 from bcnoise.imitator.scaling import Scaling
 from bcnoise.sim.environment import open_environment
 from bcnoise.sim.plan import EpisodePlan
-from bcnoise.sim.running import episodes_of
+from bcnoise.sim.running import episodes_of, random_returns
 from bcnoise.sim.workers import Workers
 from benchmarks.measuring import CHEETAH, LANDER, interleaved, peer, ratio, run
 
@@ -58,7 +58,7 @@ class Race:
     def on(cls, env: str, spec: str) -> "Race":
         plan = EpisodePlan(open_environment(env), seed=1, episodes=20)
         expert = bcnoise.load_expert(spec, env=env)
-        return cls(plan, spec, expert, (plan.random_return(Workers(1)) or 0, _mean_return(plan, expert)))
+        return cls(plan, spec, expert, (float(random_returns(plan, Workers(1)).mean()), _mean_return(plan, expert)))
 
     def timed(self, tool: str, recipe: Recipe, seeds: Iterator[int]) -> float:
         with tempfile.TemporaryDirectory() as scratch:

@@ -7,7 +7,6 @@ from pathlib import Path
 from benchmarks.measuring import LANDER, ROOT, interleaved, ratio, run, seconds
 
 _ACT = f"import bcnoise; bcnoise.load_policy('{ROOT}/bcnoise/experts/bundled/{LANDER}.safetensors')(8 * [0])"
-_HELP = ["-m", "bcnoise", "train", "--help"]
 
 
 def timed(*words: str) -> float:
@@ -16,8 +15,15 @@ def timed(*words: str) -> float:
 
 
 def main() -> None:
-    light = {"train --help": partial(timed, *_HELP), "import, load and act": partial(timed, "-c", _ACT)}
-    medians = interleaved("Starting", "seconds", light | {"import lightning": partial(timed, "-c", "import lightning")})
+    with tempfile.TemporaryDirectory() as data:
+        run("-m", "bcnoise", "data", "import", "examples/recordings.csv", "--out", data)
+        light = {
+            "--help": partial(timed, "-m", "bcnoise", "--help"),
+            "data info": partial(timed, "-m", "bcnoise", "data", "info", data),
+            "import, load and act": partial(timed, "-c", _ACT),
+        }
+        heavy = {"import lightning": partial(timed, "-c", "import lightning")}
+        medians = interleaved("Starting", "seconds", light | heavy)
     for name in light:
         ratio(medians, name, "import lightning")
 

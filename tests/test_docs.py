@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -19,7 +20,6 @@ from stored_files import ROOT
 import bcnoise
 from bcnoise.cli import build_parser
 from bcnoise.config.merging import resolve
-from bcnoise.config.settings import TrainSettings
 from bcnoise.workflows import COMMANDS
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -77,19 +77,26 @@ def test_each_config_loads_with_the_command_on_its_first_line(config):
     assert config.name in line and settings_of(line).env
 
 
-def test_the_defaults_in_the_manual_are_the_real_ones():
-    rows = re.findall(r"^\| (`--.*?`) \| (.*?) \|.*\|$", (ROOT / "docs/commands.md").read_text(encoding="utf-8"), re.M)
-    pairs = [pair for flags, values in rows for pair in zip(flags.split(", "), values.split(", "), strict=True)]
-    given = " ".join(" ".join(pair) for pair in pairs if "--" not in pair[1] and " or " not in pair[1]).replace("`", "")
-    assert len(pairs) > 10
-    flags = vars(build_parser().parse_args(shlex.split(f"train --env E {given}")))
-    documented = TrainSettings(**{name: value for name, value in flags.items() if name != "command"})
-    assert documented.model_dump() == TrainSettings(env="E", episodes=200).model_dump()
+def test_the_page_of_flags_is_the_one_that_the_settings_give():
+    written = runpy.run_path(ROOT / "tools/write_flags.py")["page"]()
+    assert (ROOT / "docs/flags.md").read_text(encoding="utf-8") == written, "Run make keywords."
+    assert "| `--memory-budget` | train, study | MiB of training data held at once;" in written
 
 
 def test_links_lead_to_files():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
     assert links and not [link for page, link in links if not (page.parent / link).exists()]
+
+
+def test_links_lead_to_headings():
+    def headings(page):
+        titles = re.findall(r"^#+ (.*)$", page.read_text("utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    links = [
+        (page, *link) for page in PAGES for link in re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text("utf-8"))
+    ]
+    assert links and not [link for link in links if link[2] not in headings(link[0].parent / (link[1] or link[0].name))]
 
 
 @pytest.mark.skipif(not (shutil.which("cc") or os.environ.get("CI")), reason="there is no C compiler")

@@ -55,14 +55,15 @@ def add_flags(parser: argparse.ArgumentParser, model: type[Settings], show_all: 
                 continue
             if title not in sections:
                 sections[title] = parser.add_argument_group(title)
-            text = argparse.SUPPRESS if is_short and name not in model.common else _help_for(model, name, default_is)
+            text = argparse.SUPPRESS if is_short and name not in model.common else help_for(model, name, default_is)
             sections[title].add_argument(flag(name), help=text, **_options_for(model, name))
     parser.add_argument("--config", metavar="FILE", help="a YAML file of settings; flags override it")
     parser.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
     parser.add_argument("--help-all", action="help", help="show every option" if is_short else argparse.SUPPRESS)
 
 
-def _help_for(model: type[Settings], name: str, default_is: str) -> str:
+def help_for(model: type[Settings], name: str, default_is: str = "") -> str:
+    """Return a flag's help, with its default."""
     field = model.model_fields[name]
     text = field.description or ""
     if name == "recipe":
@@ -71,7 +72,7 @@ def _help_for(model: type[Settings], name: str, default_is: str) -> str:
         recipes: dict[str, list[str]] = {}
         for recipe in RECIPES.values():
             limit = "up to " if recipe.passes and name == "steps" else ""
-            recipes.setdefault(limit + _as_words(recipe.values[name]), []).append(recipe.name)
+            recipes.setdefault(limit + as_words(recipe.values[name]), []).append(recipe.name)
         if len(recipes) == 1:
             (only_value,) = recipes
             return f"{text} (default: {only_value})"
@@ -79,10 +80,11 @@ def _help_for(model: type[Settings], name: str, default_is: str) -> str:
         return f"{text} (by recipe: {'; '.join(by_recipe)})"
     if field.is_required() or field.annotation is bool or field.default in (None, {}, ()):
         return text
-    return f"{text} (default: {default_is}{_as_words(field.default)})"
+    return f"{text} (default: {default_is}{as_words(field.default)})"
 
 
-def _as_words(value: Any) -> str:
+def as_words(value: Any) -> str:
+    """Write a default as it would be typed."""
     if value is None or value == ():
         return "none"
     return " ".join(map(str, value)) if isinstance(value, tuple) else str(value)

@@ -24,7 +24,7 @@ U = TypeVar("U")
 
 _MOST_BY_DEFAULT = 8
 _JOBS_TO_GET_ON_WITH = 4  # for each worker
-_in_the_background = ContextVar("in the background", default=False)
+_place = ContextVar("place", default=0)  # of a thread's work among that in the background, from 1 up
 
 
 def _start_worker(parent: int) -> None:
@@ -64,7 +64,8 @@ class Workers:
         self._executors: list[Any] = []
         self._idle: list[Any] = []
         self._is_closed = False
-        self._is_waited_for = False  # whether the caller has nothing to do until the background is done
+        self._places = itertools.count(1)
+        self._waited_for = 0  # the place of the work that the caller is waiting for, with its own core idle
 
     def for_work(self, work: object) -> "Workers":
         """Return these workers, or this process alone if they cannot be sent `work`."""
@@ -90,19 +91,21 @@ class Workers:
         if self.for_work(sent).count == 1:
             return Later(work)
 
+        place = next(self._places)
+
         def unseen() -> tuple[T, list[str]]:
-            _in_the_background.set(True)
+            _place.set(place)
             with hidden_progress():
                 return with_its_warnings(work)
 
         future = self._background.submit(unseen)
 
         def result() -> T:
-            self._is_waited_for = True
+            self._waited_for = place
             try:
                 value, warnings = future.result()
             finally:
-                self._is_waited_for = False
+                self._waited_for = 0
             warn_of_all(warnings)
             return value
 
@@ -149,7 +152,7 @@ class Workers:
     @property
     def _share(self) -> int:
         """Return how many jobs the calling thread may have under way."""
-        return self.count - 1 if _in_the_background.get() and not self._is_waited_for else self.count
+        return self.count if _place.get() <= self._waited_for else self.count - 1
 
     def _in_a_process(self, job: Callable[[], T]) -> T:
         with self._lock:

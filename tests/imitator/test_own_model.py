@@ -33,7 +33,7 @@ def test_a_model_is_trained_evaluated_certified_and_exported(cli):
     flags = CLOCK | {"sigma": 0.5, "eval_episodes": 100, "success_return": -99, "workers": 2, "lr": 0.03}
     result = bcnoise.train(model="own_models:Line", **flags)
     assert result["certificate"]["success_at_least"] == approx(0.9574, abs=1e-3) and result["python_objects"] == []
-    assert (header("run/policy.safetensors")["format"], result["train"]["device"]) == (4, "cpu")
+    assert (header("run/policy.safetensors")["format"], result["train"]["device"]) == (5, "cpu")
     again = cli(f"eval run {NAMED} --model own_models:Line --repeat --json").json
     assert (again["clean"], again["certificate"]) == (result["clean"], result["certificate"])
 

@@ -40,10 +40,10 @@ def test_a_policy_that_is_behind_is_trained_to_a_target_on_the_same_task_and_a_m
 
 
 def test_a_policy_that_looks_good_gets_more_episodes_until_it_is_shown_to_be_close_and_is_then_exported(cli):
-    bcnoise.train(**PENDULUM | {"steps": 400, "episodes": 30, "eval_episodes": 25}, sigma=0.3, eval_sigma=0, out="run")
-    assert advised("run") == "bcnoise eval run --episodes 100"
+    bcnoise.train(**PENDULUM | {"steps": 400, "episodes": 30, "eval_episodes": 10}, sigma=0.3, eval_sigma=0, out="run")
+    assert advised("run") == "bcnoise eval run --episodes 40"
     assert follow(cli, "run", "--workers", 1, "--out", "more").status == 0
-    assert advised("more") == "bcnoise eval --config more/config.yaml --seed 1 --episodes 400"
+    assert advised("more") == "bcnoise eval --config more/config.yaml --seed 1 --episodes 160"
     assert follow(cli, "more", "--out", "most", "--json").json["verdict"]["is"] == "close"
     assert follow(cli, "most", "--json").json["path"].endswith(".onnx")
 
@@ -69,5 +69,5 @@ def test_recordings_are_tried_on_the_robot_if_they_were_learnt_and_else_looked_a
 
 
 def test_python_objects_are_asked_for_in_python():
-    bcnoise.train(**PENDULUM | {"steps": 1, "expert": lambda observation: -observation[2:]}, out="run")
-    assert re.fullmatch(r"bcnoise\.(train|evaluate)\(.*expert=\.\.\., .*\)", advised("run"))
+    bcnoise.train(**PENDULUM | {"steps": 1, "expert": bcnoise.load_expert(env="Pendulum-v1")}, out="run")
+    assert advised("run") == "bcnoise.train(env='Pendulum-v1', expert=..., until_score=0.95)"

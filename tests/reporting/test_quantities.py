@@ -53,7 +53,7 @@ def page_of(result):
 
 
 def table_of(result, name):
-    lines = Path(result["path"], "tables", f"{name}.md").read_text("utf-8").splitlines()
+    lines = html.unescape(Path(result["path"], "tables", f"{name}.md").read_text("utf-8")).splitlines()
     header, _, *rows = [line.strip("| ").split(" | ") for line in lines]
     return header, rows
 
@@ -111,7 +111,7 @@ def test_one_new_row_reaches_the_report_its_glossary_tensorboard_and_comparisons
     assert board.Scalars("final/certificate.ceiling")[0].value == approx(value)
     assert [event.step for event in board.Scalars("certificate.ceiling/value")] == [1, 2]
     experiment = parse_experiment_plugin_data(board.SummaryMetadata("_hparams_/experiment").plugin_data.content)
-    assert experiment.metric_infos[-1].display_name == "ceiling of the proof"
+    assert experiment.metric_infos[-1].display_name == "Ceiling of the proof"
 
     compared = bcnoise.evaluate(run["path"], snapshots=True, episodes=4, workers=1)
     header, rows = table_of(compared, "further-results-1")

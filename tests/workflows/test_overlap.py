@@ -53,7 +53,7 @@ def test_work_ahead_keeps_its_warnings_and_its_error_until_it_is_asked_and_stops
 
     with collecting_warnings(shown=False) as warnings, Workers(2) as workers:
         first, second = (workers.ahead(work, None) for work in (doubtful, failing))
-        endless = workers.ahead(lambda: list(workers.as_completed(9 * [lambda: time.sleep(3600)])), None)
+        endless = workers.ahead(lambda: list(workers.as_completed(9 * [lambda: time.sleep(30)])), None)
         with pytest.raises(InputError, match="No"):
             second.result()
         assert warnings == [] and first.result() == 7 and warnings == ["Doubt."]

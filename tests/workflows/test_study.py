@@ -52,7 +52,7 @@ def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
     shown = [episode.total_reward for episode in bcnoise.load_dataset(*Path("data").iterdir())]
     assert noisy["runs"][0]["demonstration_return"] == approx(sum(shown) / 4)
     figures = {path.stem for path in Path("study/figures").glob("*.pdf")}
-    assert figures == {"score-against-sigma", "cost-of-demonstrating"}  # one size has no figure against the size
+    assert figures == {"gains", "score-against-sigma", "cost-of-demonstrating"}  # one size has no figure of its own
 
 
 def test_daggers_demonstration_return_counts_only_the_experts_episodes(blank_figures):

@@ -19,6 +19,7 @@ Action = Literal[
     "show it more",
     "mend the environment",
     "look at the recordings",
+    "define success",
 ]
 
 USUAL_SCORE = 0.95
@@ -46,8 +47,10 @@ def next_step(result: RunResult) -> NextStep:
     if result.no_guarantee or (result.own_outcome and result.own_outcome.episodes == 1):
         return NextStep("mend the environment")
     if result.counted is None:
-        is_worth_a_trial = result.verdict is None or result.verdict.is_ == "better"
-        return NextStep("try it" if is_worth_a_trial else "look at the recordings")
+        is_short = (result.verdict and result.verdict.is_ != "better") or (
+            result.requirement and not result.requirement.met
+        )
+        return NextStep("look at the recordings" if is_short else "try it")
     if result.requirement and not result.requirement.met:
         outlook = None if result.varied else gate_outlook(result, result.requirement.success)
         if outlook and outlook.at_this_rate and outlook.at_this_rate <= MAX_EVALUATION_EPISODES:
@@ -59,7 +62,7 @@ def next_step(result: RunResult) -> NextStep:
         return _improve(result, _experts_rate(result))
     if result.verdict or result.guarded:
         return NextStep("run more episodes", more_episodes(result.evaluation.episodes))
-    return NextStep("use it")
+    return NextStep("define success" if result.counted.successes is None else "use it")
 
 
 def _after_a_missed_target(until: Until) -> NextStep:
@@ -75,7 +78,12 @@ def _after_a_missed_target(until: Until) -> NextStep:
 
 
 def _improve(result: RunResult, success: float | None) -> NextStep:
-    return NextStep("aim at a target", success=success) if result.expert else NextStep("look at the recordings")
+    """A target needs an expert to ask, and a success rate or else a score, which needs random actions."""
+    if not (result.verdict or result.guarded) or result.expert is None:
+        return NextStep("look at the recordings")
+    if success is None and result.without_noise.normalized_score is None:
+        return NextStep("define success")
+    return NextStep("aim at a target", success=success)
 
 
 def _looks_behind(result: RunResult) -> bool:

@@ -2,11 +2,12 @@
 
 import json
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from bcnoise.config.settings import MAX_EPISODES, MAX_HISTORY, TrainSettings
+from bcnoise.config.settings import MAX_EPISODES, MAX_HISTORY, EvalSettings, Settings, TrainSettings
 from bcnoise.config.trust import code_flags, names_path
 from bcnoise.config.validation import flag
 from bcnoise.config.yaml_files import CONFIG, python_objects
@@ -73,11 +74,11 @@ def _to_load(training: Json) -> Json:
     return _to_repeat(training | {"encoder": None, "vary": None, "model_kwargs": paths})
 
 
-def _chosen(settings: Json, names: tuple[str, ...]) -> Json:
-    """Return those of the settings that `train` would not have anyway."""
-    unasked = {name: TrainSettings.model_fields[name].default for name in names}
-    unasked |= {"expert": "bundled", "engine": engine_for(settings["env"]).name}
-    return {name: settings[name] for name in names if settings.get(name) and settings[name] != unasked[name]}
+def _chosen(model: type[Settings], settings: Json, names: Collection[str]) -> Json:
+    """Return those of the settings that a command would not have anyway."""
+    unasked = {name: model.model_fields[name].default for name in names}
+    unasked |= {"expert": "bundled", "engine": engine_for(settings["env"]).name if settings.get("env") else None}
+    return {name: settings[name] for name in names if settings.get(name) not in (None, [], {}, unasked[name])}
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Subject:
         """Return the command that trains anew on the same task, with the recipe for a target."""
         evaluated_on = {name: value for name, value in (self.evaluation or {}).items() if name in _OF_THE_TASK}
         settings = self.training | evaluated_on
-        flags = _chosen(settings, (*_OF_THE_TASK, *_OF_THE_IMITATOR))
+        flags = _chosen(TrainSettings, settings, (*_OF_THE_TASK, *_OF_THE_IMITATOR))
         if settings.get("head") not in (None, *HEADS):
             flags["head"] = settings["head"]
         target = {"until_success": step.success} if step.success else {"until_score": USUAL_SCORE}
@@ -121,10 +122,15 @@ class Subject:
 
 
 def _evaluated_again(folder: Path, evaluation: Json, changes: Json, *runs: str) -> str:
+    """Return the command that evaluates the same policies from another seed, or else only these `runs`."""
+    changes = changes if runs else {"seed": evaluation["seed"] + 1} | changes
+    dropped = [name for name in (("repeat", "snapshots") if runs else ("repeat",)) if evaluation.get(name)]
+    if dropped:  # which a flag cannot turn off in the stored file
+        flags = _chosen(EvalSettings, evaluation, [name for name in evaluation if name not in ("runs", *dropped)])
+        return command_line("eval", flags | changes, *(runs or evaluation["runs"]))
     flags = _to_repeat(evaluation)
     named = flags.pop("runs", ())
-    other_episodes = {} if runs else {"seed": evaluation["seed"] + 1}
-    return command_line("eval", {"config": str(folder / CONFIG)} | flags | other_episodes | changes, *(runs or named))
+    return command_line("eval", {"config": str(folder / CONFIG)} | flags | changes, *(runs or named))
 
 
 def after_a_run(result: RunResult, subject: Subject) -> Next:
@@ -149,10 +155,13 @@ def after_a_run(result: RunResult, subject: Subject) -> Next:
         case "show it more":
             history = min(max(2 * training["history"], _SHORTEST_HISTORY), MAX_HISTORY)
             reason = "Show it more past observations, from which it may infer what the expert sees."
-            return Next(reason, subject.trained_again(history=history))
+            return Next(reason, subject.trained_again(history=history, queries=0))
         case "mend the environment":
             reason = "Make the episodes independent, with each start drawn in reset, and then evaluate it again."
             return Next(reason, subject.evaluated())
+        case "define success":
+            reason = "Nothing yet says how good is good enough. Put the return that counts as a success in place of R."
+            return Next(reason, subject.evaluated(success_return="R"))
         case "look at the recordings" if data:
             reason = "Record more episodes, and first look for those that disagree with the rest."
             dataset = data[0] if isinstance(data, list) else data
@@ -189,10 +198,12 @@ def after_a_study(result: Study, folder: Path, settings: Json) -> Next | None:
     if result.smallest:
         name = "the smallest guaranteed policy"
         file = result.smallest.file
+        varied = result.smallest.varied
     elif arms and arms[-1].runs[0].file:
         name = f"a policy of the leading arm ({arm_name(arms[-1])})"
         file = arms[-1].runs[0].file
+        varied = arms[-1].varied
     else:
         return None
-    command = command_line("eval", _to_load(settings), str(folder / file))
+    command = command_line("eval", _to_load(settings | varied), str(folder / file))
     return Next(f"Evaluate {name} on new episodes, for a report of its own.", command)

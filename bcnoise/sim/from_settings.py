@@ -16,7 +16,9 @@ def environment_for(env_id: str, settings: Simulation, filmed: bool = False, cam
     filmed = filmed or camera is not None
     kwargs = _arguments_for(env_id, settings)
     engine = settings.engine
-    if camera and engine in (None, GymnasiumEngine.name) and (view := meta_world.camera_for(env_id)):
+    # Stored work names its engine, and keeps the view that it has.
+    is_new = engine is None or (engine == GymnasiumEngine.name and "engine" in settings.provenance.named)
+    if camera and is_new and (view := meta_world.camera_for(env_id)):
         engine = GymnasiumEngine.name  # whose pictures bcnoise draws itself, and quickly
         kwargs = view | kwargs
     env = open_environment(env_id, kwargs, settings.max_episode_steps, engine, settings.parallel_episodes, filmed)

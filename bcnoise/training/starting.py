@@ -53,6 +53,7 @@ def as_its_start(given: TrainSettings, start: Imitator) -> TrainSettings:
             raise InputError(f"{flag(name)} is {saved.get(name)} in {given.init}, and --init keeps it. Leave it out.")
     inherited = {name: getattr(own, name) for name in theirs if name not in given.model_fields_set}
     inherited |= {"model_kwargs": own.model_kwargs | given.model_kwargs, "init": given.init.absolute()}
+    validate(TrainSettings, given.model_dump(exclude_unset=True) | inherited)
     return given.model_copy(update=inherited).with_provenance(replace(given.provenance, saw_everything=True))
 
 

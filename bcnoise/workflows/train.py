@@ -7,16 +7,19 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bcnoise.config.folders import resumable_folder
 from bcnoise.config.runs import METRICS, Run
 from bcnoise.config.settings import TrainSettings
+from bcnoise.config.trust import code_flags
+from bcnoise.config.yaml_files import stored_settings
 from bcnoise.core.errors import InputError, reading
 from bcnoise.core.files import read_json
 from bcnoise.core.formats import RESULT
-from bcnoise.core.importing import without_garbage_collection
+from bcnoise.core.importing import is_own_process, without_garbage_collection
 from bcnoise.core.policy import Policy
 from bcnoise.core.progress import hidden_progress
 from bcnoise.evaluation.measurement import measure
@@ -54,24 +57,26 @@ def train(given: TrainSettings, callbacks: Sequence[Callback] = ()) -> RunResult
     ):
         # Find out how far an interrupted run had come.
         run = Run(folder)
-        checkpoint = _latest_checkpoint(run)
+        checkpoint = _latest_checkpoint(run, sources)
         dataset = dataset_of(run, sources, checkpoint)
         sources = with_starts_reserved(run, sources, dataset, most_tested(settings))
 
+        load = partial(_import_lightning, sources)
         score = _scorer_of_snapshots(sources, workers, resumed=checkpoint is not None)
         if sources.demonstration and not (settings.has_target or checkpoint):
             method = method_for(settings)
             first = plan_rounds(method, run.read_record().held_out)[:1]
-            collect_round(method, sources.demonstration, first, None, dataset, workers, meanwhile=_import_lightning)
+            collect_round(method, sources.demonstration, first, None, dataset, workers, meanwhile=load)
 
-        _import_lightning()
+        load()
         from bcnoise.workflows.fitting import Started, fit_and_report
 
         return fit_and_report(Started(run, sources, dataset, checkpoint, score), workers, board, callbacks)
 
 
-def _import_lightning() -> None:
-    with without_garbage_collection():
+def _import_lightning(sources: Sources) -> None:
+    has_users_code = code_flags(stored_settings(sources.settings)) or (sources.env and not sources.env.well_known)
+    with without_garbage_collection(keep_frozen=is_own_process() and not has_users_code):
         importlib.import_module("bcnoise.workflows.fitting")
 
 
@@ -83,10 +88,10 @@ def _check_callbacks(callbacks: Sequence[object]) -> None:
             raise InputError("callbacks should be a list of lightning.pytorch.Callback objects.")
 
 
-def _latest_checkpoint(run: Run) -> Checkpoint | None:
+def _latest_checkpoint(run: Run, sources: Sources) -> Checkpoint | None:
     if run.latest_checkpoint is None:
         return None
-    _import_lightning()
+    _import_lightning(sources)
     from bcnoise.training.checkpoints import read_checkpoint
 
     return read_checkpoint(run.latest_checkpoint)

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -15,7 +16,7 @@ from pretrained import import_timm, model_in
 from pytest import approx
 
 import bcnoise
-from bcnoise.core.errors import InputError
+from bcnoise.core.errors import InputError, RunError
 from bcnoise.imitator.encoders.backbone import Backbone
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
@@ -102,6 +103,15 @@ def test_features_are_computed_once_and_a_damaged_file_of_them_changes_nothing(r
         bcnoise.train(resume="cut", **TASK)
     bcnoise.train(resume="cut", encoder=resnet, **TASK)
     assert bcnoise.load_policy("cut").fingerprint == first.fingerprint
+
+
+def test_a_model_too_large_for_a_policy_file_and_features_too_large_for_the_disk_are_refused(resnet, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=1000))
+    with pytest.raises(RunError, match="features need 2 MiB"):  # 120 frames of 12 × 12 × 48 numbers, of two bytes
+        bcnoise.train(**SPOT | {"episodes": 6}, encoder=resnet)
+    monkeypatch.setattr("bcnoise.imitator.encoders.backbone._MOST_BYTES", 1000)
+    with pytest.raises(InputError, match="past the limit"):
+        Backbone.from_timm(resnet, 96)
 
 
 def test_a_stored_backbone_may_not_read_other_files(resnet):

@@ -71,3 +71,33 @@ def test_recordings_are_tried_on_the_robot_if_they_were_learnt_and_else_looked_a
 def test_python_objects_are_asked_for_in_python():
     bcnoise.train(**PENDULUM | {"steps": 1, "expert": bcnoise.load_expert(env="Pendulum-v1")}, out="run")
     assert advised("run") == "bcnoise.train(env='Pendulum-v1', expert=..., until_score=0.95)"
+
+
+@pytest.mark.parametrize("flags", [{"guard": 0.01}, {"parallel_episodes": 1, "eval_episodes": 20}])
+def test_a_real_machine_is_never_advised_a_score_which_would_need_random_actions(flags):
+    bcnoise.train(**PENDULUM | {"steps": 1} | flags, out="run")
+    assert advised("run") == "bcnoise eval run --success-return R"
+
+
+def test_a_policy_that_nothing_has_judged_or_that_fails_its_gate_is_not_advised_for_use():
+    data, new = (bcnoise.collect(env="Pendulum-v1", sigma=0.3, episodes=4, workers=1, seed=n)["path"] for n in (0, 1))
+    recorded = [{"observations": one.observations, "actions": -one.labels} for one in bcnoise.load_dataset(data)]
+    bcnoise.train(**PENDULUM | {"steps": 2}, data=recorded, out="run")
+    bcnoise.evaluate("run", data=new, success_return=-400, require_success=0.9, out="gate")
+    assert advised("run").endswith("--success-return R") and advised("gate").startswith("bcnoise data info")
+
+
+def test_a_return_of_zero_still_defines_success_and_a_longer_history_does_without_queries(cli):
+    bcnoise.train(**PENDULUM | {"steps": 1}, success_return=0, out="run")
+    assert "--success-return 0.0" in advised("run")
+    limits = {"steps": 200, "rounds": 1, "episodes": 6, "queries": 500}
+    assert bcnoise.train(**PENDULUM | limits, observe=[0, 1], until_score=0.95, out="blind")["until"]["unseen"]
+    assert "--history 4" in advised("blind") and follow(cli, "blind").status in (0, 3)
+
+
+def test_the_best_snapshot_of_a_repeated_evaluation_is_evaluated_alone_on_new_episodes(cli):
+    bcnoise.train(
+        **PENDULUM | {"snapshots": 2, "monitor_episodes": 0, "steps": 60, "lr": 0.003, "episodes": 20}, out="run"
+    )
+    bcnoise.evaluate("run", snapshots=True, repeat=True, episodes=30, workers=1, out="all")
+    assert not follow(cli, "all", "--episodes", 2, "--json").json["evaluation"]["repeated"]

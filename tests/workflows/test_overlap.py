@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from interruptions import train_until
-from invocations import QUICK, python, untimed, without_path
+from invocations import QUICK, process, python, untimed, without_path
 
 import bcnoise
 from bcnoise.core.errors import InputError
@@ -59,3 +59,16 @@ def test_work_ahead_keeps_its_warnings_and_its_error_until_it_is_asked_and_stops
         assert warnings == [] and first.result() == 7 and warnings == ["Doubt."]
         assert [outcome for _, outcome in workers.as_completed([lambda: 1])] == [1] and endless.is_under_way()
     assert not endless.is_under_way()
+
+
+def test_a_users_object_in_a_cycle_is_still_finalised_when_the_command_ends():
+    Path("driver.py").write_text(
+        "class Driver:\n"
+        "    def __init__(self): self.me, self.log = self, open('log.txt', 'w')\n"
+        "    def __del__(self): self.log.write('parked'); self.log.close()\n"
+        "driver = Driver()\n"
+        "def act(observation): return -observation[2:]\n"
+    )
+    flags = "--episodes 2 --steps 2 --snapshots 0 --eval-episodes 2 --max-episode-steps 5 --parallel-episodes 1"
+    assert process(f"train --env Pendulum-v1 --expert driver:act {flags}").status == 0
+    assert Path("log.txt").read_text() == "parked"

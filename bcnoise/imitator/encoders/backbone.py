@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bcnoise.core.errors import InputError, describe, require
+from bcnoise.core.files import MAX_MODEL_BYTES, check_size
 from bcnoise.core.fingerprints import digest_of
 from bcnoise.core.graphs import OPSET, Graph
 from bcnoise.core.images import Pixels, Shape
@@ -19,6 +20,7 @@ PICTURES = "pictures"  # the graph's input: floats from 0 to 1, of shape (batch,
 MAPS = "maps"  # its output, of shape (batch, cells, cells, channels)
 _MOST_CELLS = 12  # along a side of the map
 _SIDES = 96, 224  # between which the network sees a picture
+_MOST_BYTES = MAX_MODEL_BYTES * 3 // 4  # so that the policy file stays within its limit
 _LARGEST = float(np.finfo(np.float16).max)
 
 
@@ -39,7 +41,9 @@ class Backbone:
             raise InputError(f"--encoder {name}: timm has no such model. Try resnet18.a1_in1k.")
         try:
             with warnings.catch_warnings(action="ignore"):
-                return cls(_traced(name, *_cut(timm, known_as, side)))
+                model, side = _cut(timm, known_as, side)
+                check_size("it", sum(weights.nbytes for weights in model.parameters()), _MOST_BYTES)
+                return cls(_traced(name, model, side))
         except Exception as error:
             raise InputError(f"--encoder {name} cannot be used ({describe(error)}).") from error
 
@@ -91,7 +95,7 @@ def _in_timm(name: str) -> str:
     if ":" in name:
         return name
     name = name.lower().removeprefix("timm/")
-    return re.sub(r"^facebook/dinov2-(small|base|large)$", r"vit_\1_patch14_dinov2.lvd142m", name)
+    return re.sub(r"^facebook/dinov2-(small|base)$", r"vit_\1_patch14_dinov2.lvd142m", name)
 
 
 def _cut(timm: Any, name: str, side: int) -> tuple[Any, int]:

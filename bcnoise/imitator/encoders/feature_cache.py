@@ -1,6 +1,8 @@
 """A frozen backbone's maps are computed once and kept on disk, where later runs find them by the frames' digests."""
 
 import io
+import math
+import shutil
 import uuid
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -10,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bcnoise.core.files import check_writable, write_file
+from bcnoise.core.errors import RunError
+from bcnoise.core.files import MIB, check_writable, write_file
 from bcnoise.core.fingerprints import digest_of
-from bcnoise.core.images import Frames, Pixels, as_seen, separate_pictures
+from bcnoise.core.images import Frames, Pixels, as_last, as_seen, pictures_in, separate_pictures
 from bcnoise.core.progress import progress
 from bcnoise.core.spaces import Array, Part
 from bcnoise.imitator.encoders.backbone import Backbone
@@ -35,6 +38,7 @@ class FeatureCache:
         """Compute whatever is missing."""
         pieces = {self._path(piece, part): (piece, part) for frames, part in films for piece in _pieces(frames)}
         missing = [piece for path, piece in pieces.items() if not path.exists()]
+        self._check_room(missing)
         pool = ThreadPoolExecutor(threads)
         try:
             with progress("Computing features", sum(len(frames) for frames, _ in missing), "frames") as advance:
@@ -42,6 +46,16 @@ class FeatureCache:
                     advance(count)
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def _check_room(self, missing: Sequence[tuple[Frames, Part]]) -> None:
+        pictures = sum(len(frames) * pictures_in(as_last(part.shape)[2]) for frames, part in missing)
+        needed = 2 * pictures * math.prod(self.backbone.shape)
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        if needed > (free := shutil.disk_usage(FOLDER).free):
+            raise RunError(
+                f"The encoder's features need {needed / MIB:,.0f} MiB in {FOLDER}, and {free / MIB:,.0f} MiB are "
+                "free. Free some space, or use fewer episodes."
+            )
 
     def at(self, frames: Frames, part: Part, steps: Array) -> Iterator[Array]:
         """Yield the maps of these rising steps in batches, of shape (steps, pictures, cells, cells, channels)."""

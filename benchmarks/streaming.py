@@ -58,7 +58,8 @@ def main() -> None:
         dataset.extend(episodes())
         dataset.finish()
         print(f"On disk: {sum(file.stat().st_size for file in Path(scratch).iterdir()) / MIB:,.0f} MiB")
-        speeds = interleaved("Training the CNN", "updates/s", {name: partial(measure, name) for name in BUDGETS})
+        contenders = {name: partial(measure, name) for name in BUDGETS}
+        speeds = interleaved("Training the CNN", "updates/s", contenders, repeats=1)  # each takes minutes
     ratio(speeds, *BUDGETS)
     print("\nPeak memory (MiB):", {name: round(peak) for name, peak in peaks.items()})
 

@@ -9,4 +9,6 @@ history: 2
 chunk: 16
 execute: 4
 head: l1
+steps: 12000
+eval_episodes: 100
 monitor_episodes: 0

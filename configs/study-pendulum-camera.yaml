@@ -6,3 +6,8 @@ history: 2
 sigmas: [0, 0.2, 0.5, 1]
 episodes: [40]
 seeds: 3
+# This is the network without keypoints, which the published figures are for.
+keypoints: 0
+optimizer: adam
+hidden: [128, 128]
+random_shift: 1

@@ -7,3 +7,8 @@ history: 2
 sigmas: [0, 0.5]
 episodes: [40]
 seeds: 3
+# This is the network without keypoints, which the published figures are for.
+keypoints: 0
+optimizer: adam
+hidden: [128, 128]
+random_shift: 1

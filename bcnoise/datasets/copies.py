@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import stats
-from scipy.spatial import KDTree
+import scipy
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.spaces import Array
@@ -90,8 +89,8 @@ def _copies_by_values(ours: Array, theirs: Array) -> int:
     """Count copies with no draws to go by. Chance is measured by how often episodes of one set lie near each other."""
     if len(theirs) == 0:
         return 0
-    new = KDTree(ours[:, :_VALUES] / math.sqrt(_VALUES))
-    old = KDTree(theirs[:, :_VALUES] / math.sqrt(_VALUES))
+    new = scipy.spatial.KDTree(ours[:, :_VALUES] / math.sqrt(_VALUES))
+    old = scipy.spatial.KDTree(theirs[:, :_VALUES] / math.sqrt(_VALUES))
     nearest = np.asarray(old.query(new.data)[0])
     for radius, benefit_of_doubt in ((_BARELY_ROUNDED, 0), (_NEAR_VALUES, 3)):
         near_pairs = sum(_pairs_within(tree, radius) for tree in (new, old)) + benefit_of_doubt
@@ -111,7 +110,7 @@ def count_repeated_draws(episodes: Sequence[Episode], sigma: Array) -> int:
     repeated = 0
     for group in (np.array(group, float) for group in groups if len(group) > 1):
         count, size = group.shape
-        tree = KDTree(group / math.sqrt(size))
+        tree = scipy.spatial.KDTree(group / math.sqrt(size))
         distances, _ = tree.query(tree.data, k=2)  # each row's nearest is itself
         twins = int((np.asarray(distances)[:, 1] < _NEAR_DRAWS).sum())
         expected = math.comb(count, 2) * float(_chance_of_near_draws(np.array(size)))
@@ -123,17 +122,17 @@ def _distances(rows: Array, row: Array) -> Array:
     return np.asarray(np.sqrt(np.square(rows - row).mean(axis=1)))
 
 
-def _pairs_within(tree: KDTree, radius: float) -> int:
+def _pairs_within(tree: "scipy.spatial.KDTree", radius: float) -> int:
     return (int(tree.count_neighbors(tree, radius)) - tree.n) // 2
 
 
 def _chance_of_near_draws(counts: Array) -> Array:
     """Return the chance that so many independent unit draws are near. The difference of two has a variance of 2."""
-    return np.asarray(stats.chi2.cdf(counts * _NEAR_DRAWS**2 / 2, counts))
+    return np.asarray(scipy.stats.chi2.cdf(counts * _NEAR_DRAWS**2 / 2, counts))
 
 
 def _beyond_chance(seen: int, expected: float) -> bool:
-    return seen > 0 and bool(stats.poisson.sf(seen - 1, expected) < _CHANCE)
+    return seen > 0 and bool(scipy.stats.poisson.sf(seen - 1, expected) < _CHANCE)
 
 
 @dataclass(frozen=True)

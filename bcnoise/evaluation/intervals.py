@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from bcnoise.core.notices import warn
 from bcnoise.core.records import Interval
@@ -62,7 +62,7 @@ def bootstrap_interval(values: Array) -> Interval:
     mean = float(np.mean(values))
     if np.ptp(values) == 0:
         return Interval(mean=mean, low=mean, high=mean)
-    resampled = stats.bootstrap(
+    resampled = scipy.stats.bootstrap(
         (values,),
         np.mean,
         n_resamples=_RESAMPLES,
@@ -84,7 +84,7 @@ def student_interval(values: Array) -> Interval:
     mean = float(np.mean(values))
     if len(values) < 2:
         return Interval(mean=mean)
-    half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * stats.sem(values))
+    half = float(scipy.stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * scipy.stats.sem(values))
     return Interval(mean=mean, low=mean - half, high=mean + half)
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import ClassVar
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from bcnoise.config.settings import TrainSettings
 from bcnoise.core.episodes import Episode
@@ -87,7 +87,7 @@ class SuccessTarget(Target):
     def screened(self, episodes: Sequence[Episode]) -> Estimate:
         successes = int(unaided_successes(episodes, self.rule).sum())
         count = len(episodes)
-        error = stats.beta.std(successes + 1, count - successes + 1)  # which is not zero where all succeed
+        error = scipy.stats.beta.std(successes + 1, count - successes + 1)  # which is not zero where all succeed
         return Estimate(value=successes / count, error=error, episodes=count)
 
     def is_worth_a_test(self, screened: Estimate) -> bool:
@@ -128,7 +128,7 @@ class SuccessTarget(Target):
 
 def _rate_at_least(events: Array, counts: Array) -> Array:
     """Return the rates that these numbers of events make likely, by Clopper and Pearson's bound."""
-    return np.where(events > 0, stats.beta.ppf(1 - _LIKELY, np.maximum(events, 1), counts - events + 1), 0)
+    return np.where(events > 0, scipy.stats.beta.ppf(1 - _LIKELY, np.maximum(events, 1), counts - events + 1), 0)
 
 
 def _first(decided: Array) -> int | None:
@@ -181,7 +181,7 @@ class ScoreTarget(Target):
         estimate = self.tested(groups)
         scores, floor = self._scores(groups)
         low = min(floor + mean_at_least_at_any_time(scores - floor, delta), estimate.value)
-        high = estimate.value + stats.t.isf(delta, estimate.episodes - 1) * estimate.error
+        high = estimate.value + scipy.stats.t.isf(delta, estimate.episodes - 1) * estimate.error
         return Interval(mean=estimate.value, low=low, high=high)
 
     def _scores(self, groups: Groups) -> tuple[Array, float]:

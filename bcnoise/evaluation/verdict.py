@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from bcnoise.core.episodes import Episode
 from bcnoise.core.numbers import number, rounded_up
@@ -98,7 +98,7 @@ class Contest:
         if differences is None or not differences.any() or self.one_episode:
             return False
         lost = int((differences > 0).sum())
-        return bool(stats.binomtest(lost, int(np.count_nonzero(differences))).pvalue <= self.delta)
+        return bool(scipy.stats.binomtest(lost, int(np.count_nonzero(differences))).pvalue <= self.delta)
 
     @property
     def measurably_behind(self) -> bool:

@@ -3,8 +3,7 @@
 import math
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import xlog1py
+import scipy
 
 from bcnoise.core.spaces import Array
 from bcnoise.theory.trials import wealth
@@ -29,7 +28,7 @@ def success_at_least_at_any_time(succeeded: Array, delta: float) -> float:
 
     if excess(_LEAST_RATE) <= 0:
         return 0.0
-    return float(brentq(excess, _LEAST_RATE, 1.0))
+    return float(scipy.optimize.brentq(excess, _LEAST_RATE, 1.0))
 
 
 def mean_at_least_at_any_time(values: Array, delta: float) -> float:
@@ -40,7 +39,7 @@ def mean_at_least_at_any_time(values: Array, delta: float) -> float:
         return float(log_wealth.max()) + math.log(delta)
 
     least = _LEAST_RATE * values.max()
-    return float(brentq(excess, least, values.max())) if least and excess(least) > 0 else 0.0
+    return float(scipy.optimize.brentq(excess, least, values.max())) if least and excess(least) > 0 else 0.0
 
 
 def would_show_a_mean(values: Array, count: int, required: float, delta: float) -> bool:
@@ -85,5 +84,5 @@ def _log_wealth_along(succeeded: Array, rate: float) -> Array:
 
 def _log_wealth(successes: Array, failures: Array, rate: float) -> Array:
     won = np.outer(successes, np.log1p(_BETS * (1 / rate - 1)))
-    lost = xlog1py(failures[:, None], -_BETS)
+    lost = scipy.special.xlog1py(failures[:, None], -_BETS)
     return np.asarray(np.logaddexp.reduce(np.log(_WEIGHTS) + won + lost, axis=1))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from bcnoise.core.spaces import Array
 
@@ -27,7 +27,7 @@ def neighbours_are_alike(sequences: Sequence[Array]) -> bool:
         varying = np.flatnonzero(np.ptp(rows, axis=0))[:_MOST_COLUMNS]
         orders = rng.permuted(np.tile(np.arange(len(rows)), (_SHUFFLES, 1)), axis=1)
         for column in varying:
-            ranks = stats.rankdata(rows[:, column]) / len(rows)
+            ranks = scipy.stats.rankdata(rows[:, column]) / len(rows)
             seen += float(np.square(np.diff(ranks)).sum())
             shuffled += np.square(np.diff(ranks[orders])).sum(axis=1)
     as_alike = np.sum(shuffled <= seen * (1 + 1e-9))

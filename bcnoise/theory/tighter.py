@@ -7,8 +7,7 @@ whitened, that is, divided by σ, and have the shape (steps, action dimensions).
 import math
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import erf
+import scipy
 
 from bcnoise.core.spaces import Array
 
@@ -18,7 +17,7 @@ _LOG_TINY = math.log(np.finfo(float).tiny)
 
 def gaussian_tv(distance: Array | float) -> Array:
     """Return the TV between two unit Gaussians whose means are `distance` apart, 2 Φ(distance / 2) - 1."""
-    return np.asarray(erf(np.asarray(distance) / (2 * math.sqrt(2))))
+    return np.asarray(scipy.special.erf(np.asarray(distance) / (2 * math.sqrt(2))))
 
 
 def exact_tv_term(errors: Array, spans: Array | float, gamma: float) -> float:
@@ -61,7 +60,7 @@ def lower_confidence_bound(log_samples: Array, delta: float) -> float:
 
     if excess_wealth(_LOG_TINY) <= 0:
         return 0.0
-    return math.exp(brentq(excess_wealth, _LOG_TINY, float(log_samples.max())))
+    return math.exp(scipy.optimize.brentq(excess_wealth, _LOG_TINY, float(log_samples.max())))
 
 
 def certified_score(scores: Array, log_ratios: Array, delta: float) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from bcnoise.core.spaces import Array
 from bcnoise.theory.tighter import lower_confidence_bound
@@ -19,7 +19,7 @@ def success_at_least(successes: int, episodes: int, delta: float) -> float:
     """Return the one-sided Clopper-Pearson bound, which needs a number of episodes that was fixed beforehand."""
     if successes == 0:
         return 0.0
-    return float(stats.beta.ppf(delta, successes, episodes - successes + 1))
+    return float(scipy.stats.beta.ppf(delta, successes, episodes - successes + 1))
 
 
 def episodes_to_show(target: float, rate: float, delta: float) -> int | None:
@@ -29,14 +29,14 @@ def episodes_to_show(target: float, rate: float, delta: float) -> int | None:
     if rate == 1:
         return math.ceil(math.log(delta) / math.log(target))
     counts = np.unique(np.geomspace(2, _MOST_EPISODES, 1000).astype(int))
-    enough = stats.beta.ppf(delta, rate * counts, (1 - rate) * counts + 1) >= target
+    enough = scipy.stats.beta.ppf(delta, rate * counts, (1 - rate) * counts + 1) >= target
     return int(counts[np.argmax(enough)]) if enough.any() else None
 
 
 def return_at_least(returns: Array, share: float, delta: float) -> float | None:
     """Find a return that `share` of episodes reach: the k-th lowest, for the largest safe k, or None if none is."""
     ranks = np.arange(1, len(returns) + 1)
-    coverage = stats.binom.sf(ranks - 1, len(returns), 1 - share)
+    coverage = scipy.stats.binom.sf(ranks - 1, len(returns), 1 - share)
     safe = int(np.sum(coverage >= 1 - delta))
     return float(np.sort(returns)[safe - 1]) if safe else None
 

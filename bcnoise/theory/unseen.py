@@ -3,8 +3,7 @@
 import math
 
 import numpy as np
-from scipy.integrate import quad
-from scipy.optimize import brentq
+import scipy
 
 from bcnoise.core.spaces import Array
 
@@ -31,7 +30,7 @@ def mean_at_most(values: Array, worst: float, delta: float) -> float:
     low = mean - deviation
     while excess(high := min(low + 2 * deviation, distinct[-1])) > 0:
         low = high
-    return float(brentq(excess, low, high, xtol=1e-9 * deviation))
+    return float(scipy.optimize.brentq(excess, low, high, xtol=1e-9 * deviation))
 
 
 def _coarsened(points: Array) -> Array:
@@ -58,5 +57,5 @@ def _chance_of_a_positive_sum(factors: Array, counts: Array) -> float:
         log_modulus = -(counts @ np.log1p(scaled**2)) / 2
         return math.sin(angle) * math.exp(log_modulus)
 
-    integral, _ = quad(imaginary_part, -30, 30, points=(-10, -3, 0, 3, 10), limit=500, epsabs=1e-10)
+    integral, _ = scipy.integrate.quad(imaginary_part, -30, 30, points=(-10, -3, 0, 3, 10), limit=500, epsabs=1e-10)
     return 0.5 + integral / math.pi

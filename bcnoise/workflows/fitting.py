@@ -88,12 +88,11 @@ def fit_and_report(started: Started, workers: Workers, board: Board, callbacks: 
         imitator.save(run.kept(which))
     imitator, held_out = kept[selected]
     imitator.save(run.policy)
-    monitor.finish()
     if held_out and (blind := blind_imitator(sources, workers)):
         held_out = beside_a_blind_one(held_out, imitator, blind, _unseen(cloned, sources, dataset))
 
     # Evaluate and report.
-    reported = _evaluate(run, imitator, held_out, cloned.data, sources, workers, tested, experts)
+    reported = _evaluate(run, imitator, held_out, cloned.data, sources, workers, tested, experts, monitor)
     objects = python_objects(reported.settings) + (["callbacks"] if callbacks else [])
     result = RunResult(
         **dict(reported.metrics),
@@ -161,6 +160,7 @@ def _evaluate(
     workers: Workers,
     tested: Tested | None,
     experts: Later[ExpertRuns],
+    monitor: Monitor,
 ) -> ReportedPolicy:
     """Evaluate the policy on new episodes, or on those of its last test, and so within that test's confidence."""
     settings = sources.settings
@@ -180,6 +180,7 @@ def _evaluate(
             side = ExpertEpisodes(list(data.held_out()), floor=floor, circles=imitator.window.acted)
             reference = reference.with_validation(side, sources.stored_noise)
         runs = run_imitator(plan, acting, workers, already_run=tested.own if tested else ())
+        monitor.finish()
         measurement = measure(acting, reference, runs)
         timed_on = reference.episodes or [sample]
         found = footprint(acting, microseconds(acting, timed_on), experts_microseconds(plan, timed_on))

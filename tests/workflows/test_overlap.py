@@ -39,8 +39,9 @@ def test_two_workers_give_the_result_and_the_curves_of_one_even_if_scores_were_u
     assert history("cut") == history("alone") and sum("gap/mean" in point["values"] for point in history("cut")) == 5
 
 
-def test_the_first_episodes_need_no_torch():
-    assert python("-c", "import sys, bcnoise.workflows.train; sys.exit('torch' in sys.modules)").status == 0
+def test_the_first_episodes_and_the_terminal_need_neither_torch_nor_scipys_statistics():
+    script = "import sys, bcnoise.workflows.train, bcnoise.reporting.terminal; "
+    assert python("-c", script + "sys.exit(sorted({'torch', 'scipy.stats'} & set(sys.modules)) or 0)").status == 0
 
 
 def test_work_ahead_keeps_its_warnings_and_its_error_until_it_is_asked_and_stops_with_the_pool():

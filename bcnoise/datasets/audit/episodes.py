@@ -1,6 +1,7 @@
 """These rules look at whole episodes: those that failed, those that are copies, and their tasks."""
 
 import numpy as np
+import scipy
 
 from bcnoise.core.episodes import plain_task
 from bcnoise.core.numbers import plural
@@ -72,10 +73,8 @@ def _widest_columns(view: View) -> tuple[Array, Array]:
 def _rounded_copies(sketches: dict[int, Array]) -> list[int]:
     if len(sketches) < 2:
         return []
-    from scipy.spatial import KDTree  # which takes as long to import as a small audit does
-
     positions = list(sketches)
-    tree = KDTree(list(sketches.values()))
+    tree = scipy.spatial.KDTree(list(sketches.values()))
     copies: set[int] = set()
     for at, sketch in enumerate(tree.data):
         if at not in copies:

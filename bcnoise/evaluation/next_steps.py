@@ -15,7 +15,6 @@ Action = Literal[
     "run more episodes",
     "aim at a target",
     "raise the limits",
-    "lower the target",
     "show it more",
     "mend the environment",
     "look at the recordings",
@@ -47,10 +46,9 @@ def next_step(result: RunResult) -> NextStep:
     if result.no_guarantee or (result.own_outcome and result.own_outcome.episodes == 1):
         return NextStep("mend the environment")
     if result.counted is None:
-        is_short = (result.verdict and result.verdict.is_ != "better") or (
-            result.requirement and not result.requirement.met
-        )
-        return NextStep("look at the recordings" if is_short else "try it")
+        is_no_better = result.verdict and result.verdict.is_ != "better"
+        fails_its_gate = result.requirement and not result.requirement.met
+        return NextStep("look at the recordings" if is_no_better or fails_its_gate else "try it")
     if result.requirement and not result.requirement.met:
         outlook = None if result.varied else gate_outlook(result, result.requirement.success)
         if outlook and outlook.at_this_rate and outlook.at_this_rate <= MAX_EVALUATION_EPISODES:
@@ -59,7 +57,7 @@ def next_step(result: RunResult) -> NextStep:
     if result.until or result.requirement or (result.verdict and result.verdict.is_ in ("close", "better")):
         return NextStep("use it")
     if _looks_behind(result):
-        return _improve(result, _experts_rate(result))
+        return _improve(result, _a_little_below(_experts_rate(result) or 0))
     if result.verdict or result.guarded:
         return NextStep("run more episodes", more_episodes(result.evaluation.episodes))
     return NextStep("define success" if result.counted.successes is None else "use it")
@@ -68,7 +66,7 @@ def next_step(result: RunResult) -> NextStep:
 def _after_a_missed_target(until: Until) -> NextStep:
     match until.limit:
         case "expert":
-            return NextStep("lower the target", success=_a_little_below(until.expert.value) if until.expert else None)
+            return NextStep("aim at a target", success=_a_little_below(until.expert.value) if until.expert else None)
         case "episodes":
             return NextStep("mend the environment")
         case "observations":
@@ -98,16 +96,15 @@ def _looks_behind(result: RunResult) -> bool:
     counted = result.counted
     if counted is None or counted.successes is None:
         return False
-    expert = result.outcomes.expert if result.outcomes else None
-    wanted = expert.success.mean if expert and expert.success else 1
-    return counted.successes / counted.episodes < wanted - MARGIN
+    experts = _experts_rate(result)
+    return counted.successes / counted.episodes < (1 if experts is None else experts) - MARGIN
 
 
 def _experts_rate(result: RunResult) -> float | None:
-    """Return a success rate that the expert clearly reaches, where success is defined and it ever succeeds."""
     expert = result.outcomes.expert if result.outcomes else None
-    return _a_little_below(expert.success.mean) if expert and expert.success else None
+    return expert.success.mean if expert and expert.success else None
 
 
 def _a_little_below(rate: float) -> float | None:
+    """Return a success rate that an expert with this one clearly reaches, if there is any."""
     return math.floor(100 * _OF_THE_EXPERTS_RATE * rate + 1e-9) / 100 or None

@@ -168,7 +168,6 @@ QUANTITIES = [
         "estimate",
         table="estimates",
         compared=False,
-        short="expert's return",
         term=r"\bJ_[EI]\b",
         tags=Tags("return/expert", "final/expert"),
     ),
@@ -181,7 +180,6 @@ QUANTITIES = [
         table="estimates",
         compared=False,
         heading="return J_I",
-        short="imitator's return",
         term=r"\bJ_[EI]\b",
         tags=Tags("return/imitator", "final/imitator"),
     ),
@@ -459,7 +457,6 @@ QUANTITIES = [
         table="bounds",
         compared=False,
         heading="success ≥",
-        short="certified success ≥",
         tags=Tags(final="final/certified_success"),
     ),
     Quantity(

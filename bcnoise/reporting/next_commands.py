@@ -145,8 +145,8 @@ def after_a_run(result: RunResult, subject: Subject) -> Next:
                 "Only acting shows how good it is. Export it, run trials, and give their outcomes to bcnoise trials."
             )
             return Next(reason, subject.exported())
-        case "aim at a target" | "lower the target":
-            goal = f"{step.success:.0%} success" if step.success else f"a score of {USUAL_SCORE}"
+        case "aim at a target":
+            goal = f"{100 * step.success:g}% success" if step.success else f"a score of {USUAL_SCORE}"
             return Next(f"Train in rounds until a test shows {goal}.", subject.aimed_at(step))
         case "raise the limits":
             limits = {name: 2 * training[name] for name in ("rounds", "episodes", "steps")}

@@ -21,7 +21,7 @@ from bcnoise.core.policy import Policy
 from bcnoise.core.spaces import CAMERA, STATE, Part, Spaces
 from bcnoise.imitator.blueprint import Blueprint
 from bcnoise.imitator.encoders.backbone import Backbone
-from bcnoise.imitator.encoders.feature_cache import check_room_for_features
+from bcnoise.imitator.encoders.feature_cache import check_folder_for_features
 from bcnoise.imitator.encoders.own import OwnModel
 from bcnoise.imitator.own_code import head_named
 from bcnoise.imitator.windows import Window
@@ -91,7 +91,7 @@ def blueprint_for(
         parked = tuple(at for at, column in enumerate(columns) if column in view.parked)
     blueprint = Blueprint(settings, spaces, window, head_named(settings.head), model, parked)
     if settings.encoder:
-        check_room_for_features()
+        check_folder_for_features()
         side = max(max(as_last(part.shape)[:2]) for part in spaces.images)
         blueprint = replace(blueprint, backbone=backbone or _backbone(settings.encoder, side))
     if blueprint.has_own_code:

@@ -81,11 +81,12 @@ def _import_lightning(sources: Sources) -> None:
 
 
 def _check_callbacks(callbacks: Sequence[object]) -> None:
-    for callback in callbacks:
-        from lightning.pytorch import Callback
+    if not callbacks:
+        return
+    from lightning.pytorch import Callback
 
-        if not isinstance(callback, Callback):
-            raise InputError("callbacks should be a list of lightning.pytorch.Callback objects.")
+    if not all(isinstance(callback, Callback) for callback in callbacks):
+        raise InputError("callbacks should be a list of lightning.pytorch.Callback objects.")
 
 
 def _latest_checkpoint(run: Run, sources: Sources) -> Checkpoint | None:

@@ -101,7 +101,7 @@ def _in_timm(name: str) -> str:
 def _cut(timm: Any, name: str, side: int) -> tuple[Any, int]:
     """Return the model up to the deepest stage that still has a fine map, and the side of the pictures that it gets."""
     side = int(np.clip(side, *_SIDES))
-    whole = timm.create_model(name, pretrained=True, features_only=True)
+    whole = timm.create_model(name, features_only=True)  # for its stages, so without its weights
     stages = list(zip(whole.feature_info.reduction(), whole.feature_info.out_indices, strict=True))
     coarsest = max(side / _MOST_CELLS, min(stages)[0])
     reduction, index = max(stage for stage in stages if stage[0] <= coarsest)

@@ -24,7 +24,7 @@ FOLDER = Path("data", "features")
 _FRAMES_IN_A_FILE = 128
 
 
-def check_room_for_features() -> None:
+def check_folder_for_features() -> None:
     check_writable(FOLDER, "The encoder's features go there: run the command in another directory.")
 
 

@@ -7,6 +7,7 @@ import re
 import tempfile
 import zipfile
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +125,7 @@ def working_in(folder: Path) -> AbstractContextManager[None]:
     return locked(folder / ".lock")
 
 
+@cache
 def library_versions() -> dict[str, str]:
     from importlib.metadata import PackageNotFoundError, version
 

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -128,6 +129,7 @@ def _slug(heading: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", heading.lower()))
 
 
+@cache
 def _template() -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("bcnoise.reporting"),

@@ -139,7 +139,7 @@ def after_a_run(result: RunResult, subject: Subject) -> Next:
     data = (subject.evaluation or {}).get("data") or training.get("data")
     match step.action:
         case "use it" if training:
-            return Next("Export it, to run it without bcnoise.", subject.exported())
+            return Next("Export it, to run it without bcnoise. That needs the extra onnx.", subject.exported())
         case "try it" if training:
             reason = (
                 "Only acting shows how good it is. Export it, run trials, and give their outcomes to bcnoise trials."

@@ -23,6 +23,7 @@ from bcnoise.core.records import RecipeRecord
 from bcnoise.evaluation.results import RunResult
 from bcnoise.evaluation.summaries import Study
 from bcnoise.reporting import run_charts
+from bcnoise.reporting.page import Answers, write_page
 from bcnoise.reporting.run_report import write_run_report
 from bcnoise.reporting.study_report import write_study_report
 from bcnoise.reporting.terminal import as_text
@@ -211,6 +212,17 @@ RECIPE = RecipeRecord(name="made-up", values={"warmth": 7, "layers": [3, 5]})
 def assert_lists_the_recipe(folder):
     _, listed = (folder / "report.html").read_text("utf-8").split("<h3>Values of the recipe made-up</h3>")
     assert re.findall("<dt>(.*)</dt><dd>(.*)</dd>", listed)[:2] == [("layers", "3 5"), ("warmth", "7")]
+
+
+def test_long_warnings_leave_a_phones_first_screen_to_the_answers_until_one_is_tapped(browser):
+    warnings = 3 * [40 * "Something is amiss. "]
+    write_page(Path(), "A run", warnings, Answers({"Is it good enough?": ["Yes."]}), {}, {}, "bcnoise train")
+    page = browser.new_page(viewport={"width": 380, "height": 800})
+    page.goto(Path("report.html").absolute().as_uri())
+    assert page.locator("#finding").bounding_box()["y"] < 250
+    first = page.locator("#warnings p").first
+    first.click()
+    assert first.evaluate("warning => warning.clientHeight >= warning.scrollHeight && warning.clientHeight > 300")
 
 
 def test_a_runs_recipe_is_named_in_the_terminal_and_listed_in_the_report(blank_figures, monkeypatch):

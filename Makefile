@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lerobot lint keywords peers gpu-check
+.PHONY: demo test experiments test-lerobot lint keywords peers gpu-check
 
 demo: .venv/.installed
 	$(BIN)/python train.py --env LunarLanderContinuous-v2 --sigma 0.1
@@ -10,6 +10,10 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q bcnoise
 	$(BIN)/python -m pytest -n 2
+
+experiments: .venv/.installed-dev
+	$(BIN)/python -m compileall -q bcnoise
+	$(BIN)/python -m pytest -n 2 benchmarks/experiments
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import io
 import os
 from pathlib import Path
@@ -23,9 +24,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """Otherwise each full garbage collection would walk through torch and every other module again."""
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_waiting(monkeypatch):
+    """A test that needs worker processes asks for them, and none can see whether a file would survive a power cut."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
 
 
 @pytest.fixture
@@ -34,6 +47,7 @@ def blank_figures(monkeypatch):
     picture = io.BytesIO()
     Image.new("RGB", (1, 1)).save(picture, "png")
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, file, **_: file.write(picture.getvalue()))
+    monkeypatch.setattr("bcnoise.reporting.charts._thin_out", lambda axis: False)
     monkeypatch.setattr("bcnoise.reporting.page.write_pdfs", lambda folder, figures: None)
 
 

@@ -8,7 +8,6 @@ import runpy
 import threading
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
 import rigs
@@ -33,13 +32,9 @@ TINY = QUICK | {"steps": 5, "snapshots": 0, "eval_episodes": 4}
 CLOCK = {"env": "toy:Clock-v0", "expert": "toy:one", "sigma": 0.5, "episodes": 20, "workers": 1, "success_return": 0}
 
 
-def make_level():
-    return gymnasium.wrappers.TimeLimit(rigs.Level(), 10)
-
-
 def test_a_notebooks_objects_work_with_workers_and_the_run_says_what_it_cannot_rebuild(cli):
     gain = np.array([[0.5]])
-    given = {"env": lambda: make_level(), "expert": lambda o: -gain @ o}
+    given = {"env": lambda: rigs.make_level(), "expert": lambda o: -gain @ o}
     result = bcnoise.train(out="run", sigma=0.1, **given | TINY | {"workers": 2})
     named = bcnoise.train(env="rigs:Level-v0", expert="rigs:halve", sigma=0.1, **TINY)
     assert (result["clean"], result["warnings"]) == (named["clean"], [])
@@ -99,7 +94,7 @@ def test_classes_loaded_experts_and_objects_that_cannot_be_copied_are_experts():
 
     expected, _ = returns(expert="rigs:halve", workers=1)
     network = toy.linear_policy(open_environment("rigs:Level-v0"), [[-0.5]], [0])
-    for expert in (Halving, guarded, network, bcnoise.load_expert(lambda o: -o / 2, env=make_level)):
+    for expert in (Halving, guarded, network, bcnoise.load_expert(lambda o: -o / 2, env=rigs.make_level)):
         assert returns(expert=expert)[0] == approx(expected)
     assert returns(expert=rigs.halve, workers=1)[1]["expert"]["spec"] == "rigs:halve"
 

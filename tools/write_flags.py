@@ -21,7 +21,7 @@ Where `eval` is not given a setting, it takes the run's.
 _RECIPES = """
 ## Recipes
 
-A [recipe](commands.md#recipes) gives these defaults. A number of updates with a star is an upper limit.
+A [recipe](training.md#recipes) gives these defaults. A number of updates with a star is an upper limit.
 """
 _OF_A_COMMAND = "a command's own"
 

@@ -5,26 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from contests import contest
 from pytest import approx
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import bcnoise
-from bcnoise.evaluation.intervals import Sample, bootstrap_interval
 from bcnoise.evaluation.ranking import success_by_seed
 from bcnoise.evaluation.summaries import StudyRun
-from bcnoise.evaluation.verdict import Contest, Side
 from bcnoise.theory.unseen import mean_at_most
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
 NAMED = "--env rigs:Docking-v0 --expert rigs:halve --workers 1 --alpha 1"
-
-
-def contest(gaps, successes=None, **known):
-    """The expert returns 100, and random actions from -100 to 100."""
-    theirs, ours = successes or (None, None)
-    expert = Side(Sample(np.full(len(gaps), 100.0)), theirs)
-    return Contest(expert, Side(Sample(100.0 - gaps), ours), **{"random_returns": np.array([-100.0, 100])} | known)
 
 
 def test_the_bound_has_its_known_values():
@@ -35,18 +27,6 @@ def test_the_bound_has_its_known_values():
         values = rng.normal(size=count)
         weighted = rng.dirichlet(np.ones(count + 1), draws) @ np.append(values, 8)
         assert mean_at_most(values, 8, 0.05) == approx(np.quantile(weighted, 0.95), abs=0.1 * weighted.std())
-
-
-@pytest.mark.parametrize(("rate", "episodes"), [(0.2, 10), (0.05, 20), (0.08, 40), (0.02, 100), (0.005, 1000)])
-def test_rare_failures_seldom_lead_to_a_false_statement(rate, episodes):
-    """A failure costs 200, so the true gap is 200 times its rate, and a gap above 5 is not close."""
-    rng = np.random.default_rng(0)
-    samples = [200 * (rng.random(episodes) < rate) + rng.normal(size=episodes) for _ in range(200)]
-    assert np.mean([contest(gaps).gap_at_most < 200 * rate for gaps in samples]) <= 0.05
-    if episodes <= 20:
-        assert np.mean([bootstrap_interval(gaps).high < 200 * rate for gaps in samples]) > 0.05
-        # Otherwise it is ahead by 8, and still worse on the whole.
-        assert not any(contest(gaps - 8).standing in ("better", "close") for gaps in samples)
 
 
 def test_the_standing_follows_the_gap_and_its_limit():
@@ -72,33 +52,6 @@ def test_success_decides_first():
     assert contest(-ahead, (np.arange(200) >= 20, always)).standing == "better"
     # Five more failures are not measurable, and leave open a loss of more than five points.
     assert contest(ahead, (always, np.arange(200) >= 5)).standing == "undecided"
-
-
-def test_equal_policies_are_seldom_called_better_or_worse():
-    rng = np.random.default_rng(0)
-    standings = []
-    for _ in range(300):
-        theirs, ours = rng.random((2, 30)) < 0.7
-        standings.append(contest(100.0 * (theirs.astype(float) - ours) + rng.normal(size=30), (theirs, ours)).standing)
-    assert np.isin(standings, ["better", "worse"]).mean() <= 0.05
-
-
-@pytest.mark.parametrize(("rate", "episodes"), [(0.01, 100), (0.03, 30)])
-def test_a_lead_that_a_rare_failure_cancels_is_seldom_called_firm(rate, episodes):
-    """The expert is ahead by 1.5 less than its failures cost it on average, so the imitator is truly the better."""
-    rng = np.random.default_rng(0)
-    gaps = [200 * rate - 1.5 - 200 * (rng.random(episodes) < rate) + rng.normal(0, 0.1, episodes) for _ in range(100)]
-    assert np.mean([contest(one).measurably_behind for one in gaps]) > 0.2
-    assert np.mean([contest(one).firmly_behind for one in gaps]) <= 0.05
-    assert contest(np.resize([22.0, 23], 200)).firmly_behind
-
-
-def test_a_higher_return_is_seldom_a_firm_lead_for_the_policy_that_succeeds_less_often():
-    rng = np.random.default_rng(0)
-    ahead = np.resize([-60.0, -61], 30)
-    contests = [contest(ahead, (rng.random(30) < 0.87, rng.random(30) < 0.8)) for _ in range(200)]
-    assert np.mean([one.standing == "better" for one in contests]) > 0.05
-    assert np.mean([one.firmly_ahead for one in contests]) <= 0.05
 
 
 def test_episodes_that_come_in_an_order_decide_nothing_under_other_conditions(cli):

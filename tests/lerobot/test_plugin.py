@@ -63,7 +63,7 @@ def commanded():
 
 
 def test_the_manuals_way_from_a_lerobot_folder_to_a_second_round(run, cli):
-    page = (ROOT / "docs/on-the-robot.md").read_text()
+    page = (ROOT / "docs/learn-from-recordings.md").read_text()
     run("python -m lerobot_arm.record my-robot")
     Path("trials.csv").write_text(re.search("```csv\n(.*?)```", page, re.DOTALL)[1])
     for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines():

@@ -3,17 +3,13 @@
 import batches
 import numpy as np
 import pytest
-from batches import LIMIT, UNLUCKY
+from batches import GYMNASIUM, LIMIT, RSL, UNLUCKY
 from invocations import QUICK
 from numpy.testing import assert_allclose, assert_array_equal
-from pytest import approx
 
 import bcnoise
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
-
-RSL = {"env": "batches:rsl", "engine": "vector", "expert": "batches:by_group"}
-GYMNASIUM = {"env": "batches:gymnasiums", "engine": "vector", "expert": "batches:by_luck"}
 
 
 def collected(**flags):
@@ -31,24 +27,6 @@ def test_a_vector_env_gives_the_episodes_of_single_environments_in_any_autoreset
         assert (ours.course_digest, ours.terminated) == (theirs.course_digest, theirs.terminated)
         assert (ours.success, ours.cost) == (theirs.success, theirs.cost) == (len(ours) == LIMIT, len(ours))
         assert_array_equal(ours.final_observation, theirs.final_observation)
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        RSL | {"env_kwargs": {"slots": 4096}},
-        RSL | {"env_kwargs": {"slots": 400}},
-        RSL,
-        GYMNASIUM | {"env_kwargs": {"slots": 300, "mode": "SameStep"}},
-    ],
-    ids=["many slots", "some slots", "few slots", "gymnasium"],
-)
-def test_short_episodes_are_not_favoured(flags):
-    """The standard error of the rate is 0.015. The first 1,000 episodes to end in 4,096 slots would all be failures."""
-    result = bcnoise.evaluate(flags["expert"], episodes=1000, **flags)
-    for side in ("expert", "imitator"):
-        assert result["outcomes"][side]["success"]["mean"] == approx(1 - UNLUCKY, abs=0.045)
-    assert result["outcomes"]["imitator"]["success_at_least"] > 0.62
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 LIMIT = 20
 UNLUCKY = 0.3
 MADE = []
+RSL = {"env": "batches:rsl", "engine": "vector", "expert": "batches:by_group"}
+GYMNASIUM = {"env": "batches:gymnasiums", "engine": "vector", "expert": "batches:by_luck"}
 
 
 class Luck(gymnasium.Env):

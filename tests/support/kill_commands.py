@@ -1,6 +1,6 @@
 """Kill commands at random moments, resume them, and compare with uninterrupted ones.
 
-Run as `python tests/support/kill_commands.py [KILLS]`. The test suite keeps a few seeded cases.
+Run as `python tests/support/kill_commands.py [KILLS]`. `make experiments` has a few seeded cases.
 """
 
 import contextlib

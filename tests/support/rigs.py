@@ -260,3 +260,7 @@ def warming_up(observation):
 
 def shaky_derivative(observation):
     return derivative(observation) + 0.001 * _jitter.standard_normal()
+
+
+def make_level():
+    return gymnasium.wrappers.TimeLimit(Level(), 10)

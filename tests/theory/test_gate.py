@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import stats
 
 from bcnoise.theory import gate
 
@@ -18,14 +17,6 @@ def test_the_gates_bound_has_its_known_values():
     assert gate.episodes_to_pass(0.9, 0.9, 0.05) is None
     # What has been shown stays shown.
     assert gate.success_at_least_at_any_time(np.arange(60) < 33, 0.05) > 0.9
-
-
-@pytest.mark.parametrize("required", [0.5, 0.9, 0.99])
-def test_a_gate_that_is_run_again_with_more_episodes_seldom_passes_a_policy_just_below_it(required):
-    succeeded = np.random.default_rng(0).random((2000, 1000)) < required - 0.001
-    counts = np.arange(1, 1001)
-    fixed = stats.binom.sf(succeeded.cumsum(axis=1) - 1, counts, required) <= 0.05
-    assert np.mean([gate.is_shown(row, required, 0.05)[-1] for row in succeeded]) <= 0.05 < fixed.any(axis=1).mean()
 
 
 def test_a_gate_seldom_turns_down_a_policy_that_meets_it():

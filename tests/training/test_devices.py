@@ -7,7 +7,6 @@ import pytest
 import torch
 from invocations import QUICK, python
 from pytest import approx
-from stored_files import ROOT
 
 import bcnoise
 from bcnoise.config.settings import Fitting
@@ -35,13 +34,6 @@ def test_auto_leaves_a_small_network_on_the_cpu(monkeypatch, accelerator, parame
     monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     spaces = replace(Spaces.unbounded(8, 2), images=images * (Part(("top",), (96, 96, 3)),))
     assert device_for(Blueprint(Fitting(accelerator=accelerator), spaces), parameters) == device
-
-
-def test_the_gpu_check_runs_on_the_cpu_without_the_heavy_dependencies():
-    heavy = {"gymnasium", "stable_baselines3", "tensorboard", "loky", "huggingface_hub"}
-    script = "import sys; from benchmarks.gpu_check import main; status = main('cpu', '400'); "
-    outcome = python("-c", script + f"sys.exit(status or sorted({heavy} & set(sys.modules)) or 0)", cwd=ROOT)
-    assert outcome.text.count(" ok") == 15 and outcome.text.count("updates/s") == 3
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

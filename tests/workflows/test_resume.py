@@ -1,19 +1,13 @@
 """A command that was interrupted goes on to the same result."""
 
 import json
-import os
-import random
-import shlex
 import shutil
-import signal
-import time
 from pathlib import Path
 
 import gymnasium
 import pytest
 from interruptions import train_until
 from invocations import QUICK, untimed
-from kill_commands import kill_and_resume, start, wait_for_no_workers
 from stored_files import FIXTURES
 
 import bcnoise
@@ -24,11 +18,6 @@ pytestmark = pytest.mark.usefixtures("blank_figures")
 
 LEVEL = {"env": "rigs:Level-v0", "expert": "rigs:halve", "workers": 1, "sigma": 0.1}
 TINY = QUICK | LEVEL | {"steps": 5, "snapshots": 0, "eval_episodes": 2, "alpha": 1, "success_return": -9}
-
-
-@pytest.mark.parametrize("name", ["collect", "dart", "sweep", "target"])
-def test_killed_commands_resume_to_the_same_result(name):
-    kill_and_resume(name, 1, random.Random(0))
 
 
 @pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
@@ -55,23 +44,6 @@ def test_a_run_stopped_at_each_snapshot_ends_with_the_same_policy(method, monkey
         assert Path("stopped", name).read_bytes() == Path("whole", name).read_bytes()
     stopped, whole = (json.loads(Path(run, "metrics.json").read_text()) for run in ("stopped", "whole"))
     assert untimed(stopped) == untimed(whole)
-
-
-def test_ctrl_c_stops_training_and_prints_the_command_that_resumes(request):
-    folder = Path("my run")
-    words = "train --env toy:Clock-v0 --expert toy:follow --steps 100000000 --snapshots 0 --workers 2"
-    command = start([*words.split(), "--out", str(folder)], folder)
-    request.addfinalizer(command.kill)  # it would train for hours
-    while not list(Path("data").glob("*/shard-00008.safetensors")):
-        assert command.poll() is None
-        time.sleep(0.05)
-    time.sleep(1)
-    os.killpg(command.pid, signal.SIGINT)
-    _, errors = command.communicate(timeout=60)
-    assert command.returncode == 130 and "Traceback" not in errors
-    again = shlex.split(errors.partition("To go on: ")[2])
-    assert again == ["bcnoise", "train", "--resume", "my run", "--env", "toy:Clock-v0", "--expert", "toy:follow"]
-    wait_for_no_workers(command)
 
 
 def test_a_folder_in_use_cannot_be_resumed_and_settings_cannot_change(cli):

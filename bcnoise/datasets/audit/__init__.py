@@ -1,6 +1,6 @@
 """The audit finds what in some recordings would mislead an imitator, and repairs a view of them.
 
-A rule takes a view and gives a `Fault`, or None. docs/audit.md says what each one looks for.
+A rule takes a view and gives a `Fault`, or None. docs/importing.md says what each one looks for.
 """
 
 from collections.abc import Callable

@@ -4,12 +4,13 @@ import os
 import resource
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from invocations import QUICK, process
-from stored_files import FIXTURES, contents
+from stored_files import FIXTURES, ROOT, contents
 
 import bcnoise
 from bcnoise.config.recipes import RECIPES
@@ -114,6 +115,13 @@ def test_a_repeated_flag_takes_its_last_value_and_says_so(cli):
     result = cli(f"{line} --hidden 8 --hidden 4").json
     assert result["arms"][0]["policy"]["parameters"] == 17
     assert any("--hidden" in text and "--vary" in text for text in result["warnings"])
+
+
+def test_the_version_is_that_of_the_project_the_plugin_and_the_changelog():
+    projects = [ROOT / "pyproject.toml", *ROOT.glob("plugins/*/pyproject.toml")]
+    (version,) = {tomllib.loads(path.read_text("utf-8"))["project"]["version"] for path in projects}
+    assert process("--version").text == f"bcnoise {version}"
+    assert f"\n## {version}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")
 
 
 def test_the_short_help_fits_a_screen_and_the_long_one_has_every_flag_with_its_real_default():

@@ -16,7 +16,7 @@ CLOCK = {"env": "toy:Clock-v0", "expert": "toy:follow", "workers": 1}
 TINY = CLOCK | {"episodes": 4, "steps": 8, "hidden": 4, "eval_episodes": 2, "accelerator": "cpu"}
 
 
-def test_a_studys_arms_get_the_same_budget_and_paired_seeds(blank_figures):
+def test_a_studys_arms_get_the_same_budget_and_paired_seeds():
     result = bcnoise.study(out="study", **STUDY)
     arms = {(arm["method"], arm["sigma"]): arm for arm in result["arms"]}
     assert len(arms) == 6 and {arm["labels"] for arm in arms.values()} == {40}

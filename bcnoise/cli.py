@@ -9,7 +9,6 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import metadata
 from typing import Any, NoReturn
 
 from bcnoise.config.flags import Parser, add_flags, of_a_repeated_flag
@@ -18,6 +17,7 @@ from bcnoise.core.errors import InputError, RunError, UnconfirmedCodeError
 from bcnoise.core.notices import warn_of_all
 from bcnoise.core.records import Result
 from bcnoise.core.streams import print_in_utf8, silence_closed_pipes, stdout_reserved
+from bcnoise.core.versions import installed_version
 from bcnoise.workflows import COMMANDS
 
 _NOT_GUARANTEED = 3
@@ -29,7 +29,8 @@ _GROUPS = {"data": "Import, select, export or summarise a dataset.", "expert": "
 
 def build_parser(show_all: bool = False) -> argparse.ArgumentParser:
     parser = Parser(prog="bcnoise", description="Behavioural cloning with noise injection.", allow_abbrev=False)
-    parser.add_argument("--version", action="version", version=f"bcnoise {_version()}")
+    version = installed_version("bcnoise") or "from a checkout that is not installed"
+    parser.add_argument("--version", action="version", version=f"bcnoise {version}")
     levels: dict[str, Any] = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
     for name, command in COMMANDS.items():
         group, _, word = name.rpartition(" ")
@@ -48,13 +49,6 @@ def build_parser(show_all: bool = False) -> argparse.ArgumentParser:
         own.set_defaults(command=name)
         add_flags(own, command.model, show_all, default_is="the run's, or else " if name == "eval" else "")
     return parser
-
-
-def _version() -> str:
-    try:
-        return metadata.version("bcnoise")
-    except metadata.PackageNotFoundError:
-        return "from a checkout that is not installed"
 
 
 def run_program(argv: Sequence[str] | None = None) -> NoReturn:

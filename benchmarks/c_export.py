@@ -14,6 +14,7 @@ import numpy as np
 import onnxruntime
 
 import bcnoise
+from bcnoise.core.episodes import Episode
 from bcnoise.experts.c_policy import CPolicy, compile_policy
 from benchmarks.measuring import LANDER, interleaved, ratio, seconds
 
@@ -21,8 +22,8 @@ CORTEX_M4 = ["-std=c99", "-O2", "-mcpu=cortex-m4", "-mthumb", "-mfpu=fpv4-sp-d16
 FLAGS = ["-O2", "-O3 -march=native"]
 
 
-def in_c(policy: CPolicy, observations: np.ndarray) -> float:
-    return 1e6 * float(np.median([policy.seconds_without_python(observations) for _ in range(20)]))
+def in_c(policy: CPolicy, episode: Episode) -> float:
+    return 1e6 * float(np.median([policy.seconds_for_an_action(episode) for _ in range(20)]))
 
 
 def through_onnx(path: Path, observations: np.ndarray) -> float:
@@ -48,14 +49,14 @@ def main(run: str | None = None) -> None:
         source = Path(scratch, "policy.c")
         graph = Path(scratch, "policy.onnx")
         data = bcnoise.collect(env=LANDER, sigma=0.1, episodes=10, out=Path(scratch, "data"))["path"]
-        observations = np.concatenate([episode.observations for episode in bcnoise.load_dataset(data)])[:2000]
+        episode = bcnoise.load_dataset(data)[0]
         run = run or bcnoise.train(data=data, steps=1000, eval_episodes=2, out=Path(scratch, "run"))["path"]
         bcnoise.export(run, format="c", out=source)
         bcnoise.export(run, out=graph)
-        contenders = {"ONNX Runtime": partial(through_onnx, graph, observations)}
+        contenders = {"ONNX Runtime": partial(through_onnx, graph, episode.observations)}
         for flags in FLAGS:
             os.environ["CFLAGS"] = flags
-            contenders[f"C, {flags}"] = partial(in_c, compile_policy(source), observations)
+            contenders[f"C, {flags}"] = partial(in_c, compile_policy(source), episode)
         times = interleaved("One action", "µs", contenders)
         for flags in FLAGS:
             ratio(times, "ONNX Runtime", f"C, {flags}")

@@ -7,7 +7,6 @@ import re
 import tempfile
 import zipfile
 from contextlib import AbstractContextManager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -123,16 +122,3 @@ def new_folder(out: Path | None, parent: str, name: str) -> Path:
 def working_in(folder: Path) -> AbstractContextManager[None]:
     """Keep other commands out of `folder`. The lock dies with the process."""
     return locked(folder / ".lock")
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    from importlib.metadata import PackageNotFoundError, version
-
-    found = {}
-    for name in ("bcnoise", "numpy", "scipy", "torch", "lightning", "gymnasium", "box2d", "mujoco", "envpool"):
-        try:
-            found[name] = version(name)
-        except PackageNotFoundError:
-            continue
-    return found

@@ -5,11 +5,12 @@ import uuid
 from pydantic import BaseModel, JsonValue, PositiveFloat
 
 from bcnoise.config.settings import OF_THE_EXPERT, Simulation
-from bcnoise.core.files import Json, library_versions
+from bcnoise.core.files import Json
 from bcnoise.core.formats import DATASET
 from bcnoise.core.records import ExpertRecord
 from bcnoise.core.spaces import Spaces
 from bcnoise.core.success import When
+from bcnoise.core.versions import library_versions
 from bcnoise.experts.loading import Expert
 from bcnoise.sim.conditions import Conditions
 from bcnoise.sim.environment import Environment

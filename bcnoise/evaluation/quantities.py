@@ -505,7 +505,7 @@ QUANTITIES = [
         "policy.parameters",
         "Parameters",
         "count",
-        "The parameters are the numbers that training adjusts.",
+        "The parameters are the numbers that training adjusts, or for an ONNX file all that it stores.",
         "estimate",
         _count,
         table="size",

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 
 from bcnoise.config.runs import METRICS
 from bcnoise.config.yaml_files import cannot_rebuild, python_objects
-from bcnoise.core.files import Json, library_versions
+from bcnoise.core.files import Json
+from bcnoise.core.versions import library_versions
 from bcnoise.evaluation.quantities import Quantity
 from bcnoise.reporting.charts import Chart, encode
 from bcnoise.reporting.document import Block, Table, setting

@@ -1,7 +1,7 @@
 """Show what an imitator would have done along a recording, beside what was demonstrated."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -30,11 +30,11 @@ class Replayed:
     predicted: Array
 
     @classmethod
-    def of(cls, policy: Policy, episodes: Sequence[Episode], held_out: HeldOut | None) -> Self | None:
+    def of(cls, policy: Policy, episodes: Iterable[Episode], held_out: HeldOut | None) -> Self | None:
         """Replay the first of the episodes, so that none is picked for its looks."""
-        if held_out is None or not episodes or not policy.replayable:
+        episode = next(iter(episodes), None)
+        if held_out is None or episode is None or not policy.replayable:
             return None
-        episode = episodes[0]
         steps = np.arange(0, len(episode), math.ceil(len(episode) / _MOST_STEPS))
         return cls(action_names(held_out), steps, episode.labels[steps], replay(policy, episode)[steps])
 

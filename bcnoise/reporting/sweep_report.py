@@ -44,10 +44,11 @@ def sweep_chart(result: Sweep) -> Chart:
     panels = [panel("noise σ, in action units", quantity("curves[].points[].return").label) for _ in envs]
     for axes, env in zip(panels, envs, strict=True):
         for at, name in enumerate(names):
+            label = short(name, 40)
             if (env, name) in curves and curves[env, name].points:
-                _draw(axes, curves[env, name], result.keep, series_style(at, label=short(name)))
+                _draw(axes, curves[env, name], result.keep, series_style(at, label=label))
             else:
-                axes.plot([], [], label=f"{short(name)}: not run", linestyle="")
+                axes.plot([], [], label=f"{label}: not run", linestyle="")
         if any(curve.return_that_keeps(result.keep) is not None for curve in result.curves if curve.env == env):
             axes.plot([], [], ":", color=GREY, label=f"{100 * result.keep:g}% kept")
             axes.plot([], [], color=GREY, label="largest σ that keeps it", **_RING)

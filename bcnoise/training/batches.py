@@ -52,6 +52,9 @@ class Loader:
         self._ahead: dict[int, Future[Film]] = {}
 
     def close(self) -> None:
+        """Free the loaded part now, since Lightning's objects refer to each other, and outlive the fit."""
+        self._loaded = None
+        self._ahead = {}
         self._unpacker.shutdown(cancel_futures=True)
         self._stacker.shutdown(cancel_futures=True)
 

@@ -14,10 +14,11 @@ from bcnoise.config.folders import check_same_expert
 from bcnoise.config.runs import Run, RunRecord
 from bcnoise.config.settings import OF_THE_EXPERT, Provenance
 from bcnoise.core.errors import InputError, reading
-from bcnoise.core.files import Json, library_versions, new_folder, relative_path
+from bcnoise.core.files import Json, new_folder, relative_path
 from bcnoise.core.formats import RUN_RECORD
 from bcnoise.core.notices import warn
 from bcnoise.core.seeds import derive_seed
+from bcnoise.core.versions import library_versions
 from bcnoise.datasets.checks import check_labelled_by
 from bcnoise.datasets.copies import census
 from bcnoise.datasets.manifest import MANIFEST

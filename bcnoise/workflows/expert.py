@@ -10,8 +10,9 @@ import numpy as np
 
 from bcnoise.config.runs import METRICS, POLICY
 from bcnoise.config.settings import ExpertSettings
-from bcnoise.core.files import library_versions, new_folder, working_in, write_json
+from bcnoise.core.files import new_folder, working_in, write_json
 from bcnoise.core.notices import warnings_so_far
+from bcnoise.core.versions import library_versions
 from bcnoise.datasets.checks import warn_of_few_starts
 from bcnoise.evaluation.intervals import Sample, mean_interval
 from bcnoise.evaluation.samples import Returns

@@ -1,6 +1,5 @@
 """The part of `bcnoise train` that needs Lightning fits the imitator, evaluates it and reports."""
 
-import shlex
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,6 @@ from lightning.pytorch import Callback
 
 from bcnoise.config.folders import repeating_command
 from bcnoise.config.runs import METRICS, Run
-from bcnoise.config.trust import code_flags
 from bcnoise.config.yaml_files import python_objects, stored_settings
 from bcnoise.core.errors import InputError
 from bcnoise.core.files import write_json
@@ -28,6 +26,7 @@ from bcnoise.imitator.adapting import given_everything
 from bcnoise.imitator.origin import Origin
 from bcnoise.imitator.policy import Imitator
 from bcnoise.reporting.frames import frames_as_seen
+from bcnoise.reporting.next_commands import Subject
 from bcnoise.reporting.replays import Replayed
 from bcnoise.reporting.run_charts import ReportedPolicy
 from bcnoise.reporting.run_report import write_run_report
@@ -164,6 +163,7 @@ def _evaluate(
 ) -> ReportedPolicy:
     """Evaluate the policy on new episodes, or on those of its last test, and so within that test's confidence."""
     settings = sources.settings
+    values = stored_settings(settings)
     origin = Origin.model_validate(imitator.origin)
     plan = tested.plan if tested else sources.plan("evaluation", settings.eval_episodes)
     acting = given_everything(imitator)
@@ -185,8 +185,7 @@ def _evaluate(
         timed_on = reference.episodes or [sample]
         found = footprint(acting, microseconds(acting, timed_on), experts_microseconds(plan, timed_on))
     except InputError as error:
-        words = shlex.join([str(run.folder), *code_flags(stored_settings(settings) | {"encoder": None})])
-        error.add_note(f"The imitator is saved. Evaluate it with: bcnoise eval {words}")
+        error.add_note(f"The imitator is saved. Evaluate it with: {Subject(run.folder, values).evaluated()}")
         raise
     measurement = measurement.with_footprint(found)
     measurement.warn_of_few_starts(settings.env)
@@ -201,7 +200,6 @@ def _evaluate(
         **dict(with_held_out(measurement.metrics, held_out)),
     )
     seen = frames_as_seen(imitator, [sample])
-    replayed = Replayed.of(acting, list(data.held_out()), held_out) if sources.lessons else None
+    replayed = Replayed.of(acting, data.held_out(), held_out) if sources.lessons else None
     task = next(iter(imitator.window.tasks), None)
-    values = stored_settings(settings)
     return ReportedPolicy(run.folder.name, metrics, measurement, run.history(), values, seen, replayed, task)

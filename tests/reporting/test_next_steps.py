@@ -101,3 +101,13 @@ def test_the_best_snapshot_of_a_repeated_evaluation_is_evaluated_alone_on_new_ep
     )
     bcnoise.evaluate("run", snapshots=True, repeat=True, episodes=30, workers=1, out="all")
     assert not follow(cli, "all", "--episodes", 2, "--json").json["evaluation"]["repeated"]
+
+
+def test_a_policy_whose_evaluation_is_refused_is_kept_and_the_error_says_how_to_evaluate_it(cli):
+    task = "--env toy:Clock-v0 --expert toy:follow"
+    quick = "--steps 1 --episodes 4 --eval-episodes 2 --snapshots 0 --sigma 0.1"
+    refused = cli(f"train {task} {quick} --return-range 1000 1001 --out", "my run")
+    assert refused.status == 2 and "outside --return-range" in refused.err
+    program, *words = shlex.split(refused.err.partition("Evaluate it with: ")[2])
+    assert (program, words) == ("bcnoise", ["eval", "my run", *task.split()])
+    assert cli("", *words, "--return-range", -1000, 1000, "--json").json["evaluation"]["episodes"] == 2

@@ -5,11 +5,16 @@ import pytest
 from batches import GYMNASIUM, RSL, UNLUCKY
 from contests import contest
 from pytest import approx
+from rigs import wild
 from scipy import stats
 
 import bcnoise
+from bcnoise.core.seeds import derive_seed
 from bcnoise.evaluation.intervals import bootstrap_interval
-from bcnoise.theory import gate
+from bcnoise.evaluation.outcomes import SuccessRule, guarded
+from bcnoise.sim.environment import open_environment
+from bcnoise.sim.loop import Rollout, run_episodes
+from bcnoise.theory import gate, trials
 
 
 @pytest.mark.parametrize(("rate", "episodes"), [(0.2, 10), (0.05, 20), (0.08, 40), (0.02, 100), (0.005, 1000)])
@@ -76,3 +81,29 @@ def test_a_batched_simulator_does_not_favour_short_episodes(flags):
     for side in ("expert", "imitator"):
         assert result["outcomes"][side]["success"]["mean"] == approx(1 - UNLUCKY, abs=0.045)
     assert result["outcomes"]["imitator"]["success_at_least"] > 0.62
+
+
+def test_the_best_of_twenty_runs_keeps_its_guarantee_on_the_episodes_of_eval():
+    """All runs succeed in 90%, each episode by its seed alone, and the one that looks best in training is chosen.
+
+    Only 40 successes in 40 show more than 90%. One run has them in 0.9^40 = 1.5% of cases, and one of twenty in 26%.
+    """
+
+    def guarantee(seed, purpose):
+        successes = sum(derive_seed(seed, purpose, index) % 10 > 0 for index in range(40))
+        return trials.success_at_least(successes, 40, 0.05)
+
+    groups = np.arange(4000).reshape(200, 20).tolist()
+    chosen = [max(seeds, key=lambda seed: guarantee(seed, "evaluation")) for seeds in groups]
+    assert np.mean([guarantee(seed, "evaluation") > 0.9 for seed in chosen]) == approx(0.26, abs=0.08)
+    assert np.mean([guarantee(seed, "reevaluation") > 0.9 for seed in chosen]) <= 0.05
+
+
+def test_the_supervised_bound_keeps_its_coverage_where_the_guard_rescues_failures():
+    """Counting rescued episodes as successes would claim 86% of an imitator that succeeds in 70%."""
+    env = open_environment("rigs:Docking-v0")
+    expert, imitator = (bcnoise.load_expert(one, env=env.id) for one in ("rigs:halve", wild))
+    episodes = run_episodes(Rollout(env, imitator, 0, "evaluation", range(4000), labeller=expert, guard=0.2))
+    rule = SuccessRule(by_flag=True)
+    bounds = [guarded(episodes[n : n + 20], 0.2, rule, 0.05, False).success_at_least for n in range(0, 4000, 20)]
+    assert np.mean(np.array(bounds) > 0.7) < 0.07 and np.mean(bounds) > 0.45

@@ -3,15 +3,11 @@
 import csv
 from pathlib import Path
 
-import numpy as np
 import pytest
 import rigs
 from invocations import QUICK
-from pytest import approx
 
 import bcnoise
-from bcnoise.core.seeds import derive_seed
-from bcnoise.theory import trials
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
@@ -42,22 +38,6 @@ def test_each_step_from_training_to_the_gate_has_episodes_of_its_own(cli):
     assert "new episodes of" not in page and "own evaluation" in page
     refused = cli(line, "--require-success", 0.1)
     assert refused.status == 2 and "cannot pass --require-success" in refused.err
-
-
-def test_the_best_of_twenty_runs_keeps_its_guarantee_on_the_episodes_of_eval():
-    """All runs succeed in 90%, each episode by its seed alone, and the one that looks best in training is chosen.
-
-    Only 40 successes in 40 show more than 90%. One run has them in 0.9^40 = 1.5% of cases, and one of twenty in 26%.
-    """
-
-    def guarantee(seed, purpose):
-        successes = sum(derive_seed(seed, purpose, index) % 10 > 0 for index in range(40))
-        return trials.success_at_least(successes, 40, 0.05)
-
-    groups = np.arange(4000).reshape(200, 20).tolist()
-    chosen = [max(seeds, key=lambda seed: guarantee(seed, "evaluation")) for seeds in groups]
-    assert np.mean([guarantee(seed, "evaluation") > 0.9 for seed in chosen]) == approx(0.26, abs=0.08)
-    assert np.mean([guarantee(seed, "reevaluation") > 0.9 for seed in chosen]) <= 0.05
 
 
 def test_a_gate_stops_when_it_is_decided_and_prints_its_own_bound_alone(cli):

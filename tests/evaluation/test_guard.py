@@ -12,7 +12,6 @@ from pytest import approx
 from rigs import wild
 
 import bcnoise
-from bcnoise.evaluation.outcomes import SuccessRule, guarded
 from bcnoise.sim.environment import open_environment
 from bcnoise.sim.loop import Rollout, run_episodes
 
@@ -52,16 +51,6 @@ def test_a_supervised_trial_bounds_the_imitator_alone_and_never_runs_it_alone(mo
     assert watched["successes"] == 200 - watched["takeovers"] == alone["successes"]
     assert watched["success_at_least"] == alone["success_at_least"] < 0.7
     assert "not promised" in cli(f"eval rigs:wild rigs:biased {NAMED} --guard 0.2 --episodes 5").text
-
-
-def test_the_supervised_bound_keeps_its_coverage_where_the_guard_rescues_failures():
-    """Counting rescued episodes as successes would claim 86% of an imitator that succeeds in 70%."""
-    env = open_environment("rigs:Docking-v0")
-    expert, imitator = (bcnoise.load_expert(one, env=env.id) for one in ("rigs:halve", wild))
-    episodes = run_episodes(Rollout(env, imitator, 0, "evaluation", range(4000), labeller=expert, guard=0.2))
-    rule = SuccessRule(by_flag=True)
-    bounds = [guarded(episodes[n : n + 20], 0.2, rule, 0.05, False).success_at_least for n in range(0, 4000, 20)]
-    assert np.mean(np.array(bounds) > 0.7) < 0.07 and np.mean(bounds) > 0.45
 
 
 def test_dagger_collects_under_the_guard():

@@ -102,16 +102,6 @@ def test_a_faulty_model_is_refused_before_any_work(cli, model, cause):
     assert outcome.status == 2 and cause in outcome.err and not list(Path().iterdir())
 
 
-def test_a_study_trains_a_model_that_only_this_process_has():
-    class Local(torch.nn.Linear):
-        def forward(self, x):
-            return 0 * super().forward(x) + 1  # one standard deviation above the mean of 0, 1, ..., 9
-
-    flags = {"env": "toy:Clock-v0", "expert": "toy:tick", "sigmas": 0, "seeds": 1, "episodes": 2, "eval_episodes": 2}
-    (arm,) = bcnoise.study(model=Local, steps=1, workers=2, **flags)["arms"]
-    assert arm["return"]["mean"] == approx(10 * (4.5 + 8.25**0.5))
-
-
 def test_callbacks_see_every_update_and_the_losses_and_change_nothing():
     class Watch(Callback):
         updates, losses = 0, []

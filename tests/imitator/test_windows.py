@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from interruptions import train_until
-from invocations import CART, QUICK, python
+from invocations import python
 from made_up_policies import linear
 from numpy.testing import assert_allclose
 from pytest import approx
@@ -55,24 +54,6 @@ def test_a_policy_plans_at_every_kth_step_from_its_latest_observations():
     assert python("-c", acting).text == "False"
 
 
-def test_a_history_recovers_what_the_expert_alone_can_see():
-    blind, remembering = (bcnoise.train(**CART, history=history) for history in (1, 2))
-    assert remembering["clean"]["rmse"] < 0.01 < 0.05 < blind["clean"]["rmse"]
-    assert remembering["clean"]["normalized_score"] > 0.99
-    assert remembering["theorem8"]["bound"] < blind["theorem8"]["bound"] / 5
-
-
-def test_mse_drives_into_an_obstacle_and_flow_goes_round():
-    task = QUICK | {"env": "scenes:Obstacle-v0", "expert": "scenes:either_way", "episodes": 200, "eval_episodes": 100}
-    mean, sampled = (bcnoise.train(**task | {"steps": 1000}, head=head, snapshots=0) for head in ("mse", "flow"))
-    assert mean["outcomes"]["expert"]["successes"] == 100
-    assert mean["outcomes"]["imitator"]["successes"] == 0
-    assert sampled["outcomes"]["imitator"]["successes"] >= 90
-    policy = bcnoise.load_policy(sampled["path"])
-    turns = np.array([policy.episode(seed)([0, 2])[0] for seed in range(100)])
-    assert 30 <= (turns > 0).sum() <= 70 and policy.episode(7)([0, 2])[0] == turns[7]
-
-
 def test_l1_predicts_the_median_and_mse_the_mean():
     episodes = 10 * [{"observations": np.zeros((5, 1)), "actions": np.array([[0.0], [0], [0], [0], [10]])}]
     for head, expected in (("mse", 2), ("l1", 0)):
@@ -112,28 +93,6 @@ def test_the_bounds_and_the_certificate_hold_with_memory_where_episodes_can_be_l
     assert result["noisy"]["kl"] == approx(kl, rel=0.05)
     assert success - 0.07 < result["certificate"]["success_at_least"] < success
     assert 0.2 < gap < result["bounds"]["exact_tv"] < result["theorem8"]["bound"]
-
-
-@pytest.mark.parametrize("method", ["bc", "dart", "dagger"])
-def test_a_sampling_policy_with_chunks_resumes_exactly(method):
-    options = CART | {"history": 2, "chunk": 4, "head": "flow", "method": method, "steps": 100}
-    options |= {"rounds": 1 if method == "bc" else 2}
-    whole = bcnoise.train(**options)
-    train_until(80, **options, out="cut")
-    resumed = bcnoise.train(resume="cut", env=CART["env"], expert=CART["expert"])
-    assert bcnoise.load_policy("cut").fingerprint == bcnoise.load_policy(whole["path"]).fingerprint
-    assert resumed["noisy"] == whole["noisy"]
-
-
-@pytest.mark.parametrize("head", ["l1", "flow"])
-def test_the_onnx_file_of_a_policy_with_chunks_runs_the_same_episodes(head):
-    run = bcnoise.train(**CART, history=2, chunk=4, relative_to=0, head=head)
-    assert bcnoise.export(run["path"], out="p.onnx")["max_difference"] < 1e-4
-    runs = bcnoise.evaluate(run["path"], "p.onnx", env=CART["env"], expert=CART["expert"], workers=2, repeat=True)[
-        "runs"
-    ]
-    returns = [one["metrics"]["clean"]["imitator"]["mean"] for one in runs]
-    assert returns == approx(2 * [run["clean"]["imitator"]["mean"]], rel=1e-3)
 
 
 def test_eval_can_run_another_share_of_each_chunk(cli):

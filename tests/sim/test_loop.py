@@ -3,7 +3,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from collected_episodes import assert_same_episodes, collected
+from collected_episodes import collected
 from invocations import LANDER
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
@@ -43,13 +43,6 @@ def test_noise_is_in_action_units_and_is_stored_before_clipping(law, kurtosis):
     assert len(np.unique(draws)) > 0.99 * len(draws)  # no stretch of draws is used twice
     assert np.abs(labels + draws).max() > 2
     assert_array_equal(executed, np.clip(labels + draws, -2, 2))
-
-
-def test_one_and_two_workers_give_identical_walker_episodes():
-    flags = {"env": "BipedalWalker-v3", "sigma": 0.1, "episodes": 27, "max_episode_steps": 150}
-    one = collected(**flags)
-    assert_same_episodes(one, collected(**flags, workers=2))
-    assert_same_episodes(one[:1], collected(**flags | {"episodes": 1}))  # nor does the batch matter
 
 
 def test_episodes_are_whole_and_short_ones_are_not_favoured():

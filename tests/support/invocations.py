@@ -8,6 +8,8 @@ from dataclasses import dataclass
 LANDER = "LunarLanderContinuous-v3"
 QUICK = {"steps": 300, "hidden": [32, 32], "episodes": 20, "eval_episodes": 10, "workers": 1, "accelerator": "cpu"}
 CART = QUICK | {"env": "scenes:Cart-v0", "expert": "scenes:by_info", "sigma": 0.1, "monitor_episodes": 0}
+POINTING = {"env": "scenes:Spot-v0", "expert": "scenes:pointing"}
+SPOT = QUICK | POINTING | {"monitor_episodes": 0}
 
 
 @dataclass

@@ -1,5 +1,8 @@
 """The loss, the batches and the updates."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -68,6 +71,25 @@ def test_a_dataset_beyond_the_memory_budget_is_learnt_as_well():
         errors.append(np.sqrt(np.mean((imitator(xs.reshape(-1, 1)) - np.sin(xs.reshape(-1, 1))) ** 2)))
     assert data.loads() > 4
     assert max(errors) < 0.02
+
+
+def test_a_fit_frees_its_table_without_waiting_for_the_garbage_collector(monkeypatch):
+    x = np.linspace(-1, 1, 50, dtype=np.float32)[:, None]
+    data = TrainingData([Episode(x, x)], 1, Spaces.unbounded(1, 1), 0, 2**20)
+    load, tables = data.table, []
+
+    def watched(part):
+        table = load(part)
+        tables.append(weakref.ref(table))
+        return table
+
+    monkeypatch.setattr(data, "table", watched)
+    gc.disable()
+    try:
+        fit(data, job(steps=2), range(2))
+        assert [table() for table in tables] == [None]
+    finally:
+        gc.enable()
 
 
 def test_each_seed_has_its_own_initial_weights():

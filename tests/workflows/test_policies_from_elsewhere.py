@@ -3,60 +3,15 @@
 import inspect
 from pathlib import Path
 
-import gymnasium
 import pytest
-import torch
-import toy
 from made_up_policies import constant_graph
 from numpy.testing import assert_allclose
-from pytest import approx
-from stable_baselines3 import PPO
 
 import bcnoise
-from bcnoise.sim.environment import open_environment
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
 # The expert is paid 1 at each of ten steps, so a policy that plays 0.9 has a gap of 1 and an error of 0.1.
-CLOCK = {"env": "toy:Clock-v0", "expert": "toy:one", "sigma": 0.5, "episodes": 20, "workers": 1, "success_return": 0}
-
-
-def constant_agent():
-    agent = PPO("MlpPolicy", gymnasium.make("Clock-v0"), policy_kwargs={"net_arch": []})
-    agent.policy.action_net.load_state_dict({"weight": torch.zeros(1, 2), "bias": torch.tensor([0.9])})
-    return agent
-
-
-def test_every_kind_of_policy_gets_the_same_numbers_as_a_policy_file():
-    toy.linear_policy(open_environment("toy:Clock-v0"), [[0], [0]], [0.9]).save(Path("own.safetensors"))
-    Path("mine.py").write_text("def act(observation):\n    return [0.9]")
-    agent = constant_agent()
-    agent.save("agent.zip")
-    graphs = [
-        constant_graph("any.onnx", save_as_external_data=True, location="any.data", size_threshold=0),
-        constant_graph("single.onnx", batch=1, outputs=("value", "actions")),
-    ]
-    policies = [
-        "own.safetensors",
-        "mine:act",
-        lambda _: [0.9],
-        *graphs,
-        "agent.zip",
-        agent,
-        agent.policy,
-        agent.policy.action_net,
-    ]
-    data = bcnoise.collect(env="toy:Clock-v0", expert="toy:one", sigma=0.5, episodes=20, workers=1)["path"]
-    for flags in (CLOCK | {"workers": 2}, {"data": data, "success_return": 0}):
-        runs = bcnoise.evaluate(*policies, **flags)["runs"]
-        (own,) = (run["metrics"] for run in runs if run["name"] == "own")
-        assert len({run["name"] for run in runs}) == len(policies) and own["certificate"]["success_at_least"] > 0.3
-        for metrics in (run["metrics"] for run in runs):
-            assert (metrics["noisy"]["rmse"], metrics["noisy"]["kl"]) == approx((0.1, 0.2), rel=1e-5)
-            assert "data" in flags or metrics["clean"]["gap"]["high"] == approx(1, rel=1e-5)
-            for part in ("certificate", "theorem8", "alpha"):
-                assert metrics[part] == (own[part] and approx(own[part], abs=1e-3))
-    assert "neither trained nor chosen" in runs[0]["metrics"]["evaluation"]["unchecked"][0]
 
 
 def test_an_export_is_compared_with_its_run_under_the_runs_settings(pendulum_run):

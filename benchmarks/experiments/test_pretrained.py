@@ -10,10 +10,11 @@ import onnxruntime
 import pytest
 import torch
 from interruptions import train_until
-from invocations import QUICK, python
+from invocations import POINTING, QUICK, python
 from numpy.testing import assert_allclose
 from pretrained import import_timm, model_in
 from pytest import approx
+from scenes import bar
 
 import bcnoise
 from bcnoise.core.errors import InputError, RunError
@@ -21,19 +22,12 @@ from bcnoise.imitator.encoders.backbone import Backbone
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
-TASK = {"env": "scenes:Spot-v0", "expert": "scenes:pointing"}
-SPOT = QUICK | TASK | {"monitor_episodes": 0, "snapshots": 0, "eval_episodes": 3}
+SPOT = QUICK | POINTING | {"monitor_episodes": 0, "snapshots": 0, "eval_episodes": 3}
 
 
 @pytest.fixture(scope="module")
 def resnet(tmp_path_factory):
     return model_in(tmp_path_factory.mktemp("models") / "resnet", "test_resnet")
-
-
-def bar(column):
-    picture = np.zeros((16, 16, 3), np.uint8)
-    picture[:, column] = 255, 100, 0
-    return picture
 
 
 def features():
@@ -87,7 +81,7 @@ def test_two_cameras_a_history_and_a_sampling_head_export_with_one_copy_of_the_b
 
 
 def test_features_are_computed_once_and_a_damaged_file_of_them_changes_nothing(resnet):
-    data = bcnoise.collect(**TASK, episodes=6, workers=1)["path"]
+    data = bcnoise.collect(**POINTING, episodes=6, workers=1)["path"]
     options = SPOT | {"data": data, "episodes": 6, "steps": 40, "encoder": resnet}
     first = bcnoise.load_policy(bcnoise.train(**options)["path"])
     kept = features()
@@ -100,8 +94,8 @@ def test_features_are_computed_once_and_a_damaged_file_of_them_changes_nothing(r
     damaged.write_bytes(content)
     train_until(30, **options | {"snapshots": 2}, out="cut")
     with pytest.raises(InputError, match="only when you name it yourself"):
-        bcnoise.train(resume="cut", **TASK)
-    bcnoise.train(resume="cut", encoder=resnet, **TASK)
+        bcnoise.train(resume="cut", **POINTING)
+    bcnoise.train(resume="cut", encoder=resnet, **POINTING)
     assert bcnoise.load_policy("cut").fingerprint == first.fingerprint
 
 

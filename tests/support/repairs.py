@@ -1,0 +1,24 @@
+"""Training on the recordings of `arms`."""
+
+import os
+import shutil
+
+import numpy as np
+from arms import JOINTS, reaches
+
+import bcnoise
+
+FOUR = [*JOINTS, "last"]
+START = np.array([-30.0, 40, 10])
+OTHER_GOAL = np.array([-70.0, -20, 60])
+FORMATS = ["onnx", "c"] if shutil.which("cc") or os.environ.get("CI") else ["onnx"]
+
+
+def trained(**flags):
+    result = bcnoise.train(**{"data": "d", "snapshots": 0, "workers": 1} | flags)
+    return result, bcnoise.load_policy(result["path"])
+
+
+def two_tasks():
+    left = [e | {"task": "left"} for e in reaches(12, OTHER_GOAL, seed=1)]
+    return [e | {"task": "right"} for e in reaches(12)] + left

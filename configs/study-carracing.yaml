@@ -12,7 +12,7 @@ steps: 2500
 random_shift: 0
 seeds: 3
 eval_episodes: 10
-# This is the network without keypoints, which the published figures are for.
+# This is the network without keypoints.
 keypoints: 0
 optimizer: adam
 hidden: [128, 128]

@@ -7,10 +7,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import scenes
+from bars import bar
 from interruptions import train_until
 from invocations import POINTING, SPOT
 from pytest import approx
-from scenes import bar
 
 import bcnoise
 from bcnoise.training.frames import Film

@@ -9,12 +9,12 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from bars import bar
 from interruptions import train_until
 from invocations import POINTING, QUICK, python
 from numpy.testing import assert_allclose
 from pretrained import import_timm, model_in
 from pytest import approx
-from scenes import bar
 
 import bcnoise
 from bcnoise.core.errors import InputError, RunError

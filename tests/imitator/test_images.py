@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from bars import bar
 from invocations import POINTING, SPOT
 from numpy.testing import assert_allclose, assert_array_equal
 from pytest import approx
-from scenes import bar
 
 import bcnoise
 from bcnoise.core.episodes import Episode

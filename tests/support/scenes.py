@@ -131,12 +131,5 @@ def pointing(observation):
     return observation["gain"] * (observation["top"][0, :, 0].argmax() / 7.5 - 1)
 
 
-def bar(column, side=16):
-    """The picture that Spot shows."""
-    picture = np.zeros((16, 16, 3), np.uint8)
-    picture[:, column] = 255, 100, 0
-    return picture.repeat(side // 16, axis=0).repeat(side // 16, axis=1)
-
-
 for _env, _steps in ((Cart, 12), (OpenCart, 12), (Obstacle, 5), (Signs, 4), (Spot, 20)):
     gymnasium.register(f"{_env.__name__}-v0", _env, max_episode_steps=_steps)

@@ -1,7 +1,6 @@
 """The manual's examples run in their order, and do what it says."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from arms import write_lerobot
 from manual import blocks, commands
+from programs import needs
 from pytest import approx
 from stored_files import ROOT
 
@@ -63,7 +63,7 @@ def test_a_controller_is_cloned_and_exported(run):
     assert all(Path(run(words)["path"]).exists() for words in commands("docs/deploying.md"))
 
 
-@pytest.mark.skipif(not (shutil.which("cc") or os.environ.get("CI")), reason="there is no C compiler")
+@needs("cc")
 def test_the_smallest_network_runs_as_c(run):
     page = "docs/clone-a-controller.md"
     sizes, export, evaluate = commands(page)[2:]

@@ -11,7 +11,7 @@ import pytest
 import torch
 from bars import bar
 from interruptions import train_until
-from invocations import POINTING, QUICK, python
+from invocations import POINTING, SPOT, python
 from numpy.testing import assert_allclose
 from pretrained import import_timm, model_in
 from pytest import approx
@@ -22,7 +22,7 @@ from bcnoise.imitator.encoders.backbone import Backbone
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
-SPOT = QUICK | POINTING | {"monitor_episodes": 0, "snapshots": 0, "eval_episodes": 3}
+BRIEF = SPOT | {"snapshots": 0, "eval_episodes": 3}
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def test_a_backbone_gives_timms_own_map_with_its_positions(tmp_path, architectur
 
 
 def test_the_policy_finds_the_bar_and_needs_neither_timm_nor_torch_nor_any_other_file(tmp_path):
-    run = bcnoise.train(**SPOT, encoder=model_in(tmp_path / "model", "test_resnet"))
+    run = bcnoise.train(**BRIEF, encoder=model_in(tmp_path / "model", "test_resnet"))
     assert run["clean"]["rmse"] < 0.05  # the labels' spread is 0.47
     shutil.rmtree("model")
     shutil.rmtree("data")
@@ -67,13 +67,13 @@ def test_the_policy_finds_the_bar_and_needs_neither_timm_nor_torch_nor_any_other
     feed = {"observations": np.float32([[[0.8]]]), "images.top": bar(0)[None, None]}
     assert onnxruntime.InferenceSession("p.onnx").run(None, feed)[0].item() == approx(-0.8, abs=0.08)
 
-    again = bcnoise.train(**SPOT | {"steps": 1, "lr": 1e-6}, init=run["path"])
+    again = bcnoise.train(**BRIEF | {"steps": 1, "lr": 1e-6}, init=run["path"])
     assert again["clean"]["rmse"] == approx(run["clean"]["rmse"], abs=1e-3)
 
 
 def test_two_cameras_a_history_and_a_sampling_head_export_with_one_copy_of_the_backbone(resnet):
     options = {"camera": 24, "observe": "*", "history": 2, "head": "flow", "steps": 5, "episodes": 4}
-    run = bcnoise.train(**SPOT | options, encoder=resnet)
+    run = bcnoise.train(**BRIEF | options, encoder=resnet)
     assert bcnoise.export(run["path"], out="p.onnx")["max_difference"] < 1e-3
     own = bcnoise.load_policy(run["path"]).encoder.backbone.graph.model().graph
     graph = onnx.load("p.onnx").graph
@@ -82,7 +82,7 @@ def test_two_cameras_a_history_and_a_sampling_head_export_with_one_copy_of_the_b
 
 def test_features_are_computed_once_and_a_damaged_file_of_them_changes_nothing(resnet):
     data = bcnoise.collect(**POINTING, episodes=6, workers=1)["path"]
-    options = SPOT | {"data": data, "episodes": 6, "steps": 40, "encoder": resnet}
+    options = BRIEF | {"data": data, "episodes": 6, "steps": 40, "encoder": resnet}
     first = bcnoise.load_policy(bcnoise.train(**options)["path"])
     kept = features()
     bcnoise.train(**options, seed=1, history=2)
@@ -102,7 +102,7 @@ def test_features_are_computed_once_and_a_damaged_file_of_them_changes_nothing(r
 def test_a_model_too_large_for_a_policy_file_and_features_too_large_for_the_disk_are_refused(resnet, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=1000))
     with pytest.raises(RunError, match="features need 2 MiB"):  # 120 frames of 12 × 12 × 48 numbers, of two bytes
-        bcnoise.train(**SPOT | {"episodes": 6}, encoder=resnet)
+        bcnoise.train(**BRIEF | {"episodes": 6}, encoder=resnet)
     monkeypatch.setattr("bcnoise.imitator.encoders.backbone._MOST_BYTES", 1000)
     with pytest.raises(InputError, match="past the limit"):
         Backbone.from_timm(resnet, 96)
@@ -129,5 +129,5 @@ def test_a_stored_backbone_may_not_read_other_files(resnet):
 def test_what_cannot_be_trained_is_refused_before_any_episode_is_collected(flags, cause):
     import_timm()
     with pytest.raises(InputError, match=cause):
-        bcnoise.train(**SPOT | flags)
+        bcnoise.train(**BRIEF | flags)
     assert not Path("checkpoints").exists()

@@ -1,7 +1,5 @@
 """The C file: what it computes, how it builds, and the evaluation of that very code."""
 
-import os
-import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +10,7 @@ from arms import reaches
 from invocations import CART
 from made_up_policies import lopsided_policy, with_a_window
 from numpy.testing import assert_allclose
+from programs import needs
 from pytest import approx
 
 import bcnoise
@@ -41,10 +40,6 @@ int main(void)
     }
 }
 """
-
-
-def needs(program):
-    return pytest.mark.skipif(not (shutil.which(program) or os.environ.get("CI")), reason=f"there is no {program}")
 
 
 def in_c(observations):

@@ -1,8 +1,6 @@
 """A policy from recordings fades its chunks and limits its steps, wherever it runs."""
 
 import math
-import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import onnxruntime
 import pytest
 from arms import GOAL, JOINTS, end_of, following, reaches, with_joint
 from numpy.testing import assert_array_equal
+from programs import is_expected
 from pytest import approx
 
 import bcnoise
@@ -28,7 +27,7 @@ from bcnoise.imitator.windows import Window
 
 pytestmark = pytest.mark.usefixtures("blank_figures")
 
-WAYS = ["python", "replay", "onnx", *(["c"] if shutil.which("cc") or os.environ.get("CI") else [])]
+WAYS = ["python", "replay", "onnx", *(["c"] if is_expected("cc") else [])]
 SHORT = {"steps": 30, "snapshots": 0, "workers": 1}
 
 

@@ -1,17 +1,15 @@
 """Training on the recordings of `arms`."""
 
-import os
-import shutil
-
 import numpy as np
 from arms import JOINTS, reaches
+from programs import is_expected
 
 import bcnoise
 
 FOUR = [*JOINTS, "last"]
 START = np.array([-30.0, 40, 10])
 OTHER_GOAL = np.array([-70.0, -20, 60])
-FORMATS = ["onnx", "c"] if shutil.which("cc") or os.environ.get("CI") else ["onnx"]
+FORMATS = ["onnx", "c"] if is_expected("cc") else ["onnx"]
 
 
 def trained(**flags):
